@@ -1,0 +1,51 @@
+/** Chooses what part of a scene is on screen. */
+import { clamp, type Point, type Rect, type Size } from '../layout/geometry';
+
+/** A scene's point `p` is drawn at `p * k + (x, y)`. */
+export interface View extends Point {
+  k: number;
+}
+
+export const MIN_SCALE = 0.02;
+export const MAX_SCALE = 4;
+/** The smallest scale at which a node's text is comfortable to read. */
+export const READABLE_SCALE = 0.85;
+const MARGIN = 12;
+
+export function fitView(scene: Size, size: Size): View {
+  const k = clamp(Math.min(size.width / scene.width, size.height / scene.height), MIN_SCALE, 1);
+  return { k, x: (size.width - scene.width * k) / 2, y: (size.height - scene.height * k) / 2 };
+}
+
+/** The whole scene if it is readable so; else a readable part, as near `focus` as its edges allow. */
+export function readableView(scene: Size, size: Size, focus: Rect): View {
+  const fit = fitView(scene, size);
+  if (fit.k >= READABLE_SCALE) return fit;
+  const k = clamp(size.width / scene.width, READABLE_SCALE, 1);
+  const along = (extent: number, room: number, centre: number) =>
+    extent * k <= room
+      ? (room - extent * k) / 2
+      : clamp(room / 2 - centre * k, room - extent * k, 0);
+  return {
+    k,
+    x: along(scene.width, size.width, focus.x + focus.width / 2),
+    y: along(scene.height, size.height, focus.y + focus.height / 2),
+  };
+}
+
+/** Moves as little as it takes to show `target`, or its top left part if it is too big. */
+export function viewShowing(view: View, size: Size, target: Rect): View {
+  const { k } = view;
+  const along = (offset: number, start: number, extent: number, room: number) =>
+    Math.max(Math.min(offset, room - MARGIN - (start + extent) * k), MARGIN - start * k);
+  return {
+    k,
+    x: along(view.x, target.x, target.width, size.width),
+    y: along(view.y, target.y, target.height, size.height),
+  };
+}
+
+/** Keeps on the same spot of the screen a point that a new layout has moved. */
+export function anchoredView({ x, y, k }: View, before: Point, after: Point): View {
+  return { k, x: x + (before.x - after.x) * k, y: y + (before.y - after.y) * k };
+}

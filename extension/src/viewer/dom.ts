@@ -1,0 +1,47 @@
+/** Builds DOM from text and elements only, so that nothing a user wrote is ever parsed as markup. */
+
+type Child = Node | string | false | null | undefined;
+
+export function element<Tag extends keyof HTMLElementTagNameMap>(
+  tag: Tag,
+  className: string,
+  ...children: Child[]
+): HTMLElementTagNameMap[Tag] {
+  const result = document.createElement(tag);
+  if (className) result.className = className;
+  result.append(...children.filter((child): child is Node | string => Boolean(child)));
+  return result;
+}
+
+export function setAttributes<Target extends Element>(
+  target: Target,
+  attributes: Record<string, string | number | boolean>,
+): Target {
+  for (const [name, value] of Object.entries(attributes)) target.setAttribute(name, String(value));
+  return target;
+}
+
+export function button(className: string, onClick: () => void, ...children: Child[]): HTMLElement {
+  const result = setAttributes(element('button', className, ...children), { type: 'button' });
+  result.addEventListener('click', onClick);
+  return result;
+}
+
+/** A 12 by 12 line drawing. */
+export function icon(path: string): SVGElement {
+  const create = (tag: string) => document.createElementNS('http://www.w3.org/2000/svg', tag);
+  const svg = create('svg');
+  svg.append(setAttributes(create('path'), { d: path }));
+  return setAttributes(svg, { class: 'gi-icon', viewBox: '0 0 12 12', 'aria-hidden': true });
+}
+
+export function iconButton(label: string, path: string, onClick: () => void): HTMLElement {
+  const attributes = { title: label, 'aria-label': label };
+  return setAttributes(button('gi-tool', onClick, icon(path)), attributes);
+}
+
+export function installStyle(id: string, css: string): void {
+  if (!document.getElementById(id)) {
+    document.head.append(setAttributes(element('style', '', css), { id }));
+  }
+}

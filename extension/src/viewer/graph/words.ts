@@ -1,0 +1,53 @@
+/** What an item is called, wherever it is named. */
+import { GROUP_KINDS } from '../model';
+import { isGroup, type Item, type Kind, plural } from './item';
+
+export const KIND_NAMES: Record<Kind, string> = {
+  input: 'input',
+  output: 'output',
+  api: 'library call',
+  method: 'operator or method',
+  host: 'host call',
+  call: 'function',
+  layer: 'layer',
+  transform: 'transform',
+  loop: 'loop',
+  chunk: 'folded',
+  omitted: 'omitted',
+};
+
+/** The heading of a node: a name to set in bold, and the code that follows it. */
+export function heading(item: Item): { name: string; code: string } {
+  if (isGroup(item) || GROUP_KINDS.some((kind) => kind === item.kind)) {
+    const times = item.count == null ? '' : ` ×${item.count.toLocaleString('en-US')}`;
+    return { name: (item.label || item.op || KIND_NAMES[item.kind]) + times, code: '' };
+  }
+  const code = item.expr || (item.label ? '' : item.op || KIND_NAMES[item.kind]);
+  if (!item.label) return { name: '', code };
+  if (!code || code === item.label) return { name: item.label, code: '' };
+  const target = code.slice(item.label.length);
+  // `x += y` and `x[i] = y` name their variable already.
+  if (code.startsWith(item.label) && /^(\[.*\])? (\W{1,2}(?<![=!<>])|<<|>>)?= /.test(target)) {
+    return { name: item.label, code: target };
+  }
+  return { name: item.label, code: ` = ${code}` };
+}
+
+export function title(item: Item): string {
+  const { name, code } = heading(item);
+  return name + code;
+}
+
+/** The variables that a group's result is bound to; temporaries have `%` names. */
+export function resultNames(item: Item): string {
+  const roots = item.results.map(({ name }) => /^[^[.]*/.exec(name)?.[0] ?? name);
+  return [...new Set(roots)].filter((name) => name && !name.startsWith('%')).join(', ');
+}
+
+/** One line for a screen reader or a tooltip. */
+export function describe(item: Item): string {
+  const size = isGroup(item) && item.size > 0 ? plural(item.size, 'statement') : '';
+  return [title(item), item.meta, KIND_NAMES[item.kind], size, ...item.marks]
+    .filter(Boolean)
+    .join(', ');
+}

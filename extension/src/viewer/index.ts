@@ -1,0 +1,50 @@
+/** The viewer's entry point. It knows nothing of Jupyter. */
+import { element, installStyle, setAttributes } from './dom';
+import { parseViewModel, PayloadError } from './model';
+import css from './style.css';
+import { Viewer, type ViewerOptions } from './viewer';
+
+export interface MountedViewer {
+  select(nodeId: number | null): void;
+  dispose(): void;
+}
+
+/** Draws an untrusted payload in `host`. Whatever goes wrong, the user gets a message. */
+export function mountViewer(
+  host: HTMLElement,
+  payload: unknown,
+  options: ViewerOptions = {},
+): MountedViewer {
+  installStyle('gi-viewer-style', css);
+  const root = host.appendChild(element('div', options.fill ? 'gi-viewer gi-fill' : 'gi-viewer'));
+  const lifetime = new AbortController();
+  const showMessage = (text: string, role: string) => {
+    lifetime.abort();
+    root.replaceChildren(setAttributes(element('div', 'gi-message', text), { role }));
+    setAttributes(root, { 'data-visible-nodes': 0, 'aria-busy': false });
+  };
+  const fail = (error: unknown) => {
+    const known = error instanceof PayloadError;
+    showMessage(known ? error.message : `The graph could not be drawn. ${String(error)}`, 'alert');
+  };
+
+  let viewer: Viewer | undefined;
+  try {
+    const model = parseViewModel(payload);
+    if (model.nodes.length > 0) {
+      viewer = new Viewer(root, model, options, lifetime.signal, fail);
+    } else {
+      const reasons = [model.error?.text ?? model.summary, ...model.notes];
+      showMessage([`${model.name} has no statements to draw.`, ...reasons].join('\n'), 'status');
+    }
+  } catch (error) {
+    fail(error);
+  }
+  return {
+    select: (nodeId) => viewer?.select(nodeId),
+    dispose: () => {
+      lifetime.abort();
+      root.remove();
+    },
+  };
+}

@@ -1,0 +1,128 @@
+/** Sets the text of a node: what it says, where each piece goes, and so how big the node is. */
+import { isGroup, isStatement, type Item, plural } from '../graph/item';
+import { heading, resultNames } from '../graph/words';
+import { type Flag, FLAGS } from '../model';
+
+export type TextStyle = 'name' | 'code' | 'meta' | 'note' | 'param' | 'badge';
+export type Measure = (text: string, style: TextStyle) => number;
+
+/** A piece of text; `y` is its middle. A `param` or `badge` is a chip, padded on both sides. */
+export interface Run {
+  text: string;
+  style: TextStyle;
+  flag?: Flag;
+  x: number;
+  y: number;
+  width: number;
+}
+
+export interface Caption {
+  runs: Run[];
+  width: number;
+  height: number;
+}
+
+type Piece = Pick<Run, 'text' | 'style' | 'flag'>;
+
+export const TEXT_LEFT = 26;
+export const FIRST_LINE = 13;
+export const LINE_HEIGHT = 16;
+export const CHIP_PADDING = 4;
+const RIGHT_PADDING = 10;
+const PARAMS_SHOWN = 2;
+/** A piece cut shorter than this is noise. */
+const MIN_PIECE = 36;
+const MAX_CHARACTERS = 200;
+
+export function captionOf(item: Item, open: boolean, maxWidth: number, measure: Measure): Caption {
+  const room = maxWidth - TEXT_LEFT - RIGHT_PADDING;
+  const lines = linesOf(item, open, room, measure).filter((line) => line.length > 0);
+  const runs = lines.flatMap((line, index) =>
+    setLine(line, FIRST_LINE + index * LINE_HEIGHT, room, measure),
+  );
+  return {
+    runs,
+    width: Math.ceil(Math.max(TEXT_LEFT, ...runs.map((run) => run.x + run.width)) + RIGHT_PADDING),
+    height: 2 * FIRST_LINE + (lines.length - 1) * LINE_HEIGHT,
+  };
+}
+
+function linesOf(item: Item, open: boolean, room: number, measure: Measure): Piece[][] {
+  const { name, code } = heading(item);
+  const head = [...piece(name, 'name'), ...piece(code, 'code')];
+  const meta = piece(item.meta, 'meta');
+  if (open) return [head];
+
+  const fits = (line: Piece[]) => lineWidth(line, measure) <= room;
+  if (!isStatement(item) && !isGroup(item) && fits([...head, ...meta])) return [[...head, ...meta]];
+
+  const chips = [...badges(item), ...paramChips(item)];
+  let facts = meta;
+  if (item.kind === 'chunk') {
+    facts = piece(item.expr, 'meta');
+  } else if (isGroup(item)) {
+    facts = piece(`${resultNames(item)} ${item.meta}`.trim(), 'meta');
+  } else if (!fits(head) || !item.expr) {
+    // The operation is news only where the expression cannot show it.
+    facts = [...meta, ...piece(code === item.op ? '' : item.op, 'note')];
+  }
+  if (isGroup(item) && item.size > 0) {
+    const size = piece(plural(item.size, 'statement'), 'note');
+    if (fits([...head, ...size])) head.push(...size);
+  }
+  return fits([...facts, ...chips]) ? [head, [...facts, ...chips]] : [head, facts, chips];
+}
+
+function piece(text: string, style: TextStyle): Piece[] {
+  return text ? [{ text: text.slice(0, MAX_CHARACTERS).replace(/\s+/g, ' '), style }] : [];
+}
+
+function badges(item: Item): Piece[] {
+  const flags = FLAGS.filter((flag) => item.marks.has(flag));
+  return flags.map((flag) => ({ text: flag, style: 'badge', flag }));
+}
+
+function paramChips({ params }: Item): Piece[] {
+  if (params.length > PARAMS_SHOWN) return piece(plural(params.length, 'parameter'), 'param');
+  return params.flatMap(({ name, meta }) => {
+    const lastKey = /(\w+)['"]?\]?$/.exec(name.slice(-MAX_CHARACTERS))?.[1];
+    return piece(`${lastKey && isNaN(Number(lastKey)) ? lastKey : name} ${meta}`, 'param');
+  });
+}
+
+function padding(style: TextStyle): number {
+  return style === 'param' || style === 'badge' ? 2 * CHIP_PADDING : 0;
+}
+
+function spaceBefore({ style }: Piece, index: number): number {
+  return index === 0 || style === 'code' ? 0 : 7;
+}
+
+function lineWidth(line: Piece[], measure: Measure): number {
+  return setLine(line, 0, Infinity, measure).reduce((_, run) => run.x + run.width - TEXT_LEFT, 0);
+}
+
+function setLine(line: Piece[], y: number, room: number, measure: Measure): Run[] {
+  const runs: Run[] = [];
+  let used = 0;
+  for (const [index, part] of line.entries()) {
+    const widthOf = (text: string) => measure(text, part.style) + padding(part.style);
+    used += spaceBefore(part, index);
+    const left = room - used;
+    if (widthOf(part.text) > left && left < MIN_PIECE) break;
+    const text = shorten(part.text, left, widthOf);
+    runs.push({ ...part, text, x: TEXT_LEFT + used, y, width: widthOf(text) });
+    used += widthOf(text);
+  }
+  return runs;
+}
+
+function shorten(text: string, room: number, widthOf: (text: string) => number): string {
+  const width = widthOf(text);
+  if (width <= room) return text;
+  const letters = Array.from(text);
+  let kept = Math.ceil((letters.length * room) / width);
+  const cut = () => `${letters.slice(0, kept).join('').trimEnd()}…`;
+  while (kept > 0 && widthOf(cut()) > room) kept--;
+  return cut();
+}

@@ -1,0 +1,138 @@
+/**
+ * Puts one group's children in rows, and decides which links get a lane through those rows.
+ * Knowing the rows before Graphviz runs is what lets long links be left out, and lets a row wrap
+ * to the width of the viewer.
+ */
+import type { Item } from '../graph/item';
+import type { End, Link } from '../graph/wiring';
+import type { Size } from './geometry';
+
+/** The outside of a child: its size and, if it is open, the x of each crossing of its border. */
+export interface Shape extends Size {
+  entries?: Map<number, number>;
+  exits?: Map<number, number>;
+}
+
+/** A place in a row: a child, a crossing of the group's border, or a lane passing through. */
+export interface Slot extends Size {
+  row: number;
+}
+
+/** Where a link touches a slot. `port` is an x within an open child. */
+export interface Stop {
+  slot: Slot;
+  port?: number | undefined;
+}
+
+export interface Plan {
+  /** The first row holds the entries and the last the exits; either may be empty. */
+  rows: Slot[][];
+  children: Map<Item, Slot>;
+  entries: Map<number, Slot>;
+  exits: Map<number, Slot>;
+  /** The stops of each link: one in every row if it is laid out, else only its two ends. */
+  paths: Map<Link, { stops: Stop[]; laidOut: boolean }>;
+}
+
+export interface Limits {
+  rowWidth: number;
+  lanes: number;
+}
+
+export const SLOT_GAP = 14;
+const MAX_SPAN = 16;
+const MAX_FAN_OUT = 10;
+
+export function planGroup(shapes: Map<Item, Shape>, links: Link[], limits: Limits): Plan {
+  const rows: Slot[][] = [[]];
+  const addSlot = (row: number, { width, height }: Size = { width: 1, height: 0 }): Slot => {
+    const slot = { row, width, height };
+    (rows[row] ??= []).push(slot);
+    return slot;
+  };
+  const children = new Map<Item, Slot>();
+  for (const rank of ranksOf([...shapes.keys()], links)) {
+    let used = Infinity;
+    for (const item of rank) {
+      const shape = shapes.get(item) ?? { width: 0, height: 0 };
+      const wraps = used + shape.width > limits.rowWidth;
+      children.set(item, addSlot(rows.length - (wraps ? 0 : 1), shape));
+      used = (wraps ? 0 : used) + shape.width + SLOT_GAP;
+    }
+  }
+  const lastRow = rows.push([]) - 1;
+  const crossings = { entries: new Map<number, Slot>(), exits: new Map<number, Slot>() };
+  const stopAt = ({ item, port }: End, side: 'entries' | 'exits'): Stop => {
+    const child = item && children.get(item);
+    if (item && child) return { slot: child, port: shapes.get(item)?.[side]?.get(port) };
+    // A link leaves a child by an exit, but leaves the group's own border at an entry.
+    const border = side === 'exits' ? crossings.entries : crossings.exits;
+    const slot = border.get(port) ?? addSlot(side === 'exits' ? 0 : lastRow);
+    border.set(port, slot);
+    return { slot };
+  };
+  const ends = links.map((link) => ({
+    link,
+    from: stopAt(link.from, 'exits'),
+    to: stopAt(link.to, 'entries'),
+  }));
+  return { rows, children, ...crossings, paths: assignLanes(ends, limits.lanes, addSlot) };
+}
+
+/** Each statement goes as late as its consumers allow, so that a value is made near its use. */
+function ranksOf(items: Item[], links: Link[]): Item[][] {
+  const consumers = new Map(items.map((item) => [item, [] as Item[]]));
+  for (const { from, to, carried } of links) {
+    if (from.item && to.item && !carried && from.item.order < to.item.order) {
+      consumers.get(from.item)?.push(to.item);
+    }
+  }
+  const ranks = new Map<Item, number>();
+  const rankOf = (item: Item) => ranks.get(item) ?? 0;
+  for (const [item, later] of consumers) {
+    for (const next of later) ranks.set(next, Math.max(rankOf(next), rankOf(item) + 1));
+  }
+  for (const [item, later] of [...consumers].reverse()) {
+    if (later.length > 0) ranks.set(item, Math.min(...later.map(rankOf)) - 1);
+  }
+  const result: Item[][] = [];
+  for (const item of items) (result[rankOf(item)] ??= []).push(item);
+  return Object.values(result);
+}
+
+/** Gives lanes to the shortest links first. All links from one source share a lane. */
+function assignLanes(
+  ends: { link: Link; from: Stop; to: Stop }[],
+  maxLanes: number,
+  addSlot: (row: number) => Slot,
+): Plan['paths'] {
+  const paths: Plan['paths'] = new Map();
+  const sources = new Map<string, { lane: Stop[]; fanOut: number }>();
+  const lanesInRow: number[] = [];
+  const span = ({ from, to }: (typeof ends)[number]) => to.slot.row - from.slot.row;
+  for (const end of ends.toSorted((a, b) => span(a) - span(b))) {
+    const { link, from, to } = end;
+    const key = `${link.from.item?.id},${link.from.port}`;
+    const source = sources.get(key) ?? { lane: [], fanOut: 0 };
+    sources.set(key, source);
+    const newRows: number[] = [];
+    for (let row = from.slot.row + source.lane.length + 1; row < to.slot.row; row++) {
+      newRows.push(row);
+    }
+    const laidOut =
+      !link.carried &&
+      span(end) > 0 &&
+      source.fanOut < MAX_FAN_OUT &&
+      newRows.length <= MAX_SPAN &&
+      newRows.every((row) => (lanesInRow[row] ?? 0) < maxLanes);
+    if (laidOut) {
+      source.fanOut++;
+      for (const row of newRows) {
+        lanesInRow[row] = (lanesInRow[row] ?? 0) + 1;
+        source.lane.push({ slot: addSlot(row) });
+      }
+    }
+    paths.set(link, { stops: [from, ...(laidOut ? source.lane : []), to], laidOut });
+  }
+  return paths;
+}

@@ -1,0 +1,110 @@
+/** The pane that tells everything about the selected node. */
+import { button, element, icon, iconButton } from '../dom';
+import { ancestors, isGroup, type Item, plural } from '../graph/item';
+import { heading, KIND_NAMES, title } from '../graph/words';
+import { ICONS, KIND_ICONS } from '../icons';
+import type { Flag, GraphBreak, Span, Value, ViewModel } from '../model';
+
+export type Select = (item: Item | undefined) => void;
+
+const ROWS_SHOWN = 50;
+
+const FLAG_NOTES: Partial<Record<Flag, string>> = {
+  write: 'Writes to an array in place.',
+  guard: 'A replay checks that this value is what it was when traced.',
+  backward: 'Part of the backward pass.',
+};
+
+export function detailsOf(item: Item, model: ViewModel, select: Select): HTMLElement[] {
+  const breaks = model.breaks.filter(({ node }) => node === item.id);
+  const facts = [
+    item.op !== item.label && item.op,
+    item.count != null && plural(item.count, 'iteration'),
+    isGroup(item) && item.size > 0 && plural(item.size, 'statement'),
+  ];
+  const close = iconButton('Close details', ICONS.close, () => {
+    select(undefined);
+  });
+  const name = heading(item).name || item.op || KIND_NAMES[item.kind];
+  return [
+    element('div', 'gi-details-head', element('strong', '', name), close),
+    element(
+      'div',
+      'gi-facts',
+      kindTag(item.kind),
+      ...facts.map((f) => f && element('span', '', f)),
+    ),
+    model.error?.node === item.id && element('pre', 'gi-callout gi-is-error', model.error.text),
+    ...breaks.map((found) => element('div', 'gi-callout gi-is-break', ...explainBreak(found))),
+    ...item.flags.map((flag) => FLAG_NOTES[flag] && element('div', 'gi-muted', FLAG_NOTES[flag])),
+    source(item),
+    section('Results', valueRows(item.results.length > 0 ? item.results : ownValue(item))),
+    section('Operands', valueRows(item.operands)),
+    section('Parameters', valueRows(item.params)),
+    section('Contexts', item.contexts.map(codeLine)),
+    section('Path', item.path ? [codeLine(item.path)] : []),
+    section('Call stack', callStack(item, select)),
+  ].filter((part) => part instanceof HTMLElement);
+}
+
+export function kindTag(kind: Item['kind']): HTMLElement {
+  const tag = element('span', 'gi-kind', icon(KIND_ICONS[kind]), KIND_NAMES[kind]);
+  tag.style.setProperty('--gi-kind', `var(--gi-${kind})`);
+  return tag;
+}
+
+export function explainBreak({ reason, hint, count }: GraphBreak): HTMLElement[] {
+  const times = count > 1 ? ` (${plural(count, 'time')})` : '';
+  return [element('div', '', reason + times), element('div', 'gi-muted', hint)];
+}
+
+export function place({ file, line }: Span): string {
+  return `${file}, line ${line}`;
+}
+
+function source({ span, expr }: Item): HTMLElement | undefined {
+  const text = [span?.text, expr].find(Boolean);
+  if (!text) return undefined;
+  return section(span ? place(span) : 'Source', [element('pre', 'gi-source', text)]);
+}
+
+function section(name: string, rows: HTMLElement[]): HTMLElement | undefined {
+  if (rows.length === 0) return undefined;
+  const more = rows.length - ROWS_SHOWN;
+  return element(
+    'section',
+    '',
+    element('div', 'gi-section-name', name),
+    ...rows.slice(0, ROWS_SHOWN),
+    more > 0 && element('div', 'gi-muted', `and ${more} more`),
+  );
+}
+
+function codeLine(text: string): HTMLElement {
+  return element('div', 'gi-code', text);
+}
+
+function ownValue(item: Item): Value[] {
+  return item.meta ? [{ name: isGroup(item) ? '' : item.label, meta: item.meta }] : [];
+}
+
+function valueRows(values: Value[]): HTMLElement[] {
+  return values.map(({ name, meta }) =>
+    element('div', 'gi-row gi-code', element('span', '', name), element('span', 'gi-muted', meta)),
+  );
+}
+
+/** Innermost first. Each frame selects its group. */
+function callStack(item: Item, select: Select): HTMLElement[] {
+  const frames = ancestors(item).filter((group) => group.kind !== 'chunk');
+  return frames.reverse().map((group) =>
+    button(
+      'gi-row gi-link',
+      () => {
+        select(group);
+      },
+      element('span', 'gi-code', title(group)),
+      group.span && element('span', 'gi-muted', place(group.span)),
+    ),
+  );
+}
