@@ -19,13 +19,21 @@ const PAN_KEYS: Record<string, [right: number, down: number]> = {
   ArrowDown: [0, -PAN_STEP],
 };
 
-export function bindPointer(stage: Stage, controls: Controls, signal: AbortSignal): void {
-  // Selecting may move the picture, so a double click acts on what its first click hit.
+export function bindPointer(
+  body: HTMLElement,
+  stage: Stage,
+  controls: Controls,
+  signal: AbortSignal,
+): void {
+  // Selecting may move the picture and open the details under the pointer, so
+  // a double click acts on what its first click hit.
   let firstHit: Item | undefined;
   const onClick = (event: MouseEvent) => {
-    stage.outline.node.focus({ preventScroll: true });
     if (event.detail === 2 && firstHit) controls.toggle(firstHit);
-    if (event.detail > 1 || !stage.scene) return;
+    if (event.detail > 1) return;
+    firstHit = undefined;
+    if (!stage.scene || !event.composedPath().includes(stage.node)) return;
+    stage.outline.node.focus({ preventScroll: true });
     const point = stage.camera.locate(event);
     const box = boxAt(stage.scene, point);
     const group = box && isGroup(box.item) ? box.item : undefined;
@@ -34,7 +42,7 @@ export function bindPointer(stage: Stage, controls: Controls, signal: AbortSigna
     if (onArrow) controls.toggle(group);
     else controls.select(box?.item);
   };
-  stage.node.addEventListener('click', onClick, { signal });
+  body.addEventListener('click', onClick, { signal });
 }
 
 /** The keys of an ARIA tree, and some for the camera. */

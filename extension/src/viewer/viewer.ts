@@ -1,6 +1,13 @@
 /** One interactive graph: which groups are open, what is selected, and where the camera goes. */
 import { Stage } from './canvas/stage';
-import { anchoredView, fitView, READABLE_SCALE, readableView, viewShowing } from './canvas/view';
+import {
+  anchoredView,
+  fitView,
+  READABLE_SCALE,
+  readableView,
+  viewFilling,
+  viewShowing,
+} from './canvas/view';
 import { element, setAttributes } from './dom';
 import { ancestors, type Item } from './graph/item';
 import { buildTree, type Tree, wrappersUnder } from './graph/tree';
@@ -58,7 +65,7 @@ export class Viewer {
     const controls = this.controls();
     const bar = titleBar(model, controls);
     root.append(bar, ...notices(model, this.tree, controls.select), this.body, this.legend);
-    bindPointer(this.stage, controls, lifetime);
+    bindPointer(this.body, this.stage, controls, lifetime);
     bindKeys(this.stage, controls, lifetime);
 
     this.applySelection(selectedNode(model.id));
@@ -119,6 +126,7 @@ export class Viewer {
 
   private applySelection(nodeId: number | null): void {
     const item = nodeId === null ? undefined : this.tree.byId.get(nodeId);
+    const detailsOpened = !this.selected;
     this.selected = item;
     const select = (next: Item | undefined) => {
       this.select(next?.id ?? null);
@@ -137,7 +145,7 @@ export class Viewer {
     } else if (scene) {
       this.stage.show(scene, item);
       this.growToHold(scene);
-      this.revealSelection(scene);
+      this.revealSelection(scene, detailsOpened);
     }
   }
 
@@ -163,10 +171,12 @@ export class Viewer {
     this.stage.camera.view = readableView(scene, this.stage.size, focus);
   };
 
-  private revealSelection(scene: Scene): void {
+  private revealSelection(scene: Scene, detailsOpened: boolean): void {
     const box = boxFor(scene, this.selected);
     const { camera, size } = this.stage;
-    if (box) camera.view = viewShowing(camera.view, size, { ...box, ...box.caption });
+    if (!box) return;
+    const view = detailsOpened ? viewFilling(camera.view, size, scene) : camera.view;
+    camera.view = viewShowing(view, size, { ...box, ...box.caption });
   }
 
   /** Under a cell, the viewer is as tall as its graph, within bounds. It never shrinks unasked. */

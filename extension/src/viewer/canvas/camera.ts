@@ -2,8 +2,8 @@
 import { select } from 'd3-selection';
 import { zoom, zoomIdentity, zoomTransform } from 'd3-zoom';
 
-import { clamp, type Point } from '../layout/geometry';
-import { MAX_SCALE, MIN_SCALE, type View } from './view';
+import { clamp, type Point, type Size } from '../layout/geometry';
+import { MAX_SCALE, MIN_SCALE, scrolledView, type View } from './view';
 
 const PIXELS_PER_LINE = 16;
 
@@ -11,11 +11,12 @@ export class Camera {
   private readonly behaviour = zoom<HTMLElement, unknown>();
   private readonly target;
   /** Until the user clicks or tabs into the graph, the wheel and touch scroll the page. */
-  engaged = false;
+  private engaged = false;
 
   constructor(
     private readonly stage: HTMLElement,
     ownsWheel: boolean,
+    sceneSize: () => Size | undefined,
     onMove: () => void,
     signal: AbortSignal,
   ) {
@@ -33,10 +34,13 @@ export class Camera {
     this.target = select(stage).call(this.behaviour).on('dblclick.zoom', null);
 
     const scroll = (event: WheelEvent) => {
-      if (!active() || event.ctrlKey || event.metaKey) return;
-      event.preventDefault();
-      const { x, y } = pixels(event);
-      this.panBy(-x, -y);
+      const scene = sceneSize();
+      if (!scene || !active() || event.ctrlKey || event.metaKey) return;
+      const before = this.view;
+      const size = { width: stage.clientWidth, height: stage.clientHeight };
+      this.view = scrolledView(before, size, scene, pixels(event));
+      // At the graph's edge the page scrolls on.
+      if (Math.hypot(this.view.x - before.x, this.view.y - before.y) >= 1) event.preventDefault();
     };
     stage.addEventListener('wheel', scroll, { signal, passive: false });
     const engageOn = (type: string, engaged: boolean) => {

@@ -3,7 +3,7 @@ import { contains, type Item } from '../graph/item';
 import type { Link } from '../graph/wiring';
 import type { Scene } from '../layout/scene';
 
-export type Role = 'selected' | 'feed' | 'consumer';
+export type Role = 'selected' | 'linked';
 
 export function highlight(scene: Scene, selected: Item | undefined): Map<Item | Link, Role> {
   const roles = new Map<Item | Link, Role>();
@@ -12,8 +12,7 @@ export function highlight(scene: Scene, selected: Item | undefined): Map<Item | 
     for (const { from, to } of link.wires) {
       const leaves = contains(selected, from);
       if (leaves === contains(selected, to)) continue;
-      const role = leaves ? 'consumer' : 'feed';
-      roles.set(link, role).set(leaves ? to : from, role);
+      roles.set(link, 'linked').set(leaves ? to : from, 'linked');
     }
   }
   return roles.set(selected, 'selected');

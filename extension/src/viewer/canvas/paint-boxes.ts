@@ -59,9 +59,9 @@ export class BoxPainter {
 
   private border(box: Box, role: Role | undefined, strength: number): void {
     const failed = box.item.marks.has('error');
-    if (role === 'selected') this.stroke(this.theme.colours.selected, 7, 0.25);
+    if (role === 'selected') this.stroke(this.theme.colours.selected, 9, 0.25);
     if (failed) this.stroke(this.theme.colours.error, box.open ? 1.2 : 2, 1);
-    else if (role) this.stroke(this.theme.colours[role], 2, 1);
+    else if (role) this.stroke(this.theme.colours.selected, role === 'selected' ? 2.5 : 1.6, 1);
     else this.stroke(this.colourOf(box), 1, strength);
   }
 

@@ -42,8 +42,7 @@ export function paint(context: CanvasRenderingContext2D, frame: Frame): void {
     if (!roles.has(route.link)) paintRoute(context, route, theme.colours.edge, false);
   }
   for (const route of routes) {
-    const role = roles.get(route.link);
-    if (role) paintRoute(context, route, theme.colours[role], true);
+    if (roles.has(route.link)) paintRoute(context, route, theme.colours.selected, true);
   }
   for (const box of boxes) {
     if (box.open) painter.header(box);

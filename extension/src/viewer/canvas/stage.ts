@@ -26,7 +26,7 @@ export class Stage {
     this.context = context;
     this.outline = new Outline(name);
     this.node = element('div', 'gi-stage', canvas, this.outline.node);
-    this.camera = new Camera(this.node, ownsWheel, this.paintSoon, lifetime);
+    this.camera = new Camera(this.node, ownsWheel, () => this.scene, this.paintSoon, lifetime);
     onAppearanceChange(() => {
       this.theme = undefined;
       this.paintSoon();

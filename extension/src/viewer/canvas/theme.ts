@@ -4,7 +4,7 @@ import type { Measure, TextStyle } from '../layout/caption';
 import { FLAGS, GROUP_KINDS, LEAF_KINDS } from '../model';
 
 const COLOURS = [
-  ...(['background', 'text', 'muted', 'edge', 'selected', 'feed', 'consumer', 'chunk'] as const),
+  ...(['background', 'text', 'muted', 'edge', 'selected', 'chunk'] as const),
   ...LEAF_KINDS,
   ...GROUP_KINDS,
   ...FLAGS,

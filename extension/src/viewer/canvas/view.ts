@@ -20,7 +20,7 @@ export function fitView(scene: Size, size: Size): View {
 /** The whole scene if it is readable so; else a readable part, as near `focus` as its edges allow. */
 export function readableView(scene: Size, size: Size, focus: Rect): View {
   const fit = fitView(scene, size);
-  if (fit.k >= READABLE_SCALE) return fit;
+  if (fit.k >= READABLE_SCALE) return { ...fit, y: 0 };
   const k = clamp(size.width / scene.width, READABLE_SCALE, 1);
   const along = (extent: number, room: number, centre: number) =>
     extent * k <= room
@@ -29,7 +29,7 @@ export function readableView(scene: Size, size: Size, focus: Rect): View {
   return {
     k,
     x: along(scene.width, size.width, focus.x + focus.width / 2),
-    y: along(scene.height, size.height, focus.y + focus.height / 2),
+    y: Math.min(along(scene.height, size.height, focus.y + focus.height / 2), 0),
   };
 }
 
@@ -42,6 +42,23 @@ export function viewShowing(view: View, size: Size, target: Rect): View {
     k,
     x: along(view.x, target.x, target.width, size.width),
     y: along(view.y, target.y, target.height, size.height),
+  };
+}
+
+/** Slides sideways to trade empty space on one side for a part cut off on the other. */
+export function viewFilling(view: View, size: Size, scene: Size): View {
+  const spare = size.width - scene.width * view.k;
+  return { ...view, x: clamp(view.x, Math.min(spare, 0), Math.max(spare, 0)) };
+}
+
+/** Scrolls by `distance`, but no further out than the scene's edges. */
+export function scrolledView(view: View, size: Size, scene: Size, distance: Point): View {
+  const along = (offset: number, by: number, spare: number) =>
+    clamp(offset - by, Math.min(offset, spare), Math.max(offset, 0));
+  return {
+    k: view.k,
+    x: along(view.x, distance.x, size.width - scene.width * view.k),
+    y: along(view.y, distance.y, size.height - scene.height * view.k),
   };
 }
 

@@ -25,7 +25,7 @@ interface Band {
   bottom: number;
 }
 
-const PADDING = 12;
+export const PADDING = 12;
 const ROW_GAP = 20;
 const MAX_ROW_GAP = 44;
 const BORDER_GAP = 12;

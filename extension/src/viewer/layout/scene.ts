@@ -5,8 +5,9 @@ import { linksByGroup } from '../graph/wiring';
 import { type Caption, captionOf, type Measure } from './caption';
 import { readCentres, toDot } from './dot';
 import { boundsOf, clamp, overlaps, type Point, type Rect, type Size } from './geometry';
-import { type Placement, placeGroup, type Route } from './place';
+import { PADDING, type Placement, placeGroup, type Route } from './place';
 import { planGroup, type Shape } from './plan';
+import { squeeze } from './squeeze';
 
 export interface Box extends Rect {
   item: Item;
@@ -37,7 +38,7 @@ export async function buildScene(
   { width, measure, graphviz }: LayoutContext,
 ): Promise<Scene> {
   const nodeWidth = clamp(width - 60, NODE_WIDTH.least, NODE_WIDTH.most);
-  const limits = { rowWidth: width - 40, lanes: width < NARROW ? 3 : 8 };
+  const lanes = width < NARROW ? 3 : 8;
   const links = linksByGroup(tree, open);
   const shown = [...descendants(tree.root, (item) => open.has(item))];
   const captions = new Map(
@@ -48,8 +49,9 @@ export async function buildScene(
   const shapeOf = (item: Item): Shape => placements.get(item) ?? captions.get(item) ?? NO_SIZE;
   for (const group of [tree.root, ...shown.filter((item) => open.has(item))].reverse()) {
     const shapes = new Map(group.children.map((child) => [child, shapeOf(child)]));
-    const plan = planGroup(shapes, links.get(group) ?? [], limits);
-    const centres = readCentres(plan, await graphviz(toDot(plan)));
+    const rowWidth = Math.max(width - 2 * PADDING * (group.depth + 1), width / 2);
+    const plan = planGroup(shapes, links.get(group) ?? [], { rowWidth, lanes });
+    const centres = squeeze(plan.rows, readCentres(plan, await graphviz(toDot(plan))), rowWidth);
     placements.set(group, placeGroup(plan, centres, captions.get(group) ?? NO_SIZE));
   }
 

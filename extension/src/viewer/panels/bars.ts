@@ -59,6 +59,6 @@ export function legendOf({ boxes, routes }: Scene): HTMLElement[] {
     ...kinds.map(kindTag),
     ...line('carried', 'to the next iteration'),
     ...line('remote', 'distant link, drawn on selection'),
-    element('span', 'gi-hint', 'Double-click opens a group · Ctrl+scroll zooms'),
+    element('span', 'gi-hint', 'Ctrl+scroll to zoom'),
   ];
 }

@@ -62,9 +62,10 @@ export function place({ file, line }: Span): string {
   return `${file}, line ${line}`;
 }
 
-function source({ span, expr }: Item): HTMLElement | undefined {
+function source({ kind, span, expr }: Item): HTMLElement | undefined {
   const text = [span?.text, expr].find(Boolean);
   if (!text) return undefined;
+  if (kind === 'chunk') return section('Names', [codeLine(text)]);
   return section(span ? place(span) : 'Source', [element('pre', 'gi-source', text)]);
 }
 

@@ -1,0 +1,36 @@
+import { expect, test } from 'vitest';
+
+import { title } from '../src/viewer/graph/words';
+import { captionOf } from '../src/viewer/layout/caption';
+import { itemOf, measure, node, treeOf } from './support';
+
+const item = (kind: string, fields: Record<string, unknown>) =>
+  itemOf(treeOf([node(1, null, kind, fields)]), 1);
+
+test.each([
+  ['method', { label: 'h', expr: 'x @ w' }, 'h = x @ w'],
+  ['method', { label: '', expr: 'x @ w' }, 'x @ w'],
+  ['method', { label: 'x', expr: 'x += v' }, 'x += v'],
+  ['method', { label: 'x', expr: 'x[i] = v' }, 'x[i] = v'],
+  ['method', { label: 'x', expr: 'x == v' }, 'x = x == v'],
+  ['method', { label: 'x', expr: 'x <= v' }, 'x = x <= v'],
+  ['api', { label: '', op: 'jax.nn.relu' }, 'jax.nn.relu'],
+  ['input', { label: 'x', expr: 'x' }, 'x'],
+  ['loop', { label: 'block', expr: 'for p in blocks:', count: 12 }, 'block ×12'],
+])('a %s with %o reads %s', (kind, fields, expected) => {
+  expect(title(item(kind, fields))).toBe(expected);
+});
+
+test('parameters and flags sit inside the node', () => {
+  const params = [{ name: "params[0]['w']", meta: 'f32[4,4]' }];
+  const { runs } = captionOf(item('api', { params, flags: ['write'] }), false, 330, measure);
+  expect(runs.map(({ text }) => text)).toEqual(['v1', 'f32[4]', 'write', 'w f32[4,4]']);
+});
+
+test('long text is cut to the width, and then the operation is named', () => {
+  const long = item('method', { expr: `${'😀\n'.repeat(100_000)} + 1`, op: 'add' });
+  const { runs, width } = captionOf(long, false, 200, measure);
+  expect(width).toBeLessThanOrEqual(200);
+  expect(runs[1]?.text).toMatch(/^ =( 😀)+…$/u);
+  expect(runs.at(-1)?.text).toBe('add');
+});
