@@ -1,0 +1,58 @@
+"""Every error and warning that the package raises."""
+
+from __future__ import annotations
+
+import functools
+
+
+class InspectorError(Exception):
+    """Base of all the inspector's errors."""
+
+
+class OptionError(InspectorError, ValueError):
+    """An option of a trace is unknown or malformed."""
+
+
+class InputError(InspectorError, ValueError):
+    """An input of a replay is unknown, unfit or no longer available."""
+
+
+class GuardError(InspectorError):
+    """The recorded program is not the one that would run on these inputs."""
+
+
+class ShapeError(InputError, GuardError):
+    """An input has another shape or dtype than the recorded program was made for."""
+
+
+class ReplayError(InspectorError):
+    """A trace cannot be replayed."""
+
+
+class DeviceError(InspectorError):
+    """A device is unknown or missing."""
+
+
+class GraphBreakError(InspectorError):
+    """A strict trace met a graph break."""
+
+
+class InvalidIRError(InspectorError):
+    """An IR breaks one of its invariants."""
+
+
+class InspectorWarning(UserWarning):
+    """Capture failed. The cell ran as usual, but its graph is incomplete."""
+
+
+def also_inspector_error(error: Exception, message: str) -> Exception:
+    """Make an error that handlers of `error`'s type and of `InspectorError` both catch."""
+    try:
+        return _joined_type(type(error))(message)
+    except TypeError:
+        return ReplayError(message)
+
+
+@functools.cache
+def _joined_type(kind: type[Exception]) -> type[Exception]:
+    return type(kind.__name__, (kind, ReplayError), {"__module__": __name__})

@@ -1,0 +1,1 @@
+"""The statement IR: its data model, text form and lint."""

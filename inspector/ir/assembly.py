@@ -1,0 +1,76 @@
+"""Turn freshly recorded nodes into the numbered, folded nodes of an IR."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from inspector.ir.folding import fold
+from inspector.ir.nodes import Node, Symbol, walk_nodes
+
+
+def prune(nodes: list[Node], needed: set[int]) -> None:
+    """Drop empty groups and unused implicit nodes. Adds the ids of all used symbols to `needed`."""
+    kept = []
+    for node in reversed(nodes):
+        for run in reversed(node.runs):
+            prune(run.body, needed)
+        node.runs = [run for run in node.runs if run.body]
+        prune(node.body, needed)
+        if _matters(node, needed):
+            needed.update(symbol.id for symbol in node.symbols())
+            kept.append(node)
+    nodes[:] = reversed(kept)
+
+
+def _matters(node: Node, needed: set[int]) -> bool:
+    if node.operation.style == "group":
+        return bool(node.body or node.runs or node.outputs)
+    if node.implicit and not node.is_guard and node.raised is None:
+        return any(symbol.id in needed for symbol in node.outputs)
+    return True
+
+
+def finish(nodes: list[Node], inputs: Iterable[Symbol]) -> None:
+    """Number the symbols, name the temporaries, fold the loops and give each node its id."""
+    for position, symbol in enumerate(inputs):
+        symbol.id = -1 - position
+    _Numbering().visit(nodes)
+    fold(nodes)
+    for position, node in enumerate(walk_nodes(nodes)):
+        node.id = position
+
+
+class _Numbering:
+    def __init__(self) -> None:
+        self._symbols = 0
+        self._temporaries = 0
+
+    def visit(self, nodes: list[Node]) -> None:
+        for node in nodes:
+            node.start = self._symbols
+            is_group = node.operation.style == "group"
+            if is_group:
+                self._define(node)
+            self.visit(node.body)
+            self._iterations(node)
+            if not is_group:
+                self._define(node)
+            node.stop = self._symbols
+
+    def _iterations(self, loop: Node) -> None:
+        before = highest = self._temporaries
+        for run in loop.runs:
+            # Temporaries repeat their names in each iteration, as variables do.
+            self._temporaries, run.start = before, self._symbols
+            self.visit(run.body)
+            run.stride = self._symbols - run.start
+            highest = max(highest, self._temporaries)
+        self._temporaries = highest
+
+    def _define(self, node: Node) -> None:
+        for symbol in node.outputs:
+            symbol.id = self._symbols
+            self._symbols += 1
+            if not symbol.name:
+                self._temporaries += 1
+                symbol.name = f"%{self._temporaries}"

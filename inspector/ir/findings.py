@@ -1,0 +1,148 @@
+"""Graph breaks, guards and failures, as they are reported to the user."""
+
+from __future__ import annotations
+
+import dataclasses
+
+from inspector.ir.nodes import Node, Symbol
+from inspector.ir.program import StatementIR
+from inspector.ir.source import Span
+from inspector.ir.statement import Statement, walk
+from inspector.ir.text import constant_text
+
+_MAKE_AN_INPUT = "Compute it in an earlier cell, so that the result is an input of this one."
+
+# The reason and the hint for each cause of a graph break.
+CAUSES = {
+    "branch": (
+        "An array's value decides which Python code runs.",
+        "Use `where`, `jax.lax.cond` or `jax.lax.while_loop`. "
+        "As it is, a replay refuses inputs that take another path.",
+    ),
+    "steers": (
+        "An array's value is used by Python as a size, an index or a key.",
+        "Keep it in array operations. As it is, a replay refuses inputs that change the value.",
+    ),
+    "converted": (
+        "`{name}` turns an array's value into a Python object.",
+        "Keep it as an array. As it is, a replay computes it between two compiled parts.",
+    ),
+    "shown": (
+        "`{name}` prints, formats or stores an array's value.",
+        "A replay skips it. Under `jax.jit`, use `jax.debug.print`.",
+    ),
+    "sized": (
+        "The shape of the result of `{name}` depends on the data.",
+        "Use `where` with a mask, or give a fixed `size=`. As it is, it replays on the host.",
+    ),
+    "no-rule": (
+        "`{name}` has no faithful JAX rule for these arguments.",
+        "A replay calls it on the host, between two compiled parts. Use a `jax.numpy` "
+        "counterpart to keep it on the device.",
+    ),
+    "random": (
+        "`{name}` draws from a NumPy generator.",
+        "A replay draws the same stream on the host. Use `jax.random` to draw on the device.",
+    ),
+    "unknown": (
+        "`{name}` is not known to be free of side effects, so a replay does not call it.",
+        f"A replay refuses if an output needs its result. {_MAKE_AN_INPUT}",
+    ),
+    "untraced": (
+        "This array was made or changed by code that was not traced.",
+        f"A replay refuses if an output needs it. {_MAKE_AN_INPUT}",
+    ),
+    "unstaged": (
+        "`{name}` cannot be staged by JAX: it reads values in Python or has side effects.",
+        "Make the function fit for `jax.jit`, without prints or callbacks. "
+        "As it is, a replay refuses if an output needs its result.",
+    ),
+    "caught": (
+        "`{name}` raised an exception that the code caught.",
+        "Test for the condition instead. As it is, a replay checks that it raises again.",
+    ),
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class GraphBreak:
+    """A place where an array's value leaves for Python or an unknown library."""
+
+    reason: str
+    hint: str
+    span: Span
+    count: int
+    statement: Statement = dataclasses.field(repr=False)
+
+    def __str__(self) -> str:
+        times = f" ({self.count} times)" if self.count > 1 else ""
+        return f"{self.span}: `{self.span.one_line(60)}`{times}: {self.reason} {self.hint}"
+
+
+@dataclasses.dataclass(frozen=True)
+class Guard:
+    """Something that must hold for a replay to be valid."""
+
+    condition: str
+    span: Span
+    count: int = 1
+
+    def __str__(self) -> str:
+        times = f" (the first of {self.count} checks)" if self.count > 1 else ""
+        return f"{self.span}: {self.condition}{times}"
+
+
+@dataclasses.dataclass(frozen=True)
+class Failure:
+    """The exception that ended the traced code, and the array statement that raised it, if any."""
+
+    exception: BaseException
+    statement: Statement | None
+    message: str
+
+    def __str__(self) -> str:
+        headline = f"{type(self.exception).__name__}: {self.message}"
+        if self.statement is None:
+            return headline
+        operands = [f"  {symbol}" for symbol in dict.fromkeys(self.statement.inputs)]
+        return "\n".join([headline, f"at {self.statement._where()}", *operands[:12]])
+
+
+def explain(node: Node) -> tuple[str, str]:
+    reason, hint = CAUSES[node.cause or "unknown"]
+    return reason.format(name=node.operation.name), hint
+
+
+def guard_condition(node: Node) -> str:
+    if node.raised:
+        return f"`{node.span.one_line(60)}` raises {node.raised}"
+    symbol: Symbol = node.operands[0]
+    subject = symbol.name if symbol.id < 0 else f"`{node.span.one_line(60)}`"
+    if node.operation.name == "unchanged":
+        return f"the inputs behind {subject} keep their recorded values"
+    expected = constant_text(node.operands[1])
+    if node.operation.name == "truth":
+        return f"{subject} is {expected.lower()}"
+    if node.operation.name == "length":
+        return f"{subject} has length {expected}"
+    return f"{subject} is {expected}" if symbol.id < 0 else f"the value used in {subject} is {expected}"
+
+
+def collect(ir: StatementIR) -> tuple[list[GraphBreak], list[Guard]]:
+    """One break and one guard for each source site, with the number of times that it ran."""
+    breaks: dict[Span, GraphBreak] = {}
+    guards: dict[tuple[Span, str], Guard] = {}
+    repeats: dict[int, int] = {}
+    for statement in walk(ir._top(), unroll=False):
+        node = statement._node
+        count = repeats.get(node.id, 1)
+        repeats.update((child.id, count) for child in node.body)
+        repeats.update((child.id, count * run.count) for run in node.runs for child in run.body)
+        if node.cause:
+            known = breaks.get(node.span) or GraphBreak(*explain(node), node.span, 0, statement)
+            breaks[node.span] = dataclasses.replace(known, count=known.count + count)
+        if node.is_guard:
+            key = (node.span, next((symbol.name for symbol in node.symbols()), ""))
+            guard = guards.get(key) or Guard(guard_condition(node), node.span, 0)
+            guards[key] = dataclasses.replace(guard, count=guard.count + count)
+    return list(breaks.values()), list(guards.values())

@@ -1,0 +1,145 @@
+"""The records that an IR is stored in. `Statement` is the view of them that passes use."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from typing import Any, Literal, NamedTuple
+
+from inspector.ir.meta import MetaInfo
+from inspector.ir.source import Span
+from inspector.ir.tree import Tree
+
+StatementKind = Literal["api", "method", "call", "layer", "transform", "loop", "host"]
+Style = Literal["function", "method", "attribute", "operator", "guard", "group"]
+Place = Literal["device", "host", "nowhere"]
+
+GROUP_KINDS = frozenset({"call", "layer", "transform", "loop"})
+
+
+@dataclasses.dataclass(slots=True)
+class Symbol:
+    """A value that is assigned once. Ids are negative for inputs, and else rise in program order.
+
+    Names are the user's and may repeat; temporaries are called `%1`, `%2` and so on.
+    """
+
+    id: int
+    name: str
+    meta: MetaInfo
+
+    def __hash__(self) -> int:
+        return self.id
+
+    def __str__(self) -> str:
+        return f"{self.name}: {self.meta}"
+
+
+class Operation(NamedTuple):
+    """What a statement does: `function` is the original, and `rule` its key in the registry."""
+
+    name: str
+    style: Style
+    function: Callable[..., Any] | None = None
+    rule: str = ""
+
+
+class Context(NamedTuple):
+    """A `with` block that changes what its statements mean."""
+
+    name: str
+    text: str
+    enter: Callable[[], AbstractContextManager[Any]]
+
+    def __str__(self) -> str:
+        return self.text
+
+
+class Settings(NamedTuple):
+    """The libraries' configuration when a statement ran, however it was set."""
+
+    jax: tuple[tuple[str, Any], ...] = ()
+    numpy_errors: tuple[tuple[str, str], ...] = ()
+
+
+@dataclasses.dataclass(slots=True, eq=False)
+class Node:
+    """One stored statement. In a loop it stands for all like iterations."""
+
+    kind: StatementKind
+    operation: Operation
+    span: Span
+    form: Tree = None
+    """The structure of `(args, kwargs)`, whose leaves are `operands`."""
+    operands: tuple[Any, ...] = ()
+    """Symbols and constants."""
+    outputs: tuple[Symbol, ...] = ()
+    """A leaf's picked results, then its written operands; the arguments that a callback got."""
+    picks: tuple[int, ...] = ()
+    """Which leaves of the returned value are outputs."""
+    returned: int = 0
+    """How many leaves the returned value has."""
+    writes: tuple[int, ...] = ()
+    """Which operands it changes in place."""
+    place: Place = "device"
+    """Where a replay runs it."""
+    cause: str | None = None
+    """For a graph break, its key in the table of breaks."""
+    implicit: bool = False
+    """Not an array operation of the user's: Python arithmetic, or keeping views in step."""
+    raised: str | None = None
+    """The type of the exception that it raised."""
+    contexts: tuple[Context, ...] = ()
+    settings: Settings = Settings()  # noqa: RUF009 - immutable
+    body: list[Node] = dataclasses.field(default_factory=list)
+    runs: list[Run] = dataclasses.field(default_factory=list)
+    id: int = -1
+    start: int = 0
+    """With `stop`, the range of symbol ids defined by it and all that it holds."""
+    stop: int = 0
+
+    @property
+    def is_guard(self) -> bool:
+        return self.operation.style == "guard"
+
+    def symbols(self) -> Iterator[Symbol]:
+        return (operand for operand in self.operands if type(operand) is Symbol)
+
+    def children(self) -> Iterator[Node]:
+        yield from self.body
+        for run in self.runs:
+            yield from run.body
+
+
+@dataclasses.dataclass(slots=True, eq=False)
+class Run:
+    """Like iterations of a loop, stored as the first one and what differs in each.
+
+    `varying` holds positions in the body's sequence of operands, and `bindings` one value for
+    each of them in every iteration. Iteration k defines the body's symbols, k * `stride` ids on.
+    """
+
+    body: list[Node]
+    first: int
+    start: int = 0
+    stride: int = 0
+    varying: tuple[int, ...] = ()
+    bindings: list[tuple[Any, ...]] = dataclasses.field(default_factory=lambda: [()])
+
+    @property
+    def count(self) -> int:
+        return len(self.bindings)
+
+
+def walk_nodes(nodes: list[Node]) -> Iterator[Node]:
+    """Every stored node, depth first."""
+    pending = [iter(nodes)]
+    while pending:
+        node = next(pending[-1], None)
+        if node is None:
+            pending.pop()
+            continue
+        yield node
+        if node.body or node.runs:
+            pending.append(node.children())

@@ -1,0 +1,128 @@
+"""A whole recorded program."""
+
+from __future__ import annotations
+
+import bisect
+import dataclasses
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+from inspector.ir import folding, lint, text
+from inspector.ir.nodes import Node, Symbol
+from inspector.ir.statement import Statement, visible, walk
+from inspector.ir.tree import Tree
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Variable:
+    """A variable of the user's: its structure, and a symbol or a constant for each leaf."""
+
+    tree: Tree
+    leaves: tuple[Any, ...]
+
+    def symbols(self) -> Iterator[Symbol]:
+        return (leaf for leaf in self.leaves if type(leaf) is Symbol)
+
+
+class StatementIR:
+    """Statements in program order, over symbols that are each assigned once."""
+
+    def __init__(
+        self,
+        name: str,
+        nodes: list[Node],
+        inputs: tuple[Symbol, ...],
+        params: tuple[Symbol, ...],
+        results: dict[str, Variable],
+    ) -> None:
+        self.name = name
+        self.inputs = inputs
+        self.params = params
+        self._nodes = nodes
+        self._results = results
+
+    @property
+    def outputs(self) -> tuple[Symbol, ...]:
+        return tuple(dict.fromkeys(s for result in self._results.values() for s in result.symbols()))
+
+    @property
+    def statements(self) -> tuple[Statement, ...]:
+        return tuple(visible(self._top()))
+
+    def walk(self, *, unroll: bool = False) -> Iterator[Statement]:
+        """Depth first. A loop yields each body once, or with `unroll` every iteration."""
+        return visible(walk(self._top(), unroll=unroll))
+
+    def producer(self, symbol: Symbol) -> Statement | None:
+        """The statement that defines `symbol`, in its iteration; None for an input."""
+        found: Statement | None = None
+        nodes, indices = self._nodes, ()  # type: tuple[list[Node], tuple[int, ...]]
+        while (node := _defining(nodes, symbol.id)) is not None:
+            found = Statement(node, self, found, indices)
+            nodes = node.body
+            if node.runs:
+                after = bisect.bisect_right(node.runs, symbol.id, key=lambda run: run.start)
+                run = node.runs[after - 1]
+                offset = (symbol.id - run.start) // run.stride
+                nodes, indices = folding.unfold(run, offset), (*indices, run.first + offset)
+        return found
+
+    def copy(self, name: str | None = None) -> StatementIR:
+        """An IR that a pass may rewrite without touching this one."""
+
+        def copies(operands: tuple[Any, ...]) -> tuple[Any, ...]:
+            return tuple(map(folding.copy_operand, operands))
+
+        results = {k: Variable(v.tree, copies(v.leaves)) for k, v in self._results.items()}
+        nodes = folding.copy_nodes(self._nodes)
+        return StatementIR(
+            name or self.name, nodes, copies(self.inputs), copies(self.params), results
+        )
+
+    def __copy__(self) -> StatementIR:
+        return self.copy()
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> StatementIR:
+        return self.copy()
+
+    def lint(self) -> None:
+        """Raise an `InspectorError` that names the first broken invariant, if there is one."""
+        lint.check(self)
+
+    def _top(self) -> Iterator[Statement]:
+        return (Statement(node, self) for node in self._nodes)
+
+    def _exports(self, group: Statement) -> tuple[Symbol, ...]:
+        return tuple(self._exports_by_group.get(group, ()))
+
+    @functools.cached_property
+    def _exports_by_group(self) -> dict[Statement, dict[Symbol, None]]:
+        exports: dict[Statement, dict[Symbol, None]] = {}
+        homes: dict[int, Statement | None] = {}
+
+        def use(symbol: Symbol, around: list[Statement]) -> None:
+            group = homes.get(symbol.id)
+            while group is not None and group not in around:
+                exports.setdefault(group, {})[symbol] = None
+                group = group.parent
+
+        for statement in walk(self._top(), unroll=True):
+            for symbol in statement._node.symbols():
+                use(symbol, statement._chain())
+            homes.update((symbol.id, statement.parent) for symbol in statement._node.outputs)
+        for symbol in self.outputs:
+            use(symbol, [])
+        return exports
+
+    def __str__(self) -> str:
+        return "\n".join(text.lines(self))
+
+    __repr__ = __str__
+
+
+def _defining(nodes: list[Node], symbol_id: int) -> Node | None:
+    position = bisect.bisect_right(nodes, symbol_id, key=lambda node: node.stop)
+    if position < len(nodes) and nodes[position].start <= symbol_id:
+        return nodes[position]
+    return None

@@ -1,0 +1,147 @@
+"""The readable text form of an IR."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+
+from inspector.ir.nodes import Node, Symbol
+from inspector.ir.tree import PLAIN_TYPES, Branch, Tree
+
+if TYPE_CHECKING:
+    from inspector.ir.program import StatementIR
+
+BINARY_SIGNS = {
+    "add": "+", "sub": "-", "mul": "*", "matmul": "@", "truediv": "/", "floordiv": "//",
+    "mod": "%", "pow": "**", "lshift": "<<", "rshift": ">>", "and": "&", "or": "|", "xor": "^",
+    "eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">=",
+}  # fmt: skip
+UNARY_SIGNS = {"neg": "-", "pos": "+", "invert": "~"}
+
+_COMMENT_COLUMN = 56
+_MOST_ITEMS = 12
+
+
+def lines(ir: StatementIR) -> Iterator[str]:
+    yield f"StatementIR: {ir.name}"
+    yield f"  inputs:  {_listed(map(str, ir.inputs))}".rstrip()
+    if ir.params:
+        yield f"  params:  {_listed(map(str, ir.params))}"
+    yield f"  outputs: {', '.join(ir._results)}".rstrip()
+    yield from _Printer((*ir.inputs, *ir.params)).block(ir._nodes, "  ")
+
+
+def constant_text(value: Any) -> str:
+    """A short spelling that runs none of the user's code."""
+    if value is Ellipsis:
+        return "..."
+    if type(value) in PLAIN_TYPES or type(value).__module__.startswith("numpy"):
+        spelled = " ".join(repr(value).split())
+        return spelled if len(spelled) <= 40 else spelled[:39] + "…"
+    return value.__name__ if isinstance(value, type) else f"<{type(value).__name__}>"
+
+
+def _listed(items: Iterable[str]) -> str:
+    shown = list(items)
+    if len(shown) > _MOST_ITEMS:
+        shown[_MOST_ITEMS:] = [f"… {len(shown) - _MOST_ITEMS} more"]
+    return ", ".join(shown)
+
+
+class _Printer:
+    """A name means its latest binding, as in Python; `x~1` is the binding before that."""
+
+    def __init__(self, given: Iterable[Symbol]) -> None:
+        self._bindings: collections.Counter[str] = collections.Counter()
+        self._ranks: dict[int, int] = {}
+        self._define(given)
+
+    def block(self, nodes: list[Node], indent: str) -> Iterator[str]:
+        for node in nodes:
+            if node.kind == "loop":
+                yield from self._loop(node, indent)
+                continue
+            is_group = node.operation.style == "group"
+            code = f"{node.operation.name}:" if is_group else self._assignment(node)
+            yield _line(node, indent, code)
+            yield from self.block(node.body, indent + "  ")
+            self._define(node.outputs)
+
+    def _loop(self, loop: Node, indent: str) -> Iterator[str]:
+        for run in loop.runs:
+            which = f", from iteration {run.first}" if len(loop.runs) > 1 else ""
+            yield _line(loop, indent, f"{loop.operation.name}: ×{run.count}{which}")
+            yield from self.block(run.body, indent + "  ")
+
+    def _define(self, symbols: Iterable[Symbol]) -> None:
+        for symbol in symbols:
+            self._bindings[symbol.name] += 1
+            self._ranks[symbol.id] = self._bindings[symbol.name]
+
+    def _operand(self, operand: Any) -> str:
+        if type(operand) is not Symbol:
+            return constant_text(operand)
+        latest = self._bindings[operand.name]
+        age = latest - self._ranks.get(operand.id, latest)
+        return f"{operand.name}~{age}" if age else operand.name
+
+    def _assignment(self, node: Node) -> str:
+        assert node.form is not None
+        texts = map(self._operand, node.operands)
+        positional, named = node.form.children
+        assert positional is not None and named is not None  # noqa: PT018
+        args = [_spell(tree, texts) for tree in positional.children]
+        pairs = zip(named.keys, named.children, strict=True)
+        expression = _expression(node, args, [f"{k}={_spell(tree, texts)}" for k, tree in pairs])
+        return f"{_listed(map(str, node.outputs))} = {expression}" if node.outputs else expression
+
+
+def _line(node: Node, indent: str, code: str) -> str:
+    remarks = [f"line {node.span.line}", *(f"with {context}" for context in node.contexts)]
+    if node.raised:
+        remarks.append(f"raised {node.raised}")
+    if node.cause:
+        remarks.append("break")
+    kind = "guard" if node.is_guard and node.implicit else node.kind
+    return f"{f'{indent}{kind:6} | {code}':{_COMMENT_COLUMN}} # {', '.join(remarks)}"
+
+
+def _expression(node: Node, args: list[str], keywords: list[str]) -> str:
+    name, style = node.operation.name, node.operation.style
+    if node.kind == "transform":
+        args = [arg for arg in args if not arg.startswith("<")]
+    if style == "attribute":
+        return f"{args[0]}.{name}"
+    if style == "method":
+        return f"{args[0]}.{name}({_listed(args[1:] + keywords)})"
+    if style == "operator" and name in BINARY_SIGNS:
+        return f"{args[0]} {BINARY_SIGNS[name]} {args[1]}"
+    if style == "operator" and name in UNARY_SIGNS:
+        return UNARY_SIGNS[name] + args[0]
+    if style == "operator" and name[1:] in BINARY_SIGNS:
+        return f"({args[0]} {BINARY_SIGNS[name[1:]]}= {args[1]})"
+    if style == "operator" and name in ("getitem", "setitem"):
+        index = args[1][1:-1] if args[1].startswith("(") and args[1] != "()" else args[1]
+        return f"{args[0]}[{index}]" if name == "getitem" else f"({args[0]}[{index}] = {args[2]})"
+    return f"{name}({_listed(args + keywords)})"
+
+
+def _spell(tree: Tree, texts: Iterator[str]) -> str:
+    if tree is None:
+        return next(texts)
+    parts = [_spell(child, texts) for child in tree.children]
+    if tree.maker is slice:
+        return ":".join("" if part == "None" else part for part in parts).removesuffix(":")
+    if tree.maker is tuple:
+        return f"({parts[0]},)" if len(parts) == 1 else f"({_listed(parts)})"
+    return _spell_container(tree, parts)
+
+
+def _spell_container(tree: Branch, parts: list[str]) -> str:
+    if tree.kind in ("sequence", "pytree"):
+        return f"[{_listed(parts)}]"
+    pairs = zip(tree.keys, parts, strict=True)
+    if tree.kind == "mapping":
+        return "{" + _listed(f"{constant_text(key)}: {part}" for key, part in pairs) + "}"
+    return f"{tree.maker.__name__}({_listed(f'{key}={part}' for key, part in pairs)})"
