@@ -16,7 +16,7 @@ ROOT_FLAG := $(if $(filter 0,$(shell id -u)),--allow-root)
 
 lab: setup
 	"$(BIN)/jupyter" lab --ip=127.0.0.1 $(ROOT_FLAG) $(LAB_ARGS) \
-		--ServerApp.root_dir=. notebooks/tour.ipynb
+		--LabApp.default_url=/lab/tree/notebooks/tour.ipynb
 
 setup: $(EXTENSION)/package.json
 

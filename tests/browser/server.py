@@ -11,11 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 _START_TIMEOUT_S = 120
-_SETTINGS = {
-    "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
-    # Windowing would take off the page the cells that a test has scrolled past.
-    "notebook-extension/tracker": {"windowingMode": "none"},
-}
+_NO_NEWS = {"fetchNews": "false", "checkForUpdates": False}
 
 
 @contextmanager
@@ -24,10 +20,9 @@ def jupyter_server(
 ) -> Iterator[str]:
     """Serve `home / "notebooks"`, and yield the address of JupyterLab with its token."""
     (home / "notebooks").mkdir(parents=True, exist_ok=True)
-    for plugin, values in _SETTINGS.items():
-        path = home / "config/lab/user-settings/@jupyterlab" / f"{plugin}.jupyterlab-settings"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(json.dumps(values))
+    settings = home / "config/lab/user-settings/@jupyterlab/apputils-extension"
+    settings.mkdir(parents=True)
+    (settings / "notification.jupyterlab-settings").write_text(json.dumps(_NO_NEWS))
     token = secrets.token_hex(16)
     command = [
         *(python, "-m", "jupyterlab", "--no-browser", "--allow-root", "--ip=127.0.0.1", "--port=0"),

@@ -5,6 +5,7 @@ from playwright.sync_api import Locator, expect
 
 from browser.lab import Lab, rect
 from browser.models import network
+from inspector.notebook.sidebar import publish
 
 pytestmark = pytest.mark.browser
 
@@ -61,3 +62,10 @@ def test_the_selection_is_shared_both_ways(lab: Lab):
     assert sidebar.shows(sidebar.selected)
     sidebar.node("hidden").click()
     expect(output.selected).to_contain_text("hidden")
+
+
+def test_publishing_outside_a_kernel_opens_no_comm(monkeypatch: pytest.MonkeyPatch):
+    opened = []
+    monkeypatch.setattr("comm.create_comm", lambda **message: opened.append(message))
+    publish(network())
+    assert opened == []

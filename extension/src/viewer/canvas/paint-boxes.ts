@@ -2,12 +2,13 @@
 import { isGroup, isStatement } from '../graph/item';
 import { ICONS, KIND_ICONS } from '../icons';
 import { CHIP_PADDING, FIRST_LINE, LINE_HEIGHT, type Run } from '../layout/caption';
-import type { Rect } from '../layout/geometry';
+import { grow, type Rect } from '../layout/geometry';
 import type { Box } from '../layout/scene';
 import type { Role } from './highlight';
 import type { Theme } from './theme';
 
 const RADIUS = 6;
+const HALO = 5;
 const ICON = { left: 8, size: 12 };
 const CHIP_HEIGHT = 14;
 const iconPaths = new Map<string, Path2D>();
@@ -22,6 +23,7 @@ export class BoxPainter {
 
   /** The ground of an open group. It is translucent, so nested groups darken with depth. */
   frame(box: Box, role: Role | undefined): void {
+    if (role === 'selected') this.halo(box, RADIUS + 2);
     this.outline(box, RADIUS + 2);
     this.fill(this.colourOf(box), 0.045);
     this.border(box, role, 0.45);
@@ -45,7 +47,9 @@ export class BoxPainter {
       this.opaqueTint(colour, 0.2);
       this.stroke(colour, 1, 0.5);
     }
-    this.outline(box, isStatement(item) ? RADIUS : FIRST_LINE);
+    const radius = isStatement(item) ? RADIUS : FIRST_LINE;
+    if (role === 'selected') this.halo(box, radius);
+    this.outline(box, radius);
     this.opaqueTint(colour, isGroup(item) || item.marks.has('error') ? 0.14 : 0.08);
     this.context.setLineDash(item.kind === 'host' || item.kind === 'omitted' ? [4, 2] : []);
     this.border(box, role, 0.65);
@@ -57,9 +61,14 @@ export class BoxPainter {
     return this.theme.colours[item.marks.has('error') ? 'error' : item.kind];
   }
 
+  private halo(box: Box, radius: number): void {
+    this.outline(grow(box, HALO / 2), radius + HALO / 2);
+    this.stroke(this.theme.colours.selected, HALO, 0.3);
+  }
+
   private border(box: Box, role: Role | undefined, strength: number): void {
     const failed = box.item.marks.has('error');
-    if (role === 'selected') this.stroke(this.theme.colours.selected, 9, 0.25);
+
     if (failed) this.stroke(this.theme.colours.error, box.open ? 1.2 : 2, 1);
     else if (role) this.stroke(this.theme.colours.selected, role === 'selected' ? 2.5 : 1.6, 1);
     else this.stroke(this.colourOf(box), 1, strength);

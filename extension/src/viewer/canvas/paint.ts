@@ -1,7 +1,7 @@
 /** Paints the part of a scene that is in view. */
 import type { Item } from '../graph/item';
 import type { Link } from '../graph/wiring';
-import { clamp, overlaps, type Rect, type Size } from '../layout/geometry';
+import { clamp, grow, overlaps, type Rect, type Size } from '../layout/geometry';
 import type { Scene } from '../layout/scene';
 import type { Role } from './highlight';
 import { BoxPainter } from './paint-boxes';
@@ -76,8 +76,4 @@ function paintScrollMarks(context: CanvasRenderingContext2D, frame: Frame, inVie
   if (x !== undefined && width) context.roundRect(x, size.height - 5, width, 3, 2);
   context.fillStyle = theme.colours.edge;
   context.fill();
-}
-
-function grow({ x, y, width, height }: Rect, by: number): Rect {
-  return { x: x - by, y: y - by, width: width + 2 * by, height: height + 2 * by };
 }
