@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from inspector.ir.folding import fold
 from inspector.ir.nodes import Node, Symbol, walk_nodes
@@ -28,6 +28,23 @@ def _matters(node: Node, needed: set[int]) -> bool:
     if node.implicit and not node.is_guard and node.raised is None:
         return any(symbol.id in needed for symbol in node.outputs)
     return True
+
+
+def leaves(nodes: list[Node]) -> Iterator[Node]:
+    return (node for node in walk_nodes(nodes) if node.operation.style != "group")
+
+
+def ancestors(nodes: Iterable[Node], target: Node) -> list[Node]:
+    """The groups around `target`, outermost first."""
+    pending = [(node, list[Node]()) for node in nodes]
+    while pending:
+        node, above = pending.pop()
+        if node is target:
+            return above
+        if node.body or node.runs:
+            chain = [*above, node]
+            pending += [(child, chain) for child in node.children()]
+    return []
 
 
 def finish(nodes: list[Node], inputs: Iterable[Symbol]) -> None:

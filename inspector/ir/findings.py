@@ -57,6 +57,10 @@ CAUSES = {
         "Make the function fit for `jax.jit`, without prints or callbacks. "
         "As it is, a replay refuses if an output needs its result.",
     ),
+    "unseen": (
+        "`{name}` can read and change any variable, out of the trace's sight.",
+        "A replay refuses. Move it out of the traced code.",
+    ),
     "caught": (
         "`{name}` raised an exception that the code caught.",
         "Test for the condition instead. As it is, a replay checks that it raises again.",
@@ -125,7 +129,11 @@ def guard_condition(node: Node) -> str:
         return f"{subject} is {expected.lower()}"
     if node.operation.name == "length":
         return f"{subject} has length {expected}"
-    return f"{subject} is {expected}" if symbol.id < 0 else f"the value used in {subject} is {expected}"
+    return (
+        f"{subject} is {expected}"
+        if symbol.id < 0
+        else f"the value used in {subject} is {expected}"
+    )
 
 
 def collect(ir: StatementIR) -> tuple[list[GraphBreak], list[Guard]]:
@@ -138,10 +146,10 @@ def collect(ir: StatementIR) -> tuple[list[GraphBreak], list[Guard]]:
         count = repeats.get(node.id, 1)
         repeats.update((child.id, count) for child in node.body)
         repeats.update((child.id, count * run.count) for run in node.runs for child in run.body)
-        if node.cause:
+        if node.cause and not node.implicit:
             known = breaks.get(node.span) or GraphBreak(*explain(node), node.span, 0, statement)
             breaks[node.span] = dataclasses.replace(known, count=known.count + count)
-        if node.is_guard:
+        if node.is_guard and node.place != "nowhere":
             key = (node.span, next((symbol.name for symbol in node.symbols()), ""))
             guard = guards.get(key) or Guard(guard_condition(node), node.span, 0)
             guards[key] = dataclasses.replace(guard, count=guard.count + count)

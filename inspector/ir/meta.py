@@ -60,6 +60,7 @@ class MetaInfo:
     device: str | None = None
     sharding: Any = None
     holder: Holder = "jax"
+    weak_type: bool = dataclasses.field(default=False, compare=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "shape", tuple(self.shape))
@@ -73,9 +74,11 @@ class MetaInfo:
             return _python_meta(kind.__name__)
         if issubclass(kind, (np.ndarray, np.generic)):
             holder: Holder = "ndarray" if issubclass(kind, np.ndarray) else "scalar"
-            return _array_meta(value.shape, value.dtype, None, holder)
+            return _array_meta(value.shape, value.dtype, None, holder, False)
         sharding = None if is_tracer(value) else value.sharding
-        return _array_meta(value.shape, value.dtype, sharding, "jax")
+        return _array_meta(
+            value.shape, value.dtype, sharding, "jax", getattr(value.aval, "weak_type", False)
+        )
 
     @property
     def is_array(self) -> bool:
@@ -105,7 +108,9 @@ class MetaInfo:
     def to_struct(self) -> jax.ShapeDtypeStruct:
         if not self.is_array or self.is_sized_by_data:
             raise ValueError(f"{self} has no fixed array shape")
-        return jax.ShapeDtypeStruct(self.shape, self.dtype, sharding=self.sharding)
+        return jax.ShapeDtypeStruct(
+            self.shape, self.dtype, sharding=self.sharding, weak_type=self.weak_type
+        )
 
     def __str__(self) -> str:
         if not self.is_array:
@@ -134,9 +139,11 @@ def _python_meta(type_name: str) -> MetaInfo:
 
 
 @functools.lru_cache(maxsize=4096)
-def _array_meta(shape: tuple[int, ...], dtype: Any, sharding: Any, holder: Holder) -> MetaInfo:
+def _array_meta(
+    shape: tuple[int, ...], dtype: Any, sharding: Any, holder: Holder, weak_type: bool
+) -> MetaInfo:
     device = None
     if sharding is not None and len(sharding.device_set) == 1:
         (only,) = sharding.device_set
         device, sharding = f"{only.platform}:{only.id}", None
-    return MetaInfo(shape, dtype, not _is_floating(dtype), device, sharding, holder)
+    return MetaInfo(shape, dtype, not _is_floating(dtype), device, sharding, holder, weak_type)

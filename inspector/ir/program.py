@@ -44,7 +44,9 @@ class StatementIR:
 
     @property
     def outputs(self) -> tuple[Symbol, ...]:
-        return tuple(dict.fromkeys(s for result in self._results.values() for s in result.symbols()))
+        return tuple(
+            dict.fromkeys(s for result in self._results.values() for s in result.symbols())
+        )
 
     @property
     def statements(self) -> tuple[Statement, ...]:

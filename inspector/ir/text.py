@@ -36,7 +36,9 @@ def constant_text(value: Any) -> str:
     """A short spelling that runs none of the user's code."""
     if value is Ellipsis:
         return "..."
-    if type(value) in PLAIN_TYPES or type(value).__module__.startswith("numpy"):
+    if type(value) in PLAIN_TYPES or type(value).__module__.startswith(
+        ("numpy", "inspector.capture")
+    ):
         spelled = " ".join(repr(value).split())
         return spelled if len(spelled) <= 40 else spelled[:39] + "…"
     return value.__name__ if isinstance(value, type) else f"<{type(value).__name__}>"
@@ -101,7 +103,7 @@ def _line(node: Node, indent: str, code: str) -> str:
     remarks = [f"line {node.span.line}", *(f"with {context}" for context in node.contexts)]
     if node.raised:
         remarks.append(f"raised {node.raised}")
-    if node.cause:
+    if node.cause and not node.implicit:
         remarks.append("break")
     kind = "guard" if node.is_guard and node.implicit else node.kind
     return f"{f'{indent}{kind:6} | {code}':{_COMMENT_COLUMN}} # {', '.join(remarks)}"

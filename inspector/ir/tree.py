@@ -68,7 +68,9 @@ def open_level(value: Any) -> Level | None:
 @functools.lru_cache(maxsize=512)
 def _opener(kind: type) -> Opener | None:
     if kind is slice:
-        return lambda s: Level("record", slice, ("start", "stop", "step"), (s.start, s.stop, s.step))
+        return lambda s: Level(
+            "record", slice, ("start", "stop", "step"), (s.start, s.stop, s.step)
+        )
     if kind in (dict, collections.OrderedDict, collections.defaultdict):
         return lambda d: Level("mapping", _mapping_maker(d), tuple(d), tuple(d.values()))
     if kind is collections.deque:
@@ -77,7 +79,7 @@ def _opener(kind: type) -> Opener | None:
         return lambda t: Level("record", kind, t._fields, tuple(tuple.__iter__(t)))
     if issubclass(kind, (types.SimpleNamespace, argparse.Namespace)):
         return _open_object
-    if _has_native_storage(kind):
+    if _has_native_storage(kind) or kind.__module__.startswith("inspector."):
         return None
     if dataclasses.is_dataclass(kind) or is_user_class(kind):
         return _open_object
@@ -191,3 +193,11 @@ def paths(tree: Tree, prefix: str = "") -> Iterator[str]:
         return
     for key, child in zip(tree.keys, tree.children, strict=True):
         yield from paths(child, prefix + step_text(tree.kind, key))
+
+
+def as_plain_data(tree: Tree) -> Tree:
+    """The structure with namespaces for objects, whose own classes expect real arrays."""
+    if tree is None:
+        return None
+    maker = types.SimpleNamespace if tree.kind == "object" else tree.maker
+    return tree._replace(maker=maker, children=tuple(map(as_plain_data, tree.children)))

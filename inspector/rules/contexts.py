@@ -1,0 +1,101 @@
+"""The registry of contexts, and the libraries' settings that a replay restores."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+import jax
+import numpy as np
+
+from inspector.ir.nodes import Context, Settings
+
+Handler = Callable[[Any], AbstractContextManager[Any]]
+
+# JAX's managers can be entered only once, so they are known by the function that makes them.
+# Those that change a setting need no handler: `Settings` restores it, however it was set.
+_FACTORIES: dict[str, Callable[..., AbstractContextManager[Any]]] = {
+    "jax.named_scope": jax.named_scope,
+    "jax.default_matmul_precision": contextlib.nullcontext,
+    "jax.enable_x64": contextlib.nullcontext,
+    "jax.numpy_dtype_promotion": contextlib.nullcontext,
+    "jax.numpy_rank_promotion": contextlib.nullcontext,
+    # The device is chosen for the replay as a whole.
+    "jax.default_device": contextlib.nullcontext,
+}
+_handlers: dict[type, Handler] = {np.errstate: contextlib.nullcontext}
+
+_JAX_SETTINGS = (
+    "enable_x64",
+    "default_matmul_precision",
+    "numpy_dtype_promotion",
+    "numpy_rank_promotion",
+    "default_prng_impl",
+    "threefry_partitionable",
+)
+_JAX_FLAGS = tuple(f"jax_{name}" for name in _JAX_SETTINGS)
+
+
+def register_context(kind: type, handler: Handler | None = None) -> None:
+    """Record `with` blocks over instances of `kind`, and enter them again at replay.
+
+    `handler` gets the recorded instance and returns the context manager to enter; by default
+    that is the instance itself. It is entered while the block's statements are compiled, so not
+    on every run.
+    """
+    if not isinstance(kind, type) or not hasattr(kind, "__enter__"):
+        raise TypeError(f"register_context needs the class of a context manager, not {kind!r}")
+    if handler is not None and not callable(handler):
+        raise TypeError(f"the handler must be callable, not {handler!r}")
+    _handlers[kind] = handler or (lambda manager: manager)
+
+
+def is_context_factory(name: str) -> bool:
+    return name in _FACTORIES
+
+
+def context_from_call(name: str, values: Sequence[Any], text: str) -> Context:
+    return Context(name, text, functools.partial(_FACTORIES[name], *values))
+
+
+def context_from_manager(manager: object, text: str) -> Context | None:
+    for kind in type(manager).__mro__:
+        if kind in _handlers:
+            return Context(kind.__name__, text, functools.partial(_handlers[kind], manager))
+    return None
+
+
+def jax_settings() -> Settings:
+    return _jax_settings(tuple([getattr(jax.config, flag) for flag in _JAX_FLAGS]))
+
+
+@functools.lru_cache(maxsize=64)
+def _jax_settings(values: tuple[Any, ...]) -> Settings:
+    return Settings(jax=tuple(zip(_JAX_SETTINGS, values, strict=True)))
+
+
+def numpy_settings() -> Settings:
+    """Only the floating-point errors that raise matter: warnings are not repeated."""
+    modes = np.geterr()
+    if "raise" not in modes.values():
+        return _NO_SETTINGS
+    return Settings(numpy_errors=tuple(item for item in modes.items() if item[1] == "raise"))
+
+
+_NO_SETTINGS = Settings()
+
+
+@contextlib.contextmanager
+def restored(settings: Settings, contexts: Sequence[Context]) -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        for name, value in settings.jax:
+            if getattr(jax.config, f"jax_{name}") != value:
+                stack.enter_context(getattr(jax, name)(value))
+        modes: dict[str, Any] = {"all": "ignore", **dict(settings.numpy_errors)}
+        stack.enter_context(np.errstate(**modes))
+        for context in contexts:
+            stack.enter_context(context.enter())
+        yield

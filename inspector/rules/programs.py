@@ -1,0 +1,94 @@
+"""A call of a JAX transform, kept as a jaxpr so that a replay never calls the user's code."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import jax
+from jax.extend import core
+
+from inspector.ir.meta import is_array
+from inspector.rules.jax_internals import bind_equation, is_jit_equation
+
+
+class Program:
+    """A jaxpr whose operands are its arguments and then the constants that `lift` picks.
+
+    A constant is an array that a function closed over. Lifting it lets a replay change it.
+    """
+
+    def __init__(self, closed: Any, lift: Callable[[Any], bool]) -> None:
+        self._closed = closed
+        buried = {id(constant) for constant in _buried_constants(closed.jaxpr)}
+        reachable = {id(c): c for c in _open_constants(closed) if id(c) not in buried}
+        self.lifted = [constant for constant in reachable.values() if lift(constant)]
+        self._lifted_ids = [id(constant) for constant in self.lifted]
+
+    @property
+    def has_effects(self) -> bool:
+        """Whether it has effects that cannot be left out."""
+        return _has_buried_effects(self._closed.jaxpr)
+
+    def __call__(self, *operands: Any) -> list[Any]:
+        count = len(operands) - len(self._lifted_ids)
+        constants = dict(zip(self._lifted_ids, operands[count:], strict=True))
+        return _evaluate(self._closed, [jax.numpy.asarray(x) for x in operands[:count]], constants)
+
+
+def call_program(program: Program, *operands: Any) -> list[Any]:
+    return program(*operands)
+
+
+def _open_constants(closed: Any) -> Iterator[Any]:
+    yield from closed.consts
+    for equation in closed.jaxpr.eqns:
+        if is_jit_equation(equation):
+            yield from _open_constants(equation.params["jaxpr"])
+
+
+def _buried_constants(jaxpr: Any, *, buried: bool = False) -> Iterator[Any]:
+    """The constants that `_evaluate` cannot replace: literals, and those under control flow."""
+    for equation in jaxpr.eqns:
+        yield from (
+            v.val for v in equation.invars if isinstance(v, core.Literal) and is_array(v.val)
+        )
+        inside = buried or not is_jit_equation(equation)
+        for parameter in equation.params.values():
+            for inner in parameter if isinstance(parameter, tuple) else (parameter,):
+                if hasattr(inner, "eqns"):
+                    yield from getattr(inner, "consts", ()) if inside else ()
+                    yield from _buried_constants(inner, buried=inside)
+
+
+def _has_buried_effects(jaxpr: Any) -> bool:
+    return any(
+        _has_buried_effects(equation.params["jaxpr"].jaxpr)
+        if is_jit_equation(equation)
+        else bool(equation.outvars)
+        for equation in jaxpr.eqns
+        if equation.effects
+    )
+
+
+def _evaluate(closed: Any, arguments: Sequence[Any], constants: dict[int, Any]) -> list[Any]:
+    """Like `eval_jaxpr`, but it replaces constants, also under `jit`, and skips prints."""
+    jaxpr = closed.jaxpr
+    values = {
+        v: constants.get(id(c), c) for v, c in zip(jaxpr.constvars, closed.consts, strict=True)
+    }
+    values.update(zip(jaxpr.invars, arguments, strict=True))
+
+    def read(atom: Any) -> Any:
+        return atom.val if isinstance(atom, core.Literal) else values[atom]
+
+    for equation in jaxpr.eqns:
+        if equation.effects and not equation.outvars:
+            continue
+        operands = [read(atom) for atom in equation.invars]
+        if is_jit_equation(equation):
+            results = _evaluate(equation.params["jaxpr"], operands, constants)
+        else:
+            results = bind_equation(equation, operands)
+        values.update(zip(equation.outvars, results, strict=True))
+    return [jax.numpy.asarray(read(atom)) for atom in jaxpr.outvars]

@@ -1,0 +1,99 @@
+"""The one registry of rules that say how JAX computes an operation."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from inspector.ir.meta import MetaInfo
+
+
+@dataclasses.dataclass
+class Target:
+    """What a rule is asked for: the original operation, and the metas of its outputs."""
+
+    function: Callable[..., Any]
+    outputs: Sequence[MetaInfo]
+    conditions: list[Any]
+
+    @property
+    def dtype(self) -> Any:
+        return self.outputs[0].dtype
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        return self.outputs[0].shape
+
+    def require(self, condition: Any) -> None:
+        """Vouch for the result only where `condition` holds throughout.
+
+        Elsewhere the original library runs instead, and gives its own answer or its own error.
+        """
+        self.conditions.append(condition.all())
+
+
+@dataclasses.dataclass(frozen=True)
+class Signature:
+    """The arguments that a rule supports, parsed from text such as `$a axis ; keepdims`.
+
+    `$` marks data, which may differ from run to run; all else is fixed when compiling. Names
+    after `;` are keyword-only, and a name that ends in `...` takes all further positions.
+    """
+
+    positional: tuple[str, ...]
+    keywords: frozenset[str]
+    data: frozenset[str]
+
+    @classmethod
+    def parse(cls, text: str) -> Signature:
+        words = text.replace(";", " ").split()
+        positional = tuple(word.lstrip("$") for word in text.partition(";")[0].split())
+        data = frozenset(word[1:] for word in words if word.startswith("$"))
+        return cls(positional, frozenset(word.lstrip("$") for word in words), data)
+
+    def data_arguments(self, count: int, keywords: Sequence[str]) -> list[bool] | None:
+        """Whether each argument is data, or None if the call does not fit."""
+        names = list(self.positional[:count])
+        if count > len(names):
+            if not names or not names[-1].endswith("..."):
+                return None
+            names += names[-1:] * (count - len(names))
+        if not self.keywords.issuperset(keywords):
+            return None
+        return [name in self.data for name in (*names, *keywords)]
+
+
+@dataclasses.dataclass(frozen=True)
+class Rule:
+    """`lower(target, *args, **kwargs)` returns the result, or the new value of what is written.
+
+    `accepts` sees the real arguments at capture and may turn a call down. Without a `signature`,
+    every argument is supported.
+    """
+
+    lower: Callable[..., Any]
+    signature: Signature | None = None
+    accepts: Callable[[Sequence[Any], Mapping[str, Any]], bool] | None = None
+    may_raise: bool = False
+    """The original raises on some values, so a replay runs it even if its result is unused."""
+
+
+_rules: dict[str, Rule] = {}
+
+
+def register(names: str, lower: Callable[..., Any], signature: str | None, **options: Any) -> None:
+    """Add one rule under each of the space-separated names."""
+    rule = Rule(lower, None if signature is None else Signature.parse(signature), **options)
+    for name in names.split():
+        if name in _rules:
+            raise ValueError(f"there already is a rule for {name}")
+        _rules[name] = rule
+
+
+def lookup(name: str) -> Rule | None:
+    return _rules.get(name)
+
+
+def rule_names() -> list[str]:
+    return sorted(_rules)

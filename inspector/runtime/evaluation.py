@@ -1,0 +1,172 @@
+"""The two passes that compute: with JAX while it compiles, and with the original libraries."""
+
+from __future__ import annotations
+
+import copy
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from inspector.errors import GuardError, ReplayError, also_inspector_error
+from inspector.interpreter import Interpreter
+from inspector.ir.findings import guard_condition
+from inspector.ir.meta import MetaInfo, is_array, is_generator, is_ndarray
+from inspector.ir.nodes import Node, Symbol
+from inspector.ir.statement import Statement
+from inspector.ir.text import constant_text
+from inspector.ir.tree import build, leaves_of
+from inspector.rules import contexts, registry
+from inspector.runtime.inputs import same_value
+
+
+class LoweringError(Exception):
+    """JAX could not compute a statement as it was recorded."""
+
+    def __init__(self, statement: Statement) -> None:
+        super().__init__(statement._where())
+        self.statement = statement
+
+
+def uses_x64(node: Node) -> bool:
+    """NumPy's statements always have 64 bits, and JAX's have what was set when they ran."""
+    return bool(dict(node.settings.jax).get("enable_x64", True))
+
+
+class Lowering(Interpreter):
+    """Computes on tracers. `conditions` must all hold for the results to be valid.
+
+    A Python number is bound to a pair of weakly typed values, of 32 and of 64 bits.
+    """
+
+    def __init__(self, values: dict[int, Any]) -> None:
+        super().__init__(values)
+        self.conditions: list[Any] = []
+
+    def apply(self, statement: Statement) -> Sequence[Any]:
+        try:
+            with contexts.restored(statement._node.settings, statement.contexts):
+                return self._lower(statement)
+        except Exception as error:
+            raise LoweringError(statement) from error
+
+    def _lower(self, statement: Statement) -> list[Any]:
+        node = statement._node
+        rule, function = registry.lookup(node.operation.rule), node.operation.function
+        assert rule is not None and function is not None  # noqa: PT018
+        metas = [symbol.meta for symbol in node.outputs]
+        target = registry.Target(function, metas, self.conditions)
+        wide = uses_x64(node)
+        args, kwargs = statement._arguments(lambda symbol: self._operand(symbol, wide=wide))
+        if node.settings.jax:
+            results = _picked(node, rule.lower(target, *args, **kwargs))
+        else:
+            # GPUs and TPUs would multiply float32 matrices at a lower precision than NumPy.
+            with jax.default_matmul_precision("highest"):
+                result = rule.lower(target, *args, **kwargs)
+            results = [result] if node.writes else _picked(node, result)
+            results = [jnp.asarray(r).astype(m.dtype) for r, m in zip(results, metas, strict=True)]
+        for meta, result in zip(metas, results, strict=True):
+            if not meta.admits(MetaInfo.of(result)):
+                raise TypeError(f"JAX gives {MetaInfo.of(result)} instead of {meta}")
+        return results
+
+    def _operand(self, symbol: Symbol, *, wide: bool) -> Any:
+        value = self.read(symbol)
+        if not symbol.meta.is_array:
+            return value[wide]
+        if wide:
+            return value
+        dtype = jax.dtypes.canonicalize_dtype(value.dtype, allow_extended_dtype=True)
+        return value if dtype == value.dtype else jax.lax.convert_element_type(value, dtype)
+
+
+def _picked(node: Node, result: Any) -> list[Any]:
+    is_whole_object = node.returned == 1 and not node.outputs[0].meta.is_array
+    leaves = [result] if is_whole_object else leaves_of(result)
+    if len(leaves) != node.returned:
+        raise TypeError(f"{len(leaves)} results instead of {node.returned}")
+    return [leaves[position] for position in node.picks]
+
+
+def as_recorded(meta: MetaInfo, value: Any) -> Any:
+    """A value that JAX computed in NumPy's place, as the NumPy object that it stands for."""
+    if not meta.is_numpy or not isinstance(value, jax.Array):
+        return value
+    return np.array(value) if meta.holder == "ndarray" else np.asarray(value)[()]
+
+
+class Native(Interpreter):
+    """Calls the original functions, on copies of whatever they could change, and checks guards."""
+
+    def apply(self, statement: Statement) -> Sequence[Any]:
+        node = statement._node
+        copies = {symbol: self._private(symbol) for symbol in node.symbols()}
+        operands = [copies[o] if type(o) is Symbol else o for o in node.operands]
+        if node.is_guard and not node.raised:
+            self._check(statement, *operands)
+            return ()
+        assert node.operation.function is not None
+        args, kwargs = build(node.form, iter(operands))
+        try:
+            with contexts.restored(node.settings, node.contexts), warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                result = node.operation.function(*args, **kwargs)
+        except Exception as error:
+            if node.raised in (type(error).__name__, "an exception"):
+                return ()
+            raise also_inspector_error(error, f"{error} (at {statement._where()})") from error
+        if node.raised:
+            raise _guard_error(statement, "it does not")
+        return self._outputs(statement, operands, result)
+
+    def _private(self, symbol: Symbol) -> Any:
+        value = self.read(symbol)
+        if is_ndarray(value) or is_generator(value):
+            return copy.deepcopy(value)
+        return as_recorded(symbol.meta, value)
+
+    def _outputs(self, statement: Statement, operands: list[Any], result: Any) -> list[Any]:
+        node = statement._node
+        try:
+            results = _picked(node, result) if node.picks else []
+        except TypeError as error:
+            raise GuardError(f"{statement._where()} now gives {error}.") from None
+        self._check_unwritten(statement, operands)
+        outputs = [*results, *(operands[position] for position in node.writes)]
+        for symbol, value in zip(node.outputs, outputs, strict=True):
+            if not symbol.meta.admits(MetaInfo.of(value)):
+                raise GuardError(
+                    f"{statement._where()} now gives {MetaInfo.of(value)}, but the statements "
+                    f"after it were recorded for {symbol.meta}."
+                )
+        return outputs
+
+    def _check_unwritten(self, statement: Statement, operands: list[Any]) -> None:
+        node = statement._node
+        written = {node.operands[position].id for position in node.writes}
+        for operand, value in zip(node.operands, operands, strict=True):
+            if node.kind == "host" and is_ndarray(value) and operand.id not in written:
+                if not same_value(value, self.read(operand)):
+                    raise ReplayError(
+                        f"{statement._where()} writes to {operand.name}, "
+                        "which it did not when the trace was recorded."
+                    )
+
+    def _check(self, statement: Statement, value: Any, expected: Any) -> None:
+        measure = statement._node.operation.function
+        assert measure is not None
+        found = measure(value)
+        if not same_value(found, expected):
+            shown = found.item() if is_array(found) and not found.shape else found
+            raise _guard_error(statement, f"it is now {constant_text(shown)}")
+
+
+def _guard_error(statement: Statement, outcome: str) -> GuardError:
+    return GuardError(
+        f"The trace holds only if {guard_condition(statement._node)} ({statement.span}), "
+        f"but {outcome}. Trace the code again on these inputs."
+    )

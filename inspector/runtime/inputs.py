@@ -1,0 +1,262 @@
+"""Check the inputs of a replay against the recorded ones, and bind them to symbols."""
+
+from __future__ import annotations
+
+import dataclasses
+import difflib
+import functools
+import itertools
+import types
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from inspector.errors import GuardError, InputError, ShapeError
+from inspector.ir import tree as trees
+from inspector.ir.meta import NUMBER_TYPES, MetaInfo, is_array, is_generator, is_ndarray
+from inspector.ir.nodes import Symbol
+from inspector.ir.origins import is_user_file
+from inspector.ir.program import Variable
+from inspector.ir.text import constant_text
+from inspector.rules.jax_internals import is_jitted
+from inspector.runtime.kept import Kept
+
+LONG_SEQUENCE = 256
+
+
+@dataclasses.dataclass
+class Inputs:
+    """The input variables of a trace. Their leaves are symbols, or constants that must not change."""
+
+    variables: dict[str, Variable] = dataclasses.field(default_factory=dict)
+    kept: dict[Symbol, Kept] = dataclasses.field(default_factory=dict)
+    written: set[Symbol] = dataclasses.field(default_factory=set)
+    layouts: dict[Symbol, tuple[bool, bool]] = dataclasses.field(default_factory=dict)
+    """The memory order of NumPy inputs, if the program's results depend on it."""
+
+
+def open_input(value: Any) -> trees.Level | None:
+    """Like `open_level`, but it also opens the user's closures and leaves long lists whole."""
+    kind = type(value)
+    if kind in trees.PLAIN_TYPES:
+        return None
+    if kind is types.MethodType:
+        return trees.Level("object", types.SimpleNamespace, ("__self__",), (value.__self__,))
+    if kind is functools.partial:
+        parts = (value.func, value.args, value.keywords)
+        return trees.Level("object", types.SimpleNamespace, ("func", "args", "keywords"), parts)
+    if is_jitted(value):
+        return trees.Level("object", types.SimpleNamespace, ("__wrapped__",), (value.__wrapped__,))
+    if kind is types.FunctionType:
+        return _open_function(value)
+    return None if is_long_sequence(value) else trees.open_level(value)
+
+
+def is_long_sequence(value: Any) -> bool:
+    return (
+        type(value) in (list, tuple)
+        and len(value) > LONG_SEQUENCE
+        and trees.PLAIN_TYPES.issuperset(map(type, value))
+    )
+
+
+def _open_function(function: types.FunctionType) -> trees.Level | None:
+    parts: dict[str, Any] = {"__code__": function.__code__}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        try:
+            parts[name] = cell.cell_contents
+        except ValueError:
+            continue
+    if not is_user_file(function.__code__.co_filename):
+        # Of a library's wrapper, such as `jax.grad(f)`, only what it wraps is the user's.
+        wrapped = function.__dict__.get("__wrapped__")
+        if wrapped is None:
+            return None
+        parts = {"__code__": function.__code__, "__wrapped__": wrapped}
+    elif function.__defaults__ or function.__kwdefaults__:
+        parts["__defaults__"] = (function.__defaults__, function.__kwdefaults__)
+    return trees.Level("object", types.SimpleNamespace, tuple(parts), tuple(parts.values()))
+
+
+def layout(array: Any) -> tuple[bool, bool]:
+    return (
+        (array.flags.c_contiguous, array.flags.f_contiguous) if is_ndarray(array) else (True, True)
+    )
+
+
+def same_value(a: Any, b: Any) -> bool:
+    if a is b:
+        return True
+    if is_array(a) and is_array(b):
+        return _bytes(a) == _bytes(b)
+    if is_generator(a) and is_generator(b):
+        return _state(a) == _state(b)
+    if type(a) is types.CodeType and type(b) is types.CodeType:
+        return _instructions(a) == _instructions(b)
+    if type(a) is types.FunctionType and type(b) is types.FunctionType:
+        cells = zip(a.__closure__ or (), b.__closure__ or (), strict=False)
+        return a.__code__ is b.__code__ and all(x == y for x, y in cells)
+    if isinstance(a, type) and isinstance(b, type):
+        return (a.__module__, a.__qualname__) == (b.__module__, b.__qualname__)
+    try:
+        return type(a) is type(b) and ((a == b) is True or repr(a) == repr(b) == "nan")
+    except Exception:
+        return False
+
+
+def _instructions(code: types.CodeType) -> tuple[Any, ...]:
+    constants = [_instructions(c) if type(c) is types.CodeType else repr(c) for c in code.co_consts]
+    return code.co_code, code.co_names, constants
+
+
+def _state(generator: Any) -> str:
+    is_new = isinstance(generator, np.random.Generator)
+    state = generator.bit_generator.state if is_new else generator.get_state(legacy=False)
+    return repr(jax.tree.map(lambda x: x.tolist() if is_array(x) else x, state))
+
+
+def _bytes(array: Any) -> bytes:
+    if jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key):
+        array = jax.random.key_data(array)
+    return np.asarray(array).tobytes()
+
+
+class Binder:
+    """Turns the mapping given to `run` into a value for each input symbol."""
+
+    def __init__(self, inputs: Inputs, needed: set[int]) -> None:
+        self._inputs = inputs
+        self._needed = needed
+        self._paths = {
+            name: dict(zip(trees.paths(variable.tree, name), variable.leaves, strict=True))
+            for name, variable in inputs.variables.items()
+        }
+
+    def bind(self, given: Mapping[str, Any] | None) -> dict[int, Any]:
+        given = {} if given is None else given
+        self._check_names(given)
+        values: dict[int, Any] = {}
+        homes: dict[int, str] = {}
+        for name in self._paths:
+            for path, symbol, value in self._leaves(name, given):
+                if symbol.id in values and not same_value(values[symbol.id], value):
+                    raise GuardError(
+                        f"The inputs {homes[symbol.id]} and {path} were one object when the trace "
+                        "was recorded, so they must be equal. Trace again with separate values."
+                    )
+                values[symbol.id], homes[symbol.id] = value, path
+        self._check_memory(values)
+        return values
+
+    def _check_names(self, given: Mapping[str, Any]) -> None:
+        known = ", ".join(self._paths) or "none"
+        if not isinstance(given, Mapping):
+            raise InputError(
+                f"run() takes a dict from input names to values, not a {type(given).__name__}. "
+                f"The inputs are: {known}."
+            )
+        for name in given:
+            if name not in self._paths:
+                near = difflib.get_close_matches(str(name), self._paths, n=1)
+                advice = f" Did you mean {near[0]!r}?" if near else ""
+                raise InputError(f"Unknown input {name!r}.{advice} The inputs are: {known}.")
+
+    def _leaves(self, name: str, given: Mapping[str, Any]) -> Iterator[tuple[str, Symbol, Any]]:
+        found = self._match(name, given[name]) if name in given else None
+        for path, leaf in self._paths[name].items():
+            if type(leaf) is not Symbol:
+                # An ellipsis stands for what the trace itself had put there before it was read.
+                if found is not None and leaf is not Ellipsis and not same_value(leaf, found[path]):
+                    raise GuardError(
+                        f"The input {path} is part of the recorded program, and must stay "
+                        f"{constant_text(leaf)}, but got {constant_text(found[path])}. Trace again."
+                    )
+            elif leaf.id in self._needed:
+                kept = self._inputs.kept[leaf]
+                yield path, leaf, kept.get(path) if found is None else _fit(path, leaf, found[path])
+
+    def _match(self, name: str, value: Any) -> dict[str, Any]:
+        recorded = self._paths[name]
+        if self._inputs.variables[name].tree is None:
+            return {name: value}
+        leaves: list[trees.Leaf] = []
+        tree = trees.flatten(value, leaves, open_input)
+        found = {p: leaf.value for p, leaf in zip(trees.paths(tree, name), leaves, strict=True)}
+        missing = next((path for path in recorded if path not in found), None)
+        if missing is not None:
+            leaf = recorded[missing]
+            expected = leaf.meta if type(leaf) is Symbol else constant_text(leaf)
+            raise InputError(f"The input {name} must have {missing} ({expected}), but it does not.")
+        extra = next((path for path in found if path not in recorded), None)
+        if extra is not None:
+            raise InputError(f"The input {name} has {extra}, which the recorded one did not have.")
+        return found
+
+    def _check_memory(self, values: dict[int, Any]) -> None:
+        symbols = [symbol for symbol in self._inputs.kept if symbol.id in values]
+        for written, other in itertools.product(self._inputs.written, symbols):
+            a, b = values.get(written.id), values[other.id]
+            shared = a is b or (is_ndarray(a) and is_ndarray(b) and np.shares_memory(a, b))
+            if shared and written != other:
+                raise GuardError(
+                    f"The inputs {written.name} and {other.name} share memory, and the program "
+                    f"writes to {written.name}. They were separate when the trace was recorded."
+                )
+        for symbol, recorded in self._inputs.layouts.items():
+            given = values.get(symbol.id)
+            is_recorded = given is None or self._inputs.kept[symbol].holds(given)
+            if not is_recorded and layout(given) != recorded:
+                raise GuardError(
+                    f"The input {symbol.name} has another memory order than the recorded one, and "
+                    "the program's results depend on it."
+                )
+
+
+def _fit(path: str, symbol: Symbol, value: Any) -> Any:
+    """The value as the kind of object that was recorded, if that loses nothing."""
+    meta = symbol.meta
+    if not meta.is_array:
+        return _fit_python(path, meta, value)
+    if (
+        type(value) in NUMBER_TYPES
+        and not meta.shape
+        and np.can_cast(type(value), meta.dtype, "same_kind")
+    ):
+        value = np.asarray(value, meta.dtype)
+    if not is_array(value):
+        raise InputError(
+            f"The input {path} must be an array, {meta}, not a {type(value).__name__}."
+        )
+    if is_ndarray(value) and type(value) is not np.ndarray:
+        raise InputError(
+            f"The input {path} must be a plain array, {meta}, not a {type(value).__name__}."
+        )
+    if meta.holder == "jax" and not isinstance(value, jax.Array):
+        # JAX narrows 64-bit NumPy arrays itself, wherever they meet its functions.
+        if jax.dtypes.canonicalize_dtype(value.dtype) == meta.dtype:
+            value = jnp.asarray(value)
+    given = MetaInfo.of(value)
+    if not meta.admits(given):
+        advice = (
+            "Trace again at that size." if given.shape != meta.shape else "Convert it with astype."
+        )
+        raise ShapeError(
+            f"The input {path} must be {meta}, as recorded, but it is {given}. {advice}"
+        )
+    if meta.is_numpy:
+        return np.asarray(value)[()] if meta.holder == "scalar" else np.asarray(value)
+    return value
+
+
+def _fit_python(path: str, meta: MetaInfo, value: Any) -> Any:
+    if type(value).__name__ == meta.dtype:
+        return value
+    if meta.dtype == "float" and (type(value) is int or isinstance(value, np.floating)):
+        return float(value)
+    if meta.dtype == "int" and isinstance(value, np.integer):
+        return int(value)
+    given = MetaInfo.of(value)
+    raise InputError(f"The input {path} must be a Python {meta}, as recorded, but it is {given}.")
