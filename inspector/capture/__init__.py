@@ -1,0 +1,1 @@
+"""Capture: observe running Python and record what it does with arrays."""

@@ -1,0 +1,58 @@
+"""What the hooks remember about one running function, cell or generator."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import TYPE_CHECKING, Any
+
+from inspector.capture.provenance import Operand
+from inspector.capture.sites import Kind, Scope, Site
+from inspector.ir.nodes import Context, Node
+
+if TYPE_CHECKING:
+    from inspector.capture.graph import OpenLoop
+    from inspector.capture.pending import Pending
+    from inspector.capture.regions import Region
+
+
+@dataclasses.dataclass(eq=False, slots=True)
+class Activation:
+    """A suspending scope has no group and no loops: its statements go where it is resumed."""
+
+    scope: Scope
+    frame_id: int = 0
+    group: Node | None = None
+    caller: Pending | None = None
+    region: Region | None = None
+    slots: dict[Site, Any] = dataclasses.field(default_factory=dict)
+    """Operands that wait for the rest of their expression."""
+    shadows: dict[str, Operand] = dataclasses.field(default_factory=dict)
+    binding: dict[str, Operand] = dataclasses.field(default_factory=dict)
+    """What the running assignment gives to each name."""
+    assigned: Operand | None = None
+    stores_left: int = 0
+    updating: list[tuple[Site, Operand]] = dataclasses.field(default_factory=list)
+    """The old value in a running `a[i] += v`."""
+    loops: dict[Site, OpenLoop] = dataclasses.field(default_factory=dict)
+    contexts: dict[Site, Context] = dataclasses.field(default_factory=dict)
+    result: Operand | None = None
+    older_symbols: int = -1
+    """Symbols up to this id were made by earlier statements, and keep their names."""
+
+    def take(self, site: Site) -> Operand:
+        if site.kind is Kind.CONSTANT:
+            return Operand(site.value)
+        operand: Operand = self.slots.pop(site)
+        return operand
+
+    def end_store(self) -> None:
+        self.stores_left -= 1
+        if self.stores_left <= 0:
+            self.assigned = None
+
+    def forget_expression(self) -> None:
+        """An exception cut an expression short; its operands must not be kept alive."""
+        self.slots.clear()
+        self.binding.clear()
+        self.updating.clear()
+        self.assigned = None

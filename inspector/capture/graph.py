@@ -1,0 +1,225 @@
+"""The nodes recorded so far, and the guards on values that Python used."""
+
+from __future__ import annotations
+
+import itertools
+import logging
+from collections.abc import Callable
+from typing import Any
+
+from inspector.errors import GraphBreakError
+from inspector.ir.findings import explain
+from inspector.ir.meta import MetaInfo, is_array
+from inspector.ir.nodes import Context, Node, Operation, Run, Symbol, walk_nodes
+from inspector.ir.source import Span
+from inspector.ir.tree import Branch, Tree
+
+logger = logging.getLogger("inspector")
+
+MOST_STATEMENTS = 1_000_000
+# After this many statements on Python numbers alone, their inputs are guarded instead of followed.
+MOST_NUMBER_STATEMENTS = 500
+
+
+class TooManyStatementsError(Exception):
+    pass
+
+
+def plain_form(count: int) -> Tree:
+    """The form of a call with only leaves, all by position."""
+    args = Branch("sequence", tuple, range(count), (None,) * count)
+    return Branch("sequence", tuple, range(2), (args, Branch("mapping", (dict, None), (), ())))
+
+
+def _value(value: Any) -> Any:
+    return value.item() if is_array(value) else value
+
+
+_GUARDS: dict[str, Callable[[Any], Any]] = {
+    "truth": bool,
+    "value": _value,
+    "length": len,
+    "unchanged": _value,
+}
+
+
+class Graph:
+    def __init__(self, *, strict: bool) -> None:
+        self.nodes: list[Node] = []
+        self.contexts: tuple[Context, ...] = ()
+        self.bound: set[int] = set()
+        """Symbols that exist only inside a transform."""
+        self.outside_transforms: list[Node] | None = None
+        self.numbers: dict[int, Any] = {}
+        """The recorded value of each Python number that has a symbol."""
+        self.roots: dict[int, frozenset[Symbol]] = {}
+        """For a number computed from input numbers alone, those inputs."""
+        self.settled: set[int] = set()
+        """Numbers that are guarded, and so are constants from now on."""
+        self.equal_to_operand: set[int] = set()
+        self.number_streak = 0
+        self.newest = -1
+        self.views_by_layout = False
+        self.reads_layout = False
+        self.failures: list[tuple[Node, Operation, int | None]] = []
+        """Statements that raised, each with its own operation and the id of its exception."""
+        self.is_strict = strict
+        self._open = [self.nodes]
+        self._input_guards: list[Node] = []
+        self._ids = itertools.count()
+        self._count = 0
+
+    def symbol(self, meta: MetaInfo, name: str = "") -> Symbol:
+        self.newest = next(self._ids)
+        return Symbol(self.newest, name, meta)
+
+    @property
+    def is_tired_of_numbers(self) -> bool:
+        return self.number_streak > MOST_NUMBER_STATEMENTS
+
+    @property
+    def current(self) -> list[Node]:
+        return self._open[-1]
+
+    def open(self, nodes: list[Node]) -> None:
+        self._open.append(nodes)
+
+    def close(self) -> None:
+        self._open.pop()
+
+    def emit(self, node: Node, *, made_tracers: bool = False) -> Node:
+        """Inside a transform, what depends on none of its tracers is moved ahead of it."""
+        node.contexts = self.contexts
+        target = self._open[-1]
+        if self.outside_transforms is not None:
+            if made_tracers or any(symbol.id in self.bound for symbol in node.symbols()):
+                self.bound.update(symbol.id for symbol in node.outputs)
+            else:
+                target = self.outside_transforms
+        target.append(node)
+        self.number_streak = self.number_streak + 1 if node.implicit else 0
+        self._count += 1
+        if self._count > MOST_STATEMENTS:
+            raise TooManyStatementsError
+        if node.cause and not node.implicit and not node.raised:
+            self._report_break(node)
+        return node
+
+    def _report_break(self, node: Node) -> None:
+        reason, hint = explain(node)
+        logger.debug("graph break at %s: %s", node.span, reason)
+        if self.is_strict:
+            raise GraphBreakError(f"{node.span}: `{node.span.one_line(60)}`: {reason} {hint}")
+
+    def group(self, kind: Any, name: str, span: Span) -> Node:
+        node = Node(kind, Operation(name, "group"), span, contexts=self.contexts)
+        self._open[-1].append(node)
+        return node
+
+    def untraced(self, meta: MetaInfo, span: Span, name: str = "") -> Symbol:
+        """A symbol for a value whose origin the hooks did not see."""
+        symbol = self.symbol(meta, name)
+        operation = Operation("untraced", "function")
+        node = Node("host", operation, span, plain_form(0), (), (symbol,), (0,), 1)
+        node.place, node.cause = "nowhere", "untraced"
+        self.emit(node)
+        return symbol
+
+    def refuse(self, name: str, span: Span) -> None:
+        """Forbid any replay, because `name` may have done anything."""
+        operation = Operation(name, "guard")
+        self.emit(Node("host", operation, span, plain_form(0), place="nowhere", cause="unseen"))
+
+    def guard(self, symbol: Symbol, value: Any, span: Span) -> None:
+        """Demand that `symbol` has its recorded value at replay."""
+        if symbol.id in self.settled or symbol.id in self.equal_to_operand:
+            return
+        if symbol.id in self.roots:
+            self._settle_inputs(symbol, span)
+        elif is_exact(symbol.meta):
+            self.check("value", symbol, _value(value), span)
+        else:
+            self.pin(symbol, span, is_break=symbol.meta.is_array)
+
+    def pin(self, symbol: Symbol, span: Span, *, is_break: bool = False) -> None:
+        """Demand that the inputs behind `symbol` are the recorded ones: its own value would
+        differ by rounding, or is too big to keep."""
+        node = _guard_node("unchanged", symbol, None, span)
+        if not is_break:
+            node.kind, node.implicit, node.cause = "method", True, None
+        self.emit(node)
+
+    def check(self, measure: str, symbol: Symbol, expected: Any, span: Span) -> None:
+        if symbol.id in self.roots and self.is_tired_of_numbers:
+            self._settle_inputs(symbol, span)
+        elif symbol.id not in self.settled:
+            self.emit(_guard_node(measure, symbol, expected, span))
+
+    def _settle_inputs(self, symbol: Symbol, span: Span) -> None:
+        # These guards go ahead of the program, or a loop's first iteration would be unlike the rest.
+        for root in sorted(self.roots[symbol.id], key=lambda root: root.id):
+            if root.id not in self.settled:
+                self._input_guards.append(_guard_node("value", root, self.numbers[root.id], span))
+                self.settled.add(root.id)
+        self.settled.add(symbol.id)
+
+    def constant_or(self, operand: Any) -> Any:
+        is_settled = type(operand) is Symbol and operand.id in self.settled
+        return self.numbers[operand.id] if is_settled else operand
+
+    def finish(self) -> list[Node]:
+        """Replace guarded numbers by their values, also where they were used before the guard."""
+        for node in walk_nodes(self.nodes) if self.settled else ():
+            node.operands = tuple(map(self.constant_or, node.operands))
+            if node.implicit and not node.raised and not any(node.symbols()):
+                if node.is_guard:
+                    node.operation = node.operation._replace(style="function")
+                self.settled.update(s.id for s in node.outputs if s.id in self.roots)
+        return [*self._input_guards, *self.nodes]
+
+
+def is_exact(meta: MetaInfo) -> bool:
+    if meta.is_array:
+        return not meta.shape and getattr(meta.dtype, "kind", "") in ("b", "i", "u")
+    return meta.dtype in ("bool", "int")
+
+
+def _guard_node(measure: str, symbol: Symbol, expected: Any, span: Span) -> Node:
+    operation = Operation(measure, "guard", _GUARDS[measure])
+    node = Node("method", operation, span, plain_form(2), (symbol, expected), place="host")
+    if symbol.meta.is_array:
+        node.kind, node.cause = "host", "branch" if measure == "truth" else "steers"
+    else:
+        node.implicit = True
+    return node
+
+
+class OpenLoop:
+    """A loop that is running. Each iteration is a run of its own until the IR is assembled."""
+
+    def __init__(self, graph: Graph, name: str, span: Span) -> None:
+        self._graph = graph
+        self._node = graph.group("loop", name, span)
+        self._index = 0
+        self.has_entered = False
+        graph.open([])
+
+    def next(self) -> None:
+        self._keep_iteration()
+        self._graph.open([])
+        self._index += 1
+        self.has_entered = False
+
+    def _keep_iteration(self) -> None:
+        if self._graph.current:
+            self._node.runs.append(Run(self._graph.current, self._index))
+        self._graph.close()
+
+    def close(self) -> None:
+        if self.has_entered:
+            self._keep_iteration()
+            return
+        # The test that ended the loop belongs to no iteration.
+        rest = self._graph.current
+        self._graph.close()
+        self._graph.current.extend(rest)

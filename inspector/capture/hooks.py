@@ -1,0 +1,92 @@
+"""The object that rewritten code calls. Outside a trace, and in other threads, it does nothing."""
+
+from __future__ import annotations
+
+import builtins
+import sys
+import threading
+from typing import TYPE_CHECKING, Any
+
+from inspector.capture.sites import SITES
+
+if TYPE_CHECKING:
+    from inspector.capture.observer import Observer
+
+# Functions hold the hooks among their constants, so that they survive cloudpickle. IPython
+# compiles cells itself, so those find them in `builtins`, under a name that no code can spell.
+HOOKS_CONSTANT = "<the graph inspector's hooks>"
+HOOKS_NAME = "@inspector"
+
+
+class _State(threading.local):
+    observer: Observer | None = None
+
+
+_state = _State()
+_observers: list[Observer] = []
+
+
+def activate(observer: Observer) -> None:
+    vars(builtins)[HOOKS_NAME] = HOOKS
+    if _state.observer is not None:
+        _state.observer.lose_sight("a trace inside this trace")
+    observer.outer, _state.observer = _state.observer, observer
+    _observers.append(observer)
+
+
+def deactivate(observer: Observer) -> None:
+    if observer in _observers:
+        _observers.remove(observer)
+        _state.observer = observer.outer
+
+
+def listening() -> Observer | None:
+    observer = _state.observer
+    return observer if observer is not None and observer.is_listening else None
+
+
+class Hooks:
+    """Each hook hands any fault of ours to the observer, so that the user's code runs on."""
+
+    def see(self, site_id: int, value: Any, getter: Any = None) -> Any:
+        observer = _state.observer
+        if observer is None or not observer.is_listening or site_id not in SITES:
+            return value
+        return observer.guarded(
+            observer.see, value, SITES[site_id], sys._getframe(1), value, getter
+        )
+
+    def mark(self, site_id: int, getter: Any = None) -> None:
+        if (observer := listening()) and site_id in SITES:
+            observer.guarded(observer.mark, None, SITES[site_id], sys._getframe(1), getter)
+
+    def target(self, site_id: int, owner: Any) -> Any:
+        if (observer := listening()) and site_id in SITES:
+            return observer.guarded(observer.target, owner, SITES[site_id], sys._getframe(1), owner)
+        return owner
+
+    def enter(self, site_id: int, *values: Any) -> bool:
+        observer = _state.observer
+        if observer is None:
+            for other in _observers:
+                other.ran_in_another_thread = True
+        elif site_id in SITES and observer.is_listening:
+            observer.guarded(observer.enter, None, SITES[site_id], sys._getframe(1), values)
+        elif site_id in SITES:
+            return observer.stand_ins.prepare(SITES[site_id], values)
+        return False
+
+    def stand_in(self, site_id: int) -> Any:
+        assert _state.observer is not None
+        return _state.observer.stand_ins.take()
+
+    def leave(self, site_id: int, value: Any) -> Any:
+        if (observer := listening()) and site_id in SITES:
+            observer.guarded(observer.leave, None, SITES[site_id], sys._getframe(1))
+        return value
+
+    def __reduce__(self) -> str:
+        return "HOOKS"
+
+
+HOOKS = Hooks()

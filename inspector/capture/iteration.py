@@ -1,0 +1,89 @@
+"""Follow values that Python takes out of arrays and iterators by itself."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+from inspector.capture.provenance import Operand
+from inspector.capture.sites import Pattern
+from inspector.ir import tree as trees
+from inspector.ir.source import Span
+
+if TYPE_CHECKING:
+    from inspector.capture.observer import Observer
+
+
+class Iteration:
+    def __init__(self, observer: Observer) -> None:
+        self._observer = observer
+        self._provenance = observer.provenance
+
+    def iterable(self, operand: Operand, span: Span) -> Any:
+        """What to iterate over in the value's place: for an array, its rows as statements."""
+        provenance, value = self._provenance, operand.value
+        if provenance.is_array(value):
+            if not value.shape:
+                return value
+            if provenance.is_sized_by_data(operand) and (
+                symbol := provenance.symbol(operand, span)
+            ):
+                provenance.graph.check("length", symbol, len(value), span)
+            return self._rows(operand, span)
+        if operand.shadow is not None or value in provenance.tracked:
+            provenance.steer(operand, span)
+        provenance.open_up(value, span)
+        return value
+
+    def _rows(self, array: Operand, span: Span) -> Iterator[Any]:
+        observer = self._observer
+        for index, row in enumerate(array.value):
+            if observer.is_active:
+                observer.guarded(self._record_row, None, array, index, row, span)
+            yield row
+
+    def _record_row(self, array: Operand, index: int, row: Any, span: Span) -> None:
+        pending = self._observer.calls.operators.operator("getitem", [array, Operand(index)], span)
+        self._observer.hand_over(Operand(row, pending.finish(row) if pending else None), span)
+
+    def each(self, iterable: Any, function: Callable[[Any], Any]) -> Iterator[Any]:
+        """Pass each item through a hook. No frame of ours is on the stack while it is made."""
+        observer = self._observer
+
+        def hook(item: Any) -> Any:
+            return observer.guarded(function, item, item) if observer.is_active else item
+
+        return map(hook, itertools.chain.from_iterable((iterable,)))
+
+    def unpack(
+        self, operand: Operand, pattern: Pattern, bound: dict[str, Operand], span: Span
+    ) -> Any:
+        """Note which shadow goes to which name. Returns what to assign in the value's place."""
+        provenance, value = self._provenance, operand.value
+        if isinstance(pattern, str):
+            bound[pattern] = operand
+            return value
+        if pattern is None:
+            provenance.drop_shadow(operand, span)
+            return value
+        is_sequence = isinstance(value, (tuple, list)) and value not in provenance.tracked
+        level = trees.open_level(value) if is_sequence and operand.shadow is None else None
+        if level is None or len(level.values) != len(pattern):
+            iterable = self.iterable(operand, span)
+            is_nested = any(isinstance(part, tuple) for part in pattern) or not pattern
+            if not (is_nested and hasattr(type(iterable), "__next__")):
+                return iterable
+            patterns = itertools.chain(pattern, itertools.repeat(None))
+            return self.each(
+                iterable, lambda item: self.unpack(Operand(item), next(patterns), {}, span)
+            )
+        parts = [
+            self.unpack(provenance.operand(trees.Leaf(part, value, key)), inner, bound, span)
+            for key, part, inner in zip(level.keys, level.values, pattern, strict=True)
+        ]
+        return (
+            value
+            if all(new is old for new, old in zip(parts, level.values, strict=True))
+            else parts
+        )

@@ -1,0 +1,252 @@
+"""Keeps the stack of running functions, loops and operations, as the hooks report them."""
+
+from __future__ import annotations
+
+import sys
+import types
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from inspector.capture import stores
+from inspector.capture.activation import Activation
+from inspector.capture.calls import Calls
+from inspector.capture.expressions import Expressions
+from inspector.capture.functions import Follower
+from inspector.capture.graph import OpenLoop
+from inspector.capture.pending import Pending
+from inspector.capture.provenance import Operand, Provenance
+from inspector.capture.regions import parameter_value
+from inspector.capture.sites import Kind, Scope, Site
+from inspector.capture.staged import Staged
+from inspector.capture.variables import Variables
+from inspector.errors import GraphBreakError
+from inspector.ir.nodes import Symbol
+from inspector.ir.source import Span
+
+Open = Activation | Pending | tuple[Activation, Site]
+
+
+class Observer:
+    def __init__(
+        self, provenance: Provenance, follower: Follower, variables: Variables, span: Span
+    ) -> None:
+        self.provenance = provenance
+        self.graph = provenance.graph
+        self.follower = follower
+        self.variables = variables
+        self.calls = Calls(provenance, follower, variables)
+        self.stand_ins = self.calls.stager.stand_ins
+        self.cell = Activation(Scope("cell"))
+        self.outer: Observer | None = None
+        self.is_listening = True
+        """False while a hook runs, since that may run the user's code, and after a fault."""
+        self.ran_in_another_thread = False
+        self.fault: BaseException | None = None
+        self._span = span
+        self._expressions = Expressions(self)
+        self._activations: dict[int, Activation] = {}
+        self._open: list[Open] = [self.cell]
+
+    @property
+    def is_active(self) -> bool:
+        from inspector.capture.hooks import listening
+
+        return listening() is self
+
+    def guarded(self, function: Callable[..., Any], fallback: Any, *args: Any) -> Any:
+        """A fault of ours costs the graph, and never the cell."""
+        self.is_listening = False
+        try:
+            result = function(*args)
+        except GraphBreakError:
+            raise
+        except Exception as error:
+            self.fault = error
+            return fallback
+        self.is_listening = True
+        return result
+
+    def lose_sight(self, name: str) -> None:
+        self.graph.refuse(name, self._span)
+
+    def activation(self, site: Site, frame: types.FrameType) -> Activation | None:
+        """None for a function that was already running when the trace began."""
+        if site.scope.kind == "cell":
+            return self.cell
+        for _ in range(site.frames):
+            frame = frame.f_back or frame
+        found = self._activations.get(id(frame))
+        if found is not None and found.scope is site.scope:
+            return found
+        if site.scope.name:
+            return None
+        found = self._activations[id(frame)] = Activation(site.scope, id(frame))
+        return found
+
+    def see(self, site: Site, frame: types.FrameType, value: Any, getter: Any) -> Any:
+        activation = self.activation(site, frame)
+        if activation is None:
+            self._lose_sight_once()
+            return value
+        return self._expressions.see(activation, site, frame, value, getter)
+
+    def _lose_sight_once(self) -> None:
+        if not any(node.cause == "unseen" for node in self.graph.current[-1:]):
+            self.lose_sight("a generator that an earlier trace began")
+
+    def target(self, site: Site, frame: types.FrameType, owner: Any) -> Any:
+        activation = self.activation(site, frame)
+        return (
+            stores.proxy(stores.Store(self, activation, site, frame), owner)
+            if activation
+            else owner
+        )
+
+    def push(self, pending: Pending | None, site: Site) -> None:
+        pending = pending or Pending()
+        pending.site = site
+        self._open.append(pending)
+
+    def pop(self, site: Site, result: Any) -> Symbol | None:
+        """The operation at `site` has returned."""
+        while not (isinstance(top := self._open[-1], Pending) and top.site is site):
+            # An exception ended these, and a library swallowed it.
+            self._close_top(None)
+        self._open.pop()
+        return top.finish(result)
+
+    def hand_over(self, operand: Operand, span: Span) -> None:
+        """A generator or a callback gives a value to whatever is running it."""
+        top = self._open[-1]
+        if isinstance(top, Pending) and top.reads_callbacks:
+            self.provenance.steer(operand, span)
+        else:
+            self.provenance.drop_shadow(operand, span)
+
+    def enter(self, site: Site, frame: types.FrameType, values: Sequence[Any]) -> None:
+        activation = self._activations[id(frame)] = Activation(site.scope, id(frame))
+        activation.older_symbols = self.graph.newest
+        top = self._open[-1]
+        arguments: dict[str, Operand] = {}
+        if site.scope.kind == "function":
+            activation.caller = top if isinstance(top, Pending) else None
+            caller = activation.caller
+            span = caller.site.span if caller and caller.site else site.span
+            activation.group = self.graph.group("call", site.scope.name, span)
+            self.graph.open(activation.group.body)
+            self._open.append(activation)
+            arguments = caller.entered(frame.f_code) if caller else {}
+            if isinstance(caller, Staged):
+                activation.region = caller.begin_region(site, activation.group, values)
+        for parameter, given in zip(site.operands, values, strict=True):
+            value = parameter_value(given, parameter)
+            operand = arguments.get(parameter.name)
+            operand = operand if operand is not None and operand.value is value else Operand(value)
+            self._expressions.bind(activation, parameter, frame, operand, given)
+            if activation.region is not None:
+                self._expressions.name_parts(activation, parameter.name, value)
+
+    def leave(self, site: Site, frame: types.FrameType) -> None:
+        activation = self.activation(site, frame)
+        if activation is None:
+            return
+        if site.scope.kind != "function":
+            self._recover(activation, None)
+            del self._activations[activation.frame_id]
+            if activation.result is not None:
+                self.hand_over(activation.result, site.span)
+            return
+        self._unwind_to(activation)
+        caller, result = activation.caller, activation.result or Operand(None)
+        if isinstance(caller, Staged) and activation.region is not None:
+            caller.end_region(activation.region, result)
+        self._close_top(None)
+        if activation.region is None and not (caller and caller.returned(result)):
+            self.hand_over(result, activation.group.span if activation.group else site.span)
+
+    def mark(self, site: Site, frame: types.FrameType, getter: Any) -> None:
+        activation = self.activation(site, frame)
+        if activation is None:
+            return
+        match site.kind:
+            case Kind.LOOP:
+                self.open_loop(activation, site)
+            case Kind.ITERATION if site.value in activation.loops:
+                activation.loops[site.value].has_entered = True
+            case Kind.NEXT:
+                self.next_iteration(activation, site.value)
+            case Kind.LOOP_END:
+                self.close_loop(activation, site.value)
+            case Kind.RECOVER:
+                self._recover(activation, site.value)
+            case Kind.WITH_END:
+                managers, loop = site.value
+                self._recover(activation, loop)
+                ended = [activation.contexts.pop(manager, None) for manager in managers]
+                self.graph.contexts = tuple(
+                    c for c in self.graph.contexts if all(c is not e for e in ended)
+                )
+            case Kind.UNBIND:
+                self._expressions.bind(activation, site, frame, Operand(None), getter)
+                self.sweep()
+            case Kind.CLASS:
+                self._expressions.read_unseen(activation, site, frame, getter)
+
+    def sweep(self) -> None:
+        """Let go of containers that the user has let go of, and so of the arrays in them."""
+        self.variables.sweep()
+        self.provenance.sweep()
+
+    def open_loop(self, activation: Activation, site: Site) -> None:
+        if activation.scope.kind != "suspending":
+            activation.loops[site] = OpenLoop(self.graph, site.name, site.span)
+            self._open.append((activation, site))
+
+    def next_iteration(self, activation: Activation, site: Site) -> None:
+        if site in activation.loops:
+            self._unwind_to((activation, site))
+            activation.loops[site].next()
+            activation.older_symbols = self.graph.newest
+
+    def close_loop(self, activation: Activation, site: Site) -> None:
+        if site in activation.loops:
+            self._unwind_to((activation, site))
+            self._close_top(None)
+
+    def _recover(self, activation: Activation, loop: Site | None) -> None:
+        """Close what an exception, a `break` or a `return` left open inside this block."""
+        if sys.exception() is not None:
+            activation.forget_expression()
+        if activation.scope.kind != "suspending":
+            self._unwind_to((activation, loop) if loop in activation.loops and loop else activation)
+            return
+        own = (
+            i
+            for i, o in enumerate(self._open)
+            if isinstance(o, Pending) and o.site and o.site.scope is activation.scope
+        )
+        first = max(own, default=None) if sys.exception() is not None else None
+        while first is not None and len(self._open) > first:
+            self._close_top(sys.exception())
+
+    def _unwind_to(self, entry: Open) -> None:
+        while self._open[-1] != entry:
+            self._close_top(sys.exception())
+
+    def unwind(self, error: BaseException | None) -> None:
+        while len(self._open) > 1:
+            self._close_top(error)
+        self.cell.forget_expression()
+        self._activations.clear()
+
+    def _close_top(self, error: BaseException | None) -> None:
+        if len(self._open) == 1:
+            raise AssertionError("the hooks lost track of the running code")
+        top = self._open.pop()
+        if isinstance(top, Pending):
+            top.fail(error)
+        elif isinstance(top, Activation):
+            self.graph.close()
+            self._activations.pop(top.frame_id, None)
+        else:
+            top[0].loops.pop(top[1]).close()

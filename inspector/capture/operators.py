@@ -1,0 +1,198 @@
+"""Decide what to record for an operator, an attribute or a formatted string."""
+
+from __future__ import annotations
+
+import functools
+import operator
+import types
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from inspector.capture.functions import Follower
+from inspector.capture.pending import Followed, Lookup, Pending
+from inspector.capture.provenance import Operand, Provenance
+from inspector.capture.recorded import Recorded
+from inspector.ir import tree as trees
+from inspector.ir.meta import NUMBER_TYPES, is_generator, is_ndarray
+from inspector.ir.nodes import Operation
+from inspector.ir.source import Span
+from inspector.ir.tree import PLAIN_TYPES
+from inspector.rules.effects import Effect
+from inspector.rules.jax_internals import is_at_helper
+
+_COMPUTED_ATTRIBUTES = frozenset({"T", "mT", "real", "imag"})
+_SIZES = frozenset({"shape", "size", "nbytes"})
+_METADATA = frozenset({"ndim", "dtype", "itemsize", "device", "__class__"})
+_JOINING = frozenset({"add", "mul", "or", "iadd", "imul", "ior"})
+_SPECIAL: dict[str, Callable[..., Any]] = {
+    "bool": bool,
+    "in": lambda item, container: item in container,
+    "not in": lambda item, container: item not in container,
+}
+
+
+@functools.cache
+def operator_operation(name: str) -> Operation:
+    return Operation(name, "operator", _SPECIAL.get(name) or getattr(operator, f"__{name}__"))
+
+
+@functools.lru_cache(maxsize=512)
+def _attribute_operation(name: str) -> Operation:
+    return Operation(name, "attribute", operator.attrgetter(name))
+
+
+class Operators:
+    def __init__(self, provenance: Provenance, follower: Follower) -> None:
+        self._provenance = provenance
+        self._follower = follower
+
+    def _is_tracked(self, operand: Operand) -> bool:
+        value, provenance = operand.value, self._provenance
+        return (
+            operand.shadow is not None or value in provenance.tracked or provenance.is_array(value)
+        )
+
+    def record(
+        self, span: Span, operation: Operation, effect: Effect, *operands: Operand
+    ) -> Recorded:
+        owner = (
+            "ndarray" if any(self._provenance.is_array(o.value) for o in operands) else "operator"
+        )
+        if any(type(o.value).__module__.startswith("jax") for o in operands[:1]):
+            owner = "jax"
+        return Recorded(
+            self._provenance, span, operation, f"{owner}.{operation.name}", effect, operands, {}
+        )
+
+    def operator(self, name: str, operands: Sequence[Operand], span: Span) -> Pending | None:
+        provenance = self._provenance
+        kinds = [type(operand.value) for operand in operands]
+        if PLAIN_TYPES.issuperset(kinds) and not any(map(self._is_tracked, operands)):
+            return None
+        first = operands[0].value
+        if name in ("getitem", "setitem") and not provenance.is_array(first):
+            return self._subscript(name, operands, span)
+        if any(kind not in PLAIN_TYPES and self._follower.follow_class(kind) for kind in kinds):
+            if not any(is_ndarray(operand.value) for operand in operands[:1]):
+                return Followed(provenance, span, operands, must_enter=True)
+        has_array = any(provenance.is_array(operand.value) for operand in operands)
+        is_joined = name in _JOINING and any(kind in (list, tuple, dict) for kind in kinds)
+        if is_joined and not any(is_ndarray(o.value) or hasattr(o.value, "aval") for o in operands):
+            for operand in operands:
+                if type(operand.value) in (list, tuple, dict):
+                    provenance.open_up(operand.value, span)
+                else:
+                    provenance.steer(operand, span)
+            return None
+        if name in ("in", "not in") and isinstance(operands[1].value, (dict, set, frozenset)):
+            provenance.steer(operands[0], span)
+            return None
+        effect = (
+            Effect.SHOWS if kinds[0] is str and name in ("mod", "add", "iadd") else Effect.COMPUTES
+        )
+        if not has_array and any(
+            kind not in PLAIN_TYPES and trees.open_level(o.value) is None
+            for kind, o in zip(kinds, operands, strict=True)
+        ):
+            effect = Effect.UNKNOWN
+        return self.record(span, operator_operation(name), effect, *operands)
+
+    def _subscript(self, name: str, operands: Sequence[Operand], span: Span) -> Pending | None:
+        provenance = self._provenance
+        container, key = operands[0].value, operands[1].value
+        kind = type(container)
+        if (
+            kind not in PLAIN_TYPES
+            and self._follower.follow_class(kind)
+            and hasattr(kind, f"__{name}__")
+        ):
+            if type(getattr(kind, f"__{name}__")) is types.FunctionType:
+                return Followed(provenance, span, operands)
+        if is_at_helper(container):
+            # The index stays in the helper until its method is called.
+            provenance.drop_shadow(operands[1], span)
+            return None
+        is_builtin = issubclass(kind, (list, tuple, dict, str, bytes, range))
+        if not is_builtin and (
+            container in provenance.tracked or trees.open_level(container) is None
+        ):
+            is_numpys = kind.__module__.startswith("numpy.lib._index_tricks")
+            effect = Effect.COMPUTES if is_numpys else Effect.UNKNOWN
+            return self.record(span, operator_operation(name), effect, *operands)
+        provenance.drop_shadow(operands[0], span)
+        provenance.steer(operands[1], span)
+        if kind in (list, tuple) and type(key) is int:
+            key = key + len(container) if key < 0 else key
+        elif kind is not dict or type(key) not in PLAIN_TYPES:
+            key = _UNFOLLOWED
+        if key is _UNFOLLOWED or container in provenance.tracked:
+            provenance.open_up(container, span)
+        if name == "getitem":
+            return (
+                Lookup(provenance, container, key) if provenance.holds_shadows(container) else None
+            )
+        if key is _UNFOLLOWED:
+            provenance.escape(operands[2], span)
+        else:
+            provenance.remember(container, key, operands[2])
+        return None
+
+    def attribute(self, name: str, owner: Operand, span: Span) -> Pending | None:
+        provenance, value = self._provenance, owner.value
+        if not self._is_tracked(owner):
+            if name == "__dict__":
+                provenance.open_up(value, span)
+            if provenance.holds_shadows(value) or self._follower.follow_class(type(value)):
+                return Lookup(provenance, value, name)
+            return None
+        effect = self._attribute_effect(name, owner, span)
+        return effect and self.record(span, _attribute_operation(name), effect, owner)
+
+    def _attribute_effect(self, name: str, owner: Operand, span: Span) -> Effect | None:
+        provenance, value = self._provenance, owner.value
+        if name in _COMPUTED_ATTRIBUTES and (
+            provenance.is_array(value) or type(value) in NUMBER_TYPES
+        ):
+            return Effect.COMPUTES
+        if callable(getattr(type(value), name, None)) and name != "__class__":
+            return None
+        if not provenance.is_array(value):
+            return Effect.UNKNOWN
+        if name in _SIZES:
+            return Effect.COMPUTES if provenance.is_sized_by_data(owner) else None
+        return Effect.UNKNOWN if is_ndarray(value) and name not in _METADATA else None
+
+    def set_attribute(
+        self, name: str, owner: Operand, stored: Operand, span: Span
+    ) -> Pending | None:
+        provenance, value = self._provenance, owner.value
+        tracked = provenance.tracked.get(value)
+        if is_ndarray(value) and tracked is not None:
+            # Such as `a.shape = ...`: the array is no longer what its symbol says.
+            provenance.forget(value)
+            return None
+        if self._follower.follow_class(type(value)) or trees.open_level(value) is not None:
+            descriptor = getattr(type(value), name, None)
+            is_plain = (
+                descriptor is None
+                or not hasattr(descriptor, "__set__")
+                or type(descriptor) is types.MemberDescriptorType
+            )
+            if is_plain and type(value).__setattr__ is object.__setattr__:
+                provenance.remember(value, name, stored)
+                return None
+            provenance.open_up(value, span)
+            return Followed(provenance, span, [stored])
+        if tracked is None or is_generator(value):
+            provenance.escape(stored, span)
+            return None
+        operation = Operation("setattr", "function")
+        return self.record(span, operation, Effect.UNKNOWN, owner, Operand(name), stored)
+
+    def format(self, operands: Sequence[Operand], span: Span) -> Pending | None:
+        if not any(self._is_tracked(o) or type(o.value) not in PLAIN_TYPES for o in operands):
+            return None
+        return self.record(span, Operation("format", "function"), Effect.SHOWS, *operands)
+
+
+_UNFOLLOWED = object()

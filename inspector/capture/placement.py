@@ -1,0 +1,184 @@
+"""Decide where a replay can run a recorded call: on the device, on the host, or nowhere."""
+
+from __future__ import annotations
+
+import types
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from inspector.ir.meta import NUMBER_TYPES, MetaInfo, is_array
+from inspector.ir.nodes import Node, Place, Symbol
+from inspector.ir.origins import is_user_class
+from inspector.ir.tree import PLAIN_TYPES, Tree
+from inspector.rules import effects, registry
+from inspector.rules.effects import Effect
+from inspector.rules.names import public_name
+from inspector.rules.numpy_indexing import has_mask
+from inspector.rules.numpy_values import is_supported
+
+_INDEX_TRICKS = (np.r_, np.c_, np.s_, np.index_exp, np.mgrid, np.ogrid)
+_REPLAYABLE_OBJECTS = frozenset(
+    {"bool", "int", "float", "complex", "list", "tuple", "Generator", "RandomState"}
+)
+_JAX_VALUES = (
+    jax.Device,
+    jax.sharding.Sharding,
+    jax.sharding.PartitionSpec,
+    jax.lax.Precision,
+    jax.lax.DotAlgorithmPreset,
+    jax.lax.GatherScatterMode,
+    jax.lax.FftType,
+    jax.image.ResizeMethod,
+)
+
+
+class Placement(NamedTuple):
+    place: Place
+    cause: str | None = None
+    rule: str = ""
+    fixed: Sequence[int] = ()
+    """Operands whose values a compiled program must know, and which are therefore guarded."""
+
+
+def is_plain(value: Any) -> bool:
+    """Whether a constant means the same, and runs none of the user's code, whenever it is used."""
+    if type(value) in PLAIN_TYPES or type(value) in (list, tuple, np.bool_):
+        return True
+    if isinstance(value, type):
+        return not is_user_class(value)
+    return (
+        issubclass(type(value), (np.dtype, np.ufunc, *_JAX_VALUES))
+        or any(value is trick for trick in _INDEX_TRICKS)
+        or (callable(value) and _is_pure_function(value))
+    )
+
+
+def _is_pure_function(value: Any) -> bool:
+    name = public_name(value)
+    return name is not None and effects.effect_of(name) in (Effect.COMPUTES, Effect.INSPECTS)
+
+
+def is_sized_by_data(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
+    last = name.rpartition(".")[2]
+    if last == "getitem":
+        return has_mask(args[1])
+    if "size" in kwargs or "length" in kwargs or "total_repeat_length" in kwargs:
+        return False
+    if last in ("repeat", "delete"):
+        return any(is_array(arg) for arg in [*args, *kwargs.values()][1:])
+    return last in effects.SIZED_BY_DATA or (last == "where" and len(args) + len(kwargs) == 1)
+
+
+def place(node: Node, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Placement:
+    """For a pure call whose operands and outputs are already in `node`."""
+    metas = [symbol.meta for symbol in (*node.symbols(), *node.outputs)]
+    if not all(map(_is_replayable, metas)) or not all(
+        is_plain(operand) for operand in node.operands if type(operand) is not Symbol
+    ):
+        return Placement("nowhere", "unknown")
+    if any(meta.dtype in ("Generator", "RandomState") for meta in metas if not meta.is_array):
+        return Placement("host", "random")
+    if not node.outputs or not all(symbol.meta.is_array for symbol in node.outputs):
+        return Placement("host", "converted")
+    if is_sized_by_data(name, args, kwargs):
+        return Placement("host", "sized")
+    is_jax = all(symbol.meta.holder == "jax" for symbol in node.outputs)
+    found = _with_jax(node, name) if is_jax else _with_rule(node, name, args, kwargs)
+    if found is None or not all(
+        meta.is_array or meta.dtype in ("bool", "int", "float", "complex") for meta in metas
+    ):
+        return Placement("host", "no-rule")
+    if any(meta.is_sized_by_data for meta in metas) or node.settings.numpy_errors:
+        # It has a rule, so it is no break of its own, but only the host can follow these.
+        return Placement("host")
+    return found
+
+
+def _is_replayable(meta: MetaInfo) -> bool:
+    if meta.is_array:
+        return not getattr(meta.dtype, "hasobject", False)
+    return meta.dtype in _REPLAYABLE_OBJECTS
+
+
+def _with_jax(node: Node, name: str) -> Placement:
+    # An integer is an axis or a size to most of JAX's functions, and data only to operators.
+    is_arithmetic = node.operation.style == "operator" and node.operation.name not in (
+        "pow",
+        "ipow",
+    )
+    traced = ("float", "complex", "int") if is_arithmetic else ("float", "complex")
+    if name.rpartition(".")[2] == "arange":
+        traced = ()
+    fixed = [
+        position
+        for position, (operand, in_slice) in enumerate(
+            zip(node.operands, _in_slice(node.form), strict=True)
+        )
+        if type(operand) is Symbol
+        and (in_slice or (not operand.meta.is_array and operand.meta.dtype not in traced))
+    ]
+    return Placement("device", None, name if name == "jax.device_put" else "jax", fixed)
+
+
+def _with_rule(
+    node: Node, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> Placement | None:
+    arrays = [s.meta for s in (*node.symbols(), *node.outputs) if s.meta.is_array]
+    if not all(is_supported(meta.dtype) for meta in arrays):
+        return None
+    rule = registry.lookup(name)
+    is_data = rule and rule.signature and rule.signature.data_arguments(len(args), list(kwargs))
+    if rule is None or is_data is None or (rule.accepts and not rule.accepts(args, kwargs)):
+        positions = [i for i, operand in enumerate(node.operands) if type(operand) is Symbol]
+        is_constant = not node.writes and not any(s.meta.is_array for s in node.symbols())
+        # Such as `np.arange(n)`: NumPy itself computes it, once, while compiling.
+        is_fixed = name == "numpy.arange" or all(
+            node.operands[i].meta.dtype == "int" for i in positions
+        )
+        return (
+            Placement("device", None, "numpy.constant", positions)
+            if is_constant and is_fixed
+            else None
+        )
+    assert node.form is not None
+    trees = [tree for group in node.form.children if group for tree in group.children]
+    roles = [
+        data and not cut
+        for tree, data in zip(trees, is_data or (), strict=True)
+        for cut in _in_slice(tree)
+    ]
+    fixed = []
+    for position, (operand, data) in enumerate(zip(node.operands, roles, strict=True)):
+        if type(operand) is not Symbol:
+            if data and not _is_numeric_constant(operand, name):
+                return None
+        elif not data or (operand.meta.dtype == "bool" and not operand.meta.is_array):
+            if operand.meta.is_array and (operand.meta.shape or operand.meta.is_floating):
+                return None
+            fixed.append(position)
+    return Placement("device", None, name, fixed)
+
+
+def _is_numeric_constant(value: Any, name: str) -> bool:
+    if value is None or value is Ellipsis:
+        return name.endswith(("item", "clip"))
+    return type(value) in NUMBER_TYPES or type(value) in (np.bool_, list, tuple, range)
+
+
+def _in_slice(tree: Tree, *, inside: bool = False) -> Iterator[bool]:
+    if tree is None:
+        yield inside
+        return
+    for child in tree.children:
+        yield from _in_slice(child, inside=inside or tree.maker is slice)
+
+
+def holds_users_objects(tree: Tree) -> bool:
+    """A library would call their methods, and so the user's code, at replay."""
+    return tree is not None and (
+        (tree.kind == "object" and tree.maker is not types.SimpleNamespace)
+        or any(map(holds_users_objects, tree.children))
+    )

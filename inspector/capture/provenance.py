@@ -1,0 +1,170 @@
+"""Which symbol a running value stands for.
+
+Arrays and other fresh objects are known by identity. Numbers that Python shares, such as small
+integers and `np.True_`, travel with a *shadow*: their symbol, kept beside them in variables and
+containers. Wherever a shadow cannot follow, its value is guarded.
+"""
+
+from __future__ import annotations
+
+import gc
+import types
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from inspector.capture.buffers import Buffers, Tracked
+from inspector.capture.graph import Graph
+from inspector.capture.identity import IdentityMap
+from inspector.ir import tree as trees
+from inspector.ir.meta import MetaInfo, is_array, is_generator, is_ndarray
+from inspector.ir.nodes import Symbol
+from inspector.ir.source import Span
+from inspector.ir.tree import PLAIN_TYPES, Leaf
+from inspector.runtime.inputs import is_long_sequence
+
+
+class Operand(NamedTuple):
+    value: Any
+    shadow: Symbol | None = None
+
+
+def has_identity(value: Any) -> bool:
+    """False for the objects that Python or NumPy hand out more than once."""
+    kind = type(value)
+    if kind is int:
+        return not -5 <= value <= 1024
+    if kind in (str, bytes, tuple):
+        return len(value) > 1
+    return kind not in (bool, np.bool_)
+
+
+class Provenance:
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.buffers = Buffers(graph)
+        self.tracked: IdentityMap[Tracked] = IdentityMap()
+        self.ignored: IdentityMap[bool] = IdentityMap()
+        """Arrays of a library's objects, such as Matplotlib's axes: no data of the program's."""
+        self._shadows: IdentityMap[dict[Any, Operand]] = IdentityMap()
+
+    def is_array(self, value: Any) -> bool:
+        return is_array(value) and value not in self.ignored
+
+    def is_sized_by_data(self, operand: Operand) -> bool:
+        tracked = self.tracked.get(operand.value)
+        symbol = operand.shadow or (tracked.symbol if tracked else None)
+        return symbol is not None and (symbol.meta.is_sized_by_data or not symbol.meta.is_array)
+
+    def symbol(self, operand: Operand, span: Span) -> Symbol | None:
+        """None for a constant. An array is never one, unless it is a guarded `np.bool_`."""
+        value, shadow = operand
+        if shadow is not None:
+            return None if shadow.id in self.graph.settled else shadow
+        tracked = self.tracked.get(value)
+        if tracked is None:
+            if not (is_generator(value) or (self.is_array(value) and has_identity(value))):
+                return None
+            tracked = self.adopt(value, self.graph.untraced(MetaInfo.of(value), span))
+            tracked.is_stale = False
+        symbol = self.buffers.current(tracked, span)
+        return None if symbol.id in self.graph.settled else symbol
+
+    def adopt(self, value: Any, symbol: Symbol) -> Tracked:
+        """Track an object that the recorded statements did not make."""
+        tracked = self.tracked[value] = Tracked(symbol)
+        if is_ndarray(value):
+            self.buffers.join_allocation(tracked, value, self.tracked)
+        return tracked
+
+    def forget(self, value: Any) -> None:
+        tracked = self.tracked.pop(value)
+        if tracked is not None and is_ndarray(value):
+            self.buffers.forget(tracked, value)
+
+    def remember(self, container: Any, key: Any, operand: Operand) -> None:
+        """Note what was stored in a container, an object or a closure's cell."""
+        shadows = self._shadows.get(container)
+        if operand.shadow is not None:
+            if shadows is None:
+                shadows = self._shadows[container] = {}
+            shadows[key] = operand
+        elif shadows:
+            shadows.pop(key, None)
+
+    def recall(self, container: Any, key: Any, value: Any) -> Symbol | None:
+        shadows = self._shadows.get(container)
+        found = shadows.get(key) if shadows else None
+        return found.shadow if found is not None and found.value is value else None
+
+    def holds_shadows(self, container: Any) -> bool:
+        return container in self._shadows
+
+    def operand(self, leaf: Leaf) -> Operand:
+        return Operand(leaf.value, self.recall(leaf.container, leaf.key, leaf.value))
+
+    def open_argument(self, value: Any) -> trees.Level | None:
+        """Leave whole what is tracked as one object, and long lists of constants."""
+        if type(value) in PLAIN_TYPES or value in self.tracked:
+            return None
+        if is_long_sequence(value) and value not in self._shadows:
+            if self.tracked.ids().isdisjoint(map(id, value)):
+                return None
+        return trees.open_level(value)
+
+    def leaves(self, operand: Operand) -> list[Operand]:
+        if operand.shadow is not None or type(operand.value) in PLAIN_TYPES:
+            return [operand]
+        leaves: list[Leaf] = []
+        trees.flatten(operand.value, leaves, self.open_argument)
+        return [self.operand(leaf) for leaf in leaves]
+
+    def drop_shadow(self, operand: Operand, span: Span) -> None:
+        if operand.shadow is not None:
+            self.graph.guard(operand.shadow, operand.value, span)
+
+    def open_up(self, container: Any, span: Span) -> None:
+        """Python is about to take items out of this container, unseen."""
+        for operand in (self._shadows.pop(container) or {}).values():
+            self.drop_shadow(operand, span)
+        if type(container) in (list, tuple, dict, str, bytes) and container in self.tracked:
+            self.steer(Operand(container), span)
+            self.tracked.pop(container)
+
+    def escape(self, operand: Operand, span: Span) -> None:
+        """The value, and all that it holds, goes where only identity can follow."""
+        self.drop_shadow(operand, span)
+        if self._shadows and type(operand.value) not in PLAIN_TYPES:
+            for leaf in self.leaves(Operand(operand.value)):
+                self.drop_shadow(leaf, span)
+
+    def steer(self, operand: Operand, span: Span) -> None:
+        """Python reads the value, and all that it holds."""
+        for leaf in self.leaves(operand):
+            if (symbol := self.symbol(leaf, span)) is not None:
+                self.graph.guard(symbol, leaf.value, span)
+            else:
+                self.steer_hidden(leaf.value, span)
+
+    def steer_hidden(self, value: Any, span: Span) -> None:
+        """Steer by what a dict's view or one of Python's own iterators holds."""
+        for part in _hidden_parts(value):
+            self.steer(Operand(part), span)
+
+    def sweep(self) -> None:
+        self._shadows.sweep()
+
+    def clear(self) -> None:
+        for table in (self.tracked, self.ignored, self._shadows):
+            table.clear()
+
+
+def _hidden_parts(value: Any) -> Iterator[Any]:
+    kind = type(value)
+    if kind in PLAIN_TYPES or kind.__module__ not in ("builtins", "itertools"):
+        return
+    # A hooked generator reports each value as it yields it.
+    is_view = kind.__name__ in ("dict_values", "dict_items", "set", "frozenset")
+    if is_view or (hasattr(kind, "__next__") and kind is not types.GeneratorType):
+        yield from (part for part in gc.get_referents(value) if not callable(part))

@@ -1,0 +1,129 @@
+"""What a callable can get at without the hooks seeing it: its closure, and its globals."""
+
+from __future__ import annotations
+
+import dis
+import functools
+import types
+from collections.abc import Iterable
+from typing import Any
+
+from inspector.capture.functions import Follower
+from inspector.capture.provenance import Operand, Provenance
+from inspector.capture.variables import Variables, storage_of
+from inspector.ir import tree as trees
+from inspector.ir.meta import is_array
+from inspector.ir.source import Span
+from inspector.ir.tree import PLAIN_TYPES, Leaf
+from inspector.rules.effects import Effect, effect_of
+from inspector.rules.jax_internals import is_jitted
+from inspector.rules.names import public_name, qualified_name
+from inspector.runtime.inputs import open_input
+
+_HARMLESS = (Effect.STAGES, Effect.INSPECTS, Effect.MOVES)
+
+
+class Reach:
+    """Walks from some values, and hooks every function of the user's that it finds.
+
+    Given the code that was `entered`, it also walks the closures and globals of all other functions.
+    """
+
+    def __init__(
+        self,
+        follower: Follower,
+        provenance: Provenance,
+        variables: Variables,
+        span: Span,
+        entered: set[int] | None = None,
+    ) -> None:
+        self.operands: list[Operand] = []
+        self.is_all_jax = True
+        """Whether calling all that was found runs only JAX and hooked code."""
+        self.has_unfollowed = False
+        self._follower = follower
+        self._provenance = provenance
+        self._variables = variables
+        self._span = span
+        self._entered = entered
+        self._seen: dict[int, Any] = {}
+
+    def walk(self, values: Iterable[Any]) -> Reach:
+        pending = [(Leaf(value), False) for value in values]
+        while pending:
+            leaf, in_library = pending.pop()
+            value = leaf.value
+            shadow = self._provenance.recall(*storage_of(leaf), value)
+            if shadow or value in self._provenance.tracked or (is_array(value) and not in_library):
+                self.operands.append(Operand(value, shadow))
+            elif type(value) not in PLAIN_TYPES and id(value) not in self._seen:
+                self._seen[id(value)] = value
+                pending += self._parts(value, in_library=in_library)
+        return self
+
+    def _parts(self, value: Any, *, in_library: bool) -> list[tuple[Leaf, bool]]:
+        kind = type(value)
+        if kind is types.ModuleType or is_array(value):
+            return []
+        if issubclass(kind, type):
+            self._follower.follow_class(value)
+            return []
+        if kind is types.FunctionType and self._follower.is_users(value):
+            return [(leaf, False) for leaf in self._users_function(value)]
+        is_users = self._follower.follow_class(kind)
+        if callable(value) and not is_users and kind not in (types.MethodType, functools.partial):
+            name = qualified_name(value)
+            if effect_of(name) not in _HARMLESS and not name.startswith(
+                ("operator.", "_operator.")
+            ):
+                self.is_all_jax &= in_library and kind is not types.FunctionType
+            if public_name(value):
+                return []
+            in_library = True
+            if kind is types.FunctionType:
+                return [(leaf, True) for leaf in _closure(value)]
+            if not is_jitted(value) and trees.open_level(value) is None:
+                return [(Leaf(part), True) for part in trees.attributes(value).values()]
+        extra = [Leaf(value.__func__)] if kind is types.MethodType else []
+        level = open_input(value)
+        pairs = zip(level.keys, level.values, strict=False) if level else ()
+        leaves = [*extra, *(Leaf(part, value, key) for key, part in pairs)]
+        if is_users and self._entered is not None and callable(value):
+            leaves.append(Leaf(getattr(kind, "__call__", None)))  # noqa: B004
+        return [(leaf, in_library and not is_users) for leaf in leaves]
+
+    def _users_function(self, function: types.FunctionType) -> list[Leaf]:
+        is_followed = self._follower.follow(function)
+        self.has_unfollowed |= not is_followed
+        self.is_all_jax &= is_followed
+        if is_followed and (self._entered is None or id(function.__code__) in self._entered):
+            return []
+        leaves = _closure(function)
+        namespace = function.__globals__
+        for name in _global_names(function.__code__):
+            if name in namespace and type(value := namespace[name]) is not types.ModuleType:
+                shadow = self._variables.read(namespace, name, value, self._span)
+                if shadow is not None:
+                    self.operands.append(Operand(value, shadow))
+                else:
+                    leaves.append(Leaf(value))
+        return leaves
+
+
+def _closure(function: types.FunctionType) -> list[Leaf]:
+    leaves = [Leaf(function.__defaults__), Leaf(function.__kwdefaults__)]
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        try:
+            leaves.append(Leaf(cell.cell_contents, function, name))
+        except ValueError:
+            continue
+    return leaves
+
+
+@functools.lru_cache(maxsize=512)
+def _global_names(code: types.CodeType) -> tuple[str, ...]:
+    names = [step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL"]
+    for constant in code.co_consts:
+        if type(constant) is types.CodeType:
+            names += _global_names(constant)
+    return tuple(dict.fromkeys(names))

@@ -1,0 +1,250 @@
+"""One recording, from the first hook to the finished IR."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import dataclasses
+import inspect
+import linecache
+import logging
+import traceback
+import types
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from inspector.capture import hooks
+from inspector.capture.calls import Call
+from inspector.capture.functions import Follower
+from inspector.capture.graph import MOST_STATEMENTS, Graph, TooManyStatementsError, plain_form
+from inspector.capture.observer import Observer
+from inspector.capture.provenance import Operand, Provenance
+from inspector.capture.rewrite import rewrite_cell
+from inspector.capture.sites import Kind, Scope, Site, release_sites
+from inspector.capture.syntax import Source
+from inspector.capture.variables import Variables
+from inspector.errors import InspectorWarning
+from inspector.ir import assembly
+from inspector.ir.findings import Failure
+from inspector.ir.nodes import Node, Operation, Symbol
+from inspector.ir.origins import is_user_file
+from inspector.ir.program import StatementIR, Variable
+from inspector.ir.source import Span
+from inspector.runtime.inputs import Inputs
+from inspector.runtime.kept import Kept
+
+logger = logging.getLogger("inspector")
+
+
+@dataclasses.dataclass
+class Captured:
+    ir: StatementIR
+    inputs: Inputs
+    error: Failure | None = None
+    fault: str | None = None
+    """Why recording stopped early, if it did."""
+
+
+class Recording:
+    def __init__(
+        self,
+        name: str,
+        namespace: dict[str, Any],
+        span: Span,
+        *,
+        keep: Callable[[Any], Kept],
+        describe_file: Callable[[str], str],
+        follow: Sequence[str] = (),
+        params: Sequence[str] | None = None,
+        strict: bool = False,
+    ) -> None:
+        self._name = name
+        self._span = span
+        self._params = params
+        self._describe_file = describe_file
+        self._graph = Graph(strict=strict)
+        self._provenance = Provenance(self._graph)
+        self._follower = Follower(describe_file, follow)
+        self._variables = Variables(namespace, self._provenance, self._follower, keep)
+        self._observer = Observer(self._provenance, self._follower, self._variables, span)
+        self._sites: list[Site] = []
+        self._root = Site(-1, Kind.CALL, span, Scope("cell"), 0)
+
+    def rewrite(self, module: ast.Module, source: Source) -> ast.Module:
+        """The cell with hooks. If that fails, the cell as it is."""
+
+        def rewrite() -> ast.Module:
+            rewritten, self._sites = rewrite_cell(module, source)
+            _check_compiles(rewritten)
+            return rewritten
+
+        try:
+            _check_compiles(module)
+        except SyntaxError:
+            # Python will report it in its own words.
+            return module
+        result: ast.Module = self._observer.guarded(rewrite, module)
+        return result
+
+    def start(self) -> None:
+        hooks.activate(self._observer)
+
+    def begin_call(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+        """For a traced call: its arguments are the inputs, named as its parameters are."""
+        self._observer.guarded(self._begin_call, None, function, args, kwargs)
+
+    def _begin_call(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+        def operand(name: str, value: Any) -> Operand:
+            return Operand(value, self._variables.add_argument(name, value, self._span))
+
+        names = _argument_names(function, len(args))
+        call = Call(Operand(function), None, "", self._span)
+        call.args = [operand(name, value) for name, value in zip(names, args, strict=True)]
+        call.kwargs = {name: operand(name, value) for name, value in kwargs.items()}
+        if type(function) is types.MethodType:
+            operand("self", function.__self__)
+        else:
+            name = getattr(function, "__name__", "self")
+            operand(name if name.isidentifier() else "function", function)
+        self._observer.push(self._observer.calls.begin(call), self._root)
+
+    def end_call(self, result: Any) -> None:
+        def end() -> None:
+            shadow = self._observer.pop(self._root, result)
+            self._observer.cell.result = Operand(result, shadow)
+            tracked = self._provenance.tracked.get(result)
+            if tracked is not None and not tracked.symbol.name:
+                tracked.symbol.name = "result"
+
+        if self._observer.is_listening:
+            self._observer.guarded(end, None)
+
+    def finish(self, error: BaseException | None) -> Captured:
+        hooks.deactivate(self._observer)
+        try:
+            captured = self._assemble(error)
+        except Exception as fault:
+            self._observer.fault = self._observer.fault or fault
+            failure = error and Failure(error, None, _message(error))
+            captured = Captured(StatementIR(self._name, [], (), (), {}), Inputs(), failure)
+        finally:
+            self._follower.restore()
+            self._provenance.clear()
+            self._observer.cell.result = None
+            release_sites(self._sites)
+        if (fault_ := self._observer.fault) is not None:
+            self._observer.fault = None
+            captured.fault = _describe_fault(fault_)
+            # Even where warnings are errors, a fault of ours must not fail the user's code.
+            with contextlib.suppress(InspectorWarning):
+                warnings.warn(captured.fault, InspectorWarning, stacklevel=3)
+        return captured
+
+    def _assemble(self, error: BaseException | None) -> Captured:
+        observer, graph, variables = self._observer, self._graph, self._variables
+        graph.is_strict = False
+        results: dict[str, Variable] = {}
+        if observer.is_listening:
+            observer.unwind(error)
+            if observer.ran_in_another_thread:
+                observer.lose_sight("code in another thread")
+            result = observer.cell.result
+            results = variables.outputs(result and (result, self._span), self._span)
+        nodes = graph.finish()
+        failed = self._mark_failure(nodes, error) if error else None
+        results = {
+            name: Variable(result.tree, tuple(map(graph.constant_or, result.leaves)))
+            for name, result in results.items()
+        }
+        used = {symbol.id for result in results.values() for symbol in result.symbols()}
+        assembly.prune(nodes, used)
+        if not results and all(node.implicit for node in assembly.leaves(nodes)):
+            nodes, used, failed = [], set(), None
+        every_input = variables.symbols()
+        given = variables.drop_unused(used)
+        is_parameter = [self._is_parameter(symbol) for symbol in given]
+        assembly.finish(nodes, every_input)
+        inputs = tuple(s for s, flag in zip(given, is_parameter, strict=True) if not flag)
+        params = tuple(s for s, flag in zip(given, is_parameter, strict=True) if flag)
+        ir = StatementIR(self._name, nodes, inputs, params, results)
+        has_writes = self._provenance.buffers.has_writes
+        layout_matters = graph.reads_layout or (graph.views_by_layout and has_writes)
+        statement = next((s for s in ir.walk() if s._node is failed), None) if failed else None
+        failure = Failure(error, statement, _message(error)) if error else None
+        return Captured(ir, variables.inputs(layout_matters=layout_matters), failure)
+
+    def _is_parameter(self, symbol: Symbol) -> bool:
+        if self._params is None:
+            return self._variables.is_parameter(symbol)
+        return symbol.meta.is_array and any(
+            symbol.name == name or symbol.name.startswith((f"{name}[", f"{name}."))
+            for name in self._params
+        )
+
+    def _mark_failure(self, nodes: list[Node], error: BaseException) -> Node | None:
+        """The statements that `error` came through were not caught after all."""
+        failures = self._graph.failures
+        chain = {id(error), id(error.__cause__), None}
+        final = []
+        while failures and failures[-1][2] in chain:
+            node, node.operation, _ = failures.pop()
+            node.cause, node.implicit = None, False
+            if node.kind == "host":
+                node.kind = "api" if node.operation.style == "function" else "method"
+            final.append(node)
+        failed = final[-1] if final else self._statement_from_traceback(nodes, error)
+        for group in assembly.ancestors(nodes, failed) if failed else ():
+            group.raised = type(error).__name__
+        return failed
+
+    def _statement_from_traceback(self, nodes: list[Node], error: BaseException) -> Node | None:
+        """Mark the line, where plain Python raised and no array statement did."""
+        frames = [f for f in traceback.extract_tb(error.__traceback__) if is_user_file(f.filename)]
+        if not frames or not any(not node.implicit for node in assembly.leaves(nodes)):
+            return None
+        frame = frames[-1]
+        number = frame.lineno or 0
+        line = linecache.getline(frame.filename, number).rstrip()
+        column = len(line) - len(line.lstrip())
+        span = Span(
+            self._describe_file(frame.filename), number, column, number, len(line), line.strip()
+        )
+        node = Node("api", Operation("raise", "function"), span, plain_form(0), place="nowhere")
+        node.raised = type(error).__name__
+        nodes.append(node)
+        return node
+
+
+def _check_compiles(module: ast.Module) -> None:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        compile(module, "<cell>", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, True)
+
+
+def _argument_names(function: Any, count: int) -> list[str]:
+    try:
+        parameters = list(inspect.signature(function).parameters.values())
+    except (TypeError, ValueError):
+        parameters = []
+    names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    rest = next((p.name for p in parameters if p.kind is p.VAR_POSITIONAL), "args")
+    return [*names, *(f"{rest}[{i}]" for i in range(count - len(names)))][:count]
+
+
+def _message(error: BaseException) -> str:
+    try:
+        return str(error)
+    except Exception:
+        return "(no message)"
+
+
+def _describe_fault(fault: BaseException) -> str:
+    if isinstance(fault, TooManyStatementsError):
+        return f"Recording stopped after {MOST_STATEMENTS:,} statements. The code ran on as usual."
+    logger.debug("capture failed", exc_info=fault)
+    where = traceback.extract_tb(fault.__traceback__)[-1]
+    return (
+        f"Recording stopped at a fault of the inspector's ({fault!r}, in {where.name}). "
+        "The code ran on as usual, but its graph is incomplete."
+    )

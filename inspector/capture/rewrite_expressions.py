@@ -1,0 +1,328 @@
+"""Wrap each expression in a hook that sees its value and hands it back.
+
+`f(a)` becomes `see(3, see(1, f)(see(2, a)))`. The operations stay native, in the user's own frame,
+so `locals()`, `super()`, warnings and tracebacks are as they were.
+"""
+
+from __future__ import annotations
+
+import ast
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from inspector.capture import syntax
+from inspector.capture.sites import Kind, Scope, Site, Storage, Use, new_site
+from inspector.capture.syntax import NOT_CONSTANT, OPERATOR_NAMES, Source, changed
+
+_COMPREHENSIONS_HAVE_FRAMES = sys.version_info < (3, 12)
+
+Rewritten = tuple[ast.expr, Site]
+
+
+class ExpressionRewriter:
+    def __init__(
+        self,
+        source: Source,
+        scope: Scope,
+        hooks: Callable[[], ast.expr],
+        storage: Callable[[str], Storage],
+        class_name: str = "",
+    ) -> None:
+        self.sites: list[Site] = []
+        self._source = source
+        self._scope = scope
+        self._hooks = hooks
+        self._storage = storage
+        self._class_name = class_name
+        self._frames = 0
+        self._comprehension_names: frozenset[str] = frozenset()
+
+    def site(self, kind: Kind, node: ast.AST, **fields: Any) -> Site:
+        site = new_site(kind, self._source.span(node), self._scope, self._frames)
+        for name, value in fields.items():
+            setattr(site, name, value)
+        self.sites.append(site)
+        return site
+
+    def hook(self, name: str, site: Site, at: ast.AST, *args: ast.expr) -> ast.expr:
+        function = ast.Attribute(self._hooks(), name, ast.Load())
+        call = ast.Call(function, [ast.Constant(site.id)], [])
+        ast.fix_missing_locations(ast.copy_location(call, at))
+        call.args += args
+        return call
+
+    def variable(self, kind: Kind, name: str, at: ast.AST) -> tuple[Site, list[ast.expr]]:
+        """A site for a variable, and the extra argument that tells a closure's cell."""
+        stored = syntax.mangled(name, self._class_name)
+        site = self.site(kind, at, name=stored, storage=self._storage(stored))
+        if site.storage != "cell":
+            return site, []
+        getter = ast.Lambda(
+            ast.arguments([], [], None, [], [], None, []), ast.Name(name, ast.Load())
+        )
+        return site, [ast.fix_missing_locations(ast.copy_location(getter, at))]
+
+    def use(self, node: ast.expr, use: Use) -> ast.expr:
+        return self.expression(node, use)[0]
+
+    def expression(self, node: ast.expr, use: Use, *, force: bool = False) -> Rewritten:
+        """With `force`, even a constant gets a hook."""
+        if isinstance(node, ast.Starred):
+            # `*(*x,)`, so that the items are at hand before the call, whatever `x` is.
+            inner = changed(node, value=self.use(node.value, Use.ITERATE))
+            site = self.site(Kind.VALUE, node, use=Use.SPREAD)
+            items = ast.copy_location(ast.Tuple([inner], ast.Load()), node)
+            return changed(node, value=self.hook("see", site, node, items)), site
+        value = syntax.constant_value(node)
+        if value is not NOT_CONSTANT and not force:
+            return node, self.site(Kind.CONSTANT, node, value=value)
+        extra: list[ast.expr] = []
+        if value is not NOT_CONSTANT:
+            inner, site = node, self.site(Kind.VALUE, node)
+        elif isinstance(node, ast.Name) and node.id not in self._comprehension_names:
+            inner, (site, extra) = node, self.variable(Kind.NAME, node.id, node)
+        elif isinstance(node, ast.NamedExpr):
+            site, extra = self.variable(Kind.BIND, node.target.id, node)
+            assigned, operand = self.expression(node.value, Use.KEEP)
+            inner, site.operands = changed(node, value=assigned), (operand,)
+        else:
+            inner, site = getattr(self, f"_{type(node).__name__.lower()}", self._other)(node)
+        site.use = use
+        return self.hook("see", site, node, inner, *extra), site
+
+    def test(self, node: ast.expr, slot: Site | None = None) -> ast.expr:
+        """A condition. Its parts are hooked one by one, or Python would test one of them twice."""
+        if isinstance(node, ast.BoolOp):
+            return changed(node, values=[self.test(value, slot) for value in node.values])
+        if slot is None and isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
+            return changed(node, operand=self.test(node.operand))
+        if slot is None and isinstance(node, ast.Compare) and len(node.ops) > 1:
+            return self._chain(node)
+        rewritten, site = self.expression(node, Use.TEST)
+        site.slot = slot
+        return rewritten
+
+    def operation(
+        self, site: Site, nodes: Sequence[ast.expr], use: Use = Use.KEEP
+    ) -> list[ast.expr]:
+        """Rewrite an operation's operands. The last one that has a hook announces the operation."""
+        all_constant = all(syntax.constant_value(node) is not NOT_CONSTANT for node in nodes)
+        pairs = [self.expression(n, use, force=all_constant and not i) for i, n in enumerate(nodes)]
+        self._link(site, [*site.operands, *(operand for _, operand in pairs)])
+        return [rewritten for rewritten, _ in pairs]
+
+    def _link(self, site: Site, operands: list[Site]) -> None:
+        site.operands = tuple(operands)
+        hooked = [operand for operand in operands if operand.kind is not Kind.CONSTANT]
+        for operand in hooked:
+            operand.parent, operand.begins = site, None
+        if hooked and site.kind not in (Kind.DISPLAY, Kind.TARGET):
+            hooked[-1].begins = site
+
+    def _operator(
+        self, node: ast.expr, name: str, *operands: ast.expr
+    ) -> tuple[list[ast.expr], Site]:
+        site = self.site(Kind.OPERATOR, node, name=name)
+        return self.operation(site, operands), site
+
+    def _binop(self, node: ast.BinOp) -> Rewritten:
+        (left, right), site = self._operator(
+            node, OPERATOR_NAMES[type(node.op)], node.left, node.right
+        )
+        return changed(node, left=left, right=right), site
+
+    def _unaryop(self, node: ast.UnaryOp) -> Rewritten:
+        if isinstance(node.op, ast.Not):
+            return self.test(node), self.site(Kind.VALUE, node)
+        (operand,), site = self._operator(node, OPERATOR_NAMES[type(node.op)], node.operand)
+        return changed(node, operand=operand), site
+
+    def _subscript(self, node: ast.Subscript) -> Rewritten:
+        (value, index), site = self._operator(node, "getitem", node.value, node.slice)
+        return changed(node, value=value, slice=index), site
+
+    def _compare(self, node: ast.Compare) -> Rewritten:
+        name = OPERATOR_NAMES.get(type(node.ops[0]))
+        if len(node.ops) > 1 or name is None:
+            return self._chain(node), self.site(Kind.VALUE, node)
+        (left, right), site = self._operator(node, name, node.left, node.comparators[0])
+        return changed(node, left=left, comparators=[right]), site
+
+    def _chain(self, node: ast.Compare) -> ast.expr:
+        """`a < b < c` and `a is b`: Python tests each link out of the hooks' sight."""
+        parts = [node.left, *node.comparators]
+        names = [OPERATOR_NAMES.get(type(op)) for op in node.ops]
+        if not any(names):
+            rewritten = [self.use(part, Use.IDENTITY) for part in parts]
+        else:
+            pairs = [self.expression(part, Use.CHAIN, force=True) for part in parts]
+            for name, (_, left), (_, right) in zip(names, pairs, pairs[1:], strict=False):
+                right.parent = self.site(
+                    Kind.OPERATOR, node, name=name or "is", operands=(left, right)
+                )
+            for _, site in pairs[:-1]:
+                site.slot = site
+            rewritten = [part for part, _ in pairs]
+        return changed(node, left=rewritten[0], comparators=rewritten[1:])
+
+    def _attribute(self, node: ast.Attribute) -> Rewritten:
+        site = self.site(Kind.ATTRIBUTE, node, name=syntax.mangled(node.attr, self._class_name))
+        (value,) = self.operation(site, [node.value])
+        return changed(node, value=value), site
+
+    def _call(self, node: ast.Call) -> Rewritten:
+        function, callee = self.expression(node.func, Use.KEEP, force=True)
+        keywords = tuple(keyword.arg for keyword in node.keywords)
+        site = self.site(Kind.CALL, node, operands=(callee,), keywords=keywords)
+        values = [keyword.value for keyword in node.keywords]
+        pairs = [self.expression(part, Use.ARGUMENT) for part in (*node.args, *values)]
+        self._link(site, [callee, *(operand for _, operand in pairs)])
+        rewritten = [part for part, _ in pairs]
+        named = zip(node.keywords, rewritten[len(node.args) :], strict=True)
+        return changed(
+            node,
+            func=function,
+            args=rewritten[: len(node.args)],
+            keywords=[changed(keyword, value=value) for keyword, value in named],
+        ), site
+
+    def _joinedstr(self, node: ast.JoinedStr) -> Rewritten:
+        site = self.site(Kind.FORMAT, node, name="format")
+        operands: list[Site] = []
+
+        def fields(text: ast.JoinedStr) -> ast.JoinedStr:
+            parts = list(text.values)
+            for position, part in enumerate(parts):
+                if isinstance(part, ast.FormattedValue):
+                    value, operand = self.expression(part.value, Use.KEEP, force=True)
+                    operands.append(operand)
+                    spec = part.format_spec
+                    spec = fields(spec) if isinstance(spec, ast.JoinedStr) else spec
+                    parts[position] = changed(part, value=value, format_spec=spec)
+            return changed(text, values=parts)
+
+        rewritten = fields(node)
+        self._link(site, operands)
+        return rewritten, site if operands else self.site(Kind.VALUE, node)
+
+    def _tuple(self, node: ast.Tuple | ast.List) -> Rewritten:
+        site = self.site(Kind.DISPLAY, node)
+        pairs = [self.expression(part, Use.KEEP) for part in node.elts]
+        self._link(site, [operand for _, operand in pairs])
+        return changed(node, elts=[part for part, _ in pairs]), site
+
+    _list = _tuple
+
+    def _slice(self, node: ast.Slice) -> Rewritten:
+        site = self.site(Kind.DISPLAY, node)
+        empty = ast.copy_location(ast.Constant(None), node)
+        parts = [part or empty for part in (node.lower, node.upper, node.step)]
+        lower, upper, step = self.operation(site, parts)
+        return changed(node, lower=lower, upper=upper, step=step), site
+
+    def _dict(self, node: ast.Dict) -> Rewritten:
+        names = [syntax.constant_value(key) if key else NOT_CONSTANT for key in node.keys]
+        if NOT_CONSTANT in names or len(set(map(repr, names))) < len(names) or not names:
+            keys = [key and self.use(key, Use.STEER) for key in node.keys]
+            values = [self.use(value, Use.ESCAPE) for value in node.values]
+            return changed(node, keys=keys, values=values), self.site(Kind.VALUE, node)
+        site = self.site(Kind.DISPLAY, node)
+        return changed(node, values=self.operation(site, node.values)), site
+
+    def _set(self, node: ast.Set) -> Rewritten:
+        elements = [
+            changed(part, value=self.use(part.value, Use.STEER))
+            if isinstance(part, ast.Starred)
+            else self.use(part, Use.STEER)
+            for part in node.elts
+        ]
+        return changed(node, elts=elements), self.site(Kind.VALUE, node)
+
+    def _boolop(self, node: ast.BoolOp) -> Rewritten:
+        site = self.site(Kind.CHOICE, node)
+        tested = [self.test(value, site) for value in node.values[:-1]]
+        return changed(node, values=[*tested, self._choice(node.values[-1], site)]), site
+
+    def _ifexp(self, node: ast.IfExp) -> Rewritten:
+        site = self.site(Kind.CHOICE, node)
+        body, orelse = self._choice(node.body, site), self._choice(node.orelse, site)
+        return changed(node, test=self.test(node.test), body=body, orelse=orelse), site
+
+    def _choice(self, node: ast.expr, choice: Site) -> ast.expr:
+        rewritten, site = self.expression(node, Use.KEEP, force=True)
+        site.slot = choice
+        return rewritten
+
+    def _lambda(self, node: ast.Lambda) -> Rewritten:
+        return changed(node, args=self.defaults(node.args)), self.site(Kind.VALUE, node)
+
+    def defaults(self, arguments: ast.arguments) -> ast.arguments:
+        return changed(
+            arguments,
+            defaults=[self.use(value, Use.ESCAPE) for value in arguments.defaults],
+            kw_defaults=[v and self.use(v, Use.ESCAPE) for v in arguments.kw_defaults],
+        )
+
+    def _yield(self, node: ast.Yield) -> Rewritten:
+        value = node.value and self.use(node.value, Use.YIELD)
+        return changed(node, value=value), self.site(Kind.VALUE, node)
+
+    def _yieldfrom(self, node: ast.YieldFrom) -> Rewritten:
+        return changed(node, value=self.use(node.value, Use.ITERATE)), self.site(Kind.VALUE, node)
+
+    def _await(self, node: ast.Await) -> Rewritten:
+        return changed(node, value=self.use(node.value, Use.ESCAPE)), self.site(Kind.VALUE, node)
+
+    def _other(self, node: ast.expr) -> Rewritten:
+        """A comprehension's own variable, or syntax that is newer than this module."""
+        return node, self.site(Kind.VALUE, node)
+
+    def iterable(self, node: ast.expr, target: ast.expr, *, is_async: bool) -> Rewritten:
+        rewritten, site = self.expression(node, Use.ESCAPE if is_async else Use.ITERATE, force=True)
+        site.pattern = syntax.pattern_of(target)
+        return rewritten, site
+
+    def _listcomp(
+        self, node: ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
+    ) -> Rewritten:
+        first = node.generators[0]
+        iterable, opener = self.iterable(first.iter, first.target, is_async=bool(first.is_async))
+        is_lazy = isinstance(node, ast.GeneratorExp)
+        site = self.site(Kind.VALUE if is_lazy else Kind.COMPREHENSION, node)
+        if not is_lazy:
+            site.name = f"for {ast.unparse(first.target)} in {ast.unparse(first.iter)}"
+            opener.opens = site
+        outer = self._scope, self._frames, self._comprehension_names
+        targets = syntax.bound_names(generator.target for generator in node.generators)
+        self._comprehension_names |= set(targets)
+        if is_lazy:
+            self._scope, self._frames = Scope("suspending"), 0
+        else:
+            self._frames += _COMPREHENSIONS_HAVE_FRAMES
+        generators = [
+            changed(
+                g,
+                iter=iterable
+                if g is first
+                else self.iterable(g.iter, g.target, is_async=bool(g.is_async))[0],
+                ifs=[self.test(condition) for condition in g.ifs],
+            )
+            for g in node.generators
+        ]
+        rewritten = changed(node, generators=generators, **self._elements(node, site))
+        self._scope, self._frames, self._comprehension_names = outer
+        return rewritten, site
+
+    _setcomp = _dictcomp = _generatorexp = _listcomp
+
+    def _elements(self, node: Any, loop: Site) -> dict[str, ast.expr]:
+        if isinstance(node, ast.GeneratorExp):
+            return {"elt": self.use(node.elt, Use.YIELD)}
+        is_dict = isinstance(node, ast.DictComp)
+        fields = {"key": self.use(node.key, Use.STEER)} if is_dict else {}
+        name = "value" if is_dict else "elt"
+        use = Use.STEER if isinstance(node, ast.SetComp) else Use.ESCAPE
+        fields[name], element = self.expression(getattr(node, name), use, force=True)
+        element.ends_iteration = loop
+        return fields

@@ -1,0 +1,133 @@
+"""Questions about Python syntax trees that the rewriter asks."""
+
+from __future__ import annotations
+
+import ast
+import copy
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, TypeVar
+
+from inspector.capture.sites import Pattern
+from inspector.ir.source import Span
+
+N = TypeVar("N", bound=ast.AST)
+Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+
+OPERATOR_NAMES: dict[type, str] = {
+    ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.MatMult: "matmul", ast.Div: "truediv",
+    ast.FloorDiv: "floordiv", ast.Mod: "mod", ast.Pow: "pow", ast.LShift: "lshift",
+    ast.RShift: "rshift", ast.BitAnd: "and", ast.BitOr: "or", ast.BitXor: "xor",
+    ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert", ast.Eq: "eq", ast.NotEq: "ne",
+    ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge", ast.In: "in", ast.NotIn: "not in",
+}  # fmt: skip
+
+NOT_CONSTANT = object()
+_MOST_SPAN_LINES = 12
+
+
+class Source:
+    """The text that a tree was parsed from."""
+
+    def __init__(self, file: str, lines: Sequence[str]) -> None:
+        self._file = file
+        self._lines = [line.rstrip("\r\n") for line in lines]
+
+    def span(self, first: Any, last: Any = None) -> Span:
+        """From the start of one node to the end of another."""
+        last = last or first
+        line, end_line = first.lineno, last.end_lineno or last.lineno
+        column = self._column(line, first.col_offset)
+        end_column = self._column(end_line, last.end_col_offset or 0)
+        lines = self._lines[line - 1 : end_line] or [""]
+        lines[-1] = lines[-1][:end_column]
+        lines[0] = lines[0][column:]
+        text = "\n".join(lines[:_MOST_SPAN_LINES])
+        return Span(self._file, line, column, end_line, end_column, text)
+
+    def _column(self, line: int, offset: int) -> int:
+        text = self._lines[line - 1] if line <= len(self._lines) else ""
+        return offset if text.isascii() else len(text.encode()[:offset].decode(errors="ignore"))
+
+
+def changed(node: N, **fields: Any) -> N:
+    """A copy with other fields. Trees are cached, so they are never edited."""
+    result = copy.copy(node)
+    for name, value in fields.items():
+        setattr(result, name, value)
+    return result
+
+
+def constant_value(node: ast.expr | None) -> Any:
+    """The value of an immutable literal, slices included, or `NOT_CONSTANT`."""
+    if node is None:
+        return None
+    if isinstance(node, ast.Constant):
+        return node.value
+    if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub):
+        value = constant_value(node.operand)
+        return -value if type(value) in (int, float, complex) else NOT_CONSTANT
+    if isinstance(node, (ast.Tuple, ast.Slice)):
+        parts = node.elts if isinstance(node, ast.Tuple) else [node.lower, node.upper, node.step]
+        values = [constant_value(part) for part in parts]
+        if not any(value is NOT_CONSTANT for value in values):
+            return tuple(values) if isinstance(node, ast.Tuple) else slice(*values)
+    return NOT_CONSTANT
+
+
+def own_nodes(roots: Iterable[ast.AST]) -> Iterator[ast.AST]:
+    """All nodes but the bodies of nested functions and classes, and comprehensions' targets."""
+    pending = list(roots)
+    while pending:
+        node = pending.pop()
+        yield node
+        is_scope = isinstance(node, (*Function.__args__, ast.ClassDef))
+        skipped = "body" if is_scope else "target" if isinstance(node, ast.comprehension) else ""
+        for field, value in ast.iter_fields(node):
+            if field != skipped:
+                children = value if isinstance(value, list) else [value]
+                pending += [child for child in children if isinstance(child, ast.AST)]
+
+
+def bound_names(roots: Iterable[ast.AST]) -> list[str]:
+    names = []
+    for node in own_nodes(roots):
+        match node:
+            case ast.Name(ctx=ast.Store() | ast.Del()):
+                names.append(node.id)
+            case ast.alias(name=name) if name != "*":
+                names.append(node.asname or name.partition(".")[0])
+            case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
+                names.append(node.name)
+            case ast.ExceptHandler(name=str(name)) | ast.MatchMapping(rest=str(name)):
+                names.append(name)
+            case ast.MatchAs(name=str(name)) | ast.MatchStar(name=str(name)):
+                names.append(name)
+    return list(dict.fromkeys(reversed(names)))
+
+
+def parameter_names(function: Function) -> list[str]:
+    arguments = function.args
+    named = [*arguments.posonlyargs, *arguments.args, *arguments.kwonlyargs]
+    return [a.arg for a in (*named, arguments.vararg, arguments.kwarg) if a is not None]
+
+
+def local_names(function: Function) -> set[str]:
+    body = function.body if isinstance(function.body, list) else [function.body]
+    declared = [n.names for n in own_nodes(body) if isinstance(n, (ast.Global, ast.Nonlocal))]
+    return {*parameter_names(function), *bound_names(body)}.difference(*declared)
+
+
+def pattern_of(target: ast.expr) -> Pattern:
+    if isinstance(target, ast.Name):
+        return target.id
+    if isinstance(target, (ast.Tuple, ast.List)):
+        if any(isinstance(part, ast.Starred) for part in target.elts):
+            return ()
+        return tuple(pattern_of(part) for part in target.elts)
+    return None
+
+
+def mangled(name: str, class_name: str) -> str:
+    owner = class_name.lstrip("_")
+    is_private = name.startswith("__") and not name.endswith("__")
+    return f"_{owner}{name}" if owner and is_private else name

@@ -1,0 +1,251 @@
+"""Input analysis: which top-level variables the traced code read, and which it bound or wrote."""
+
+from __future__ import annotations
+
+import types
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from inspector.capture.functions import Follower
+from inspector.capture.identity import IdentityMap
+from inspector.capture.provenance import Operand, Provenance, has_identity
+from inspector.ir import tree as trees
+from inspector.ir.meta import NUMBER_TYPES, MetaInfo, is_array, is_generator, is_ndarray
+from inspector.ir.nodes import Symbol
+from inspector.ir.program import Variable
+from inspector.ir.source import Span
+from inspector.ir.tree import PLAIN_TYPES, Leaf
+from inspector.runtime.inputs import Inputs, is_long_sequence, layout, open_input
+from inspector.runtime.kept import Kept
+
+Namespace = dict[str, Any]
+
+
+class Variables:
+    def __init__(
+        self,
+        home: Namespace,
+        provenance: Provenance,
+        follower: Follower,
+        keep: Callable[[Any], Kept],
+    ) -> None:
+        self.home = home
+        self._provenance = provenance
+        self._graph = provenance.graph
+        self._follower = follower
+        self._keep = keep
+        self._ids_at_start = {name: id(value) for name, value in home.items()}
+        self._bindings: dict[tuple[int, str], Operand | None] = {}
+        self._inputs: dict[str, Variable] = {}
+        self._kept: list[tuple[Symbol, Kept, tuple[bool, bool]]] = []
+        self._in_containers: set[int] = set()
+        self._seen_leaves: IdentityMap[dict[Any, Any]] = IdentityMap()
+        self._touched: dict[str, tuple[Span, bool]] = {}
+        self._arguments: dict[str, tuple[Any, Span]] = {}
+
+    def read(self, namespace: Namespace, name: str, value: Any, span: Span) -> Symbol | None:
+        """The shadow of a global. Its first read makes it an input, unless the trace bound it."""
+        key = (id(namespace), name)
+        if key not in self._bindings:
+            self._bindings[key] = None
+            is_home = namespace is self.home
+            if name in namespace and (not is_home or self._ids_at_start.get(name) == id(value)):
+                if is_home and name not in self._inputs:
+                    self._touched.setdefault(name, (span, False))
+                else:
+                    name = f"{namespace.get('__name__')}.{name}"
+                shadow = self.add_input(name, value, span)
+                self._bindings[key] = Operand(value, shadow) if shadow else None
+        known = self._bindings[key]
+        return known.shadow if known is not None and known.value is value else None
+
+    def bind(self, namespace: Namespace, name: str, operand: Operand, span: Span) -> None:
+        self._bindings[id(namespace), name] = operand if operand.shadow else None
+        if namespace is self.home:
+            self._touched[name] = (span, True)
+
+    def add_argument(self, name: str, value: Any, span: Span) -> Symbol | None:
+        self._arguments[name] = (value, span)
+        return self.add_input(name, value, span)
+
+    def add_input(self, name: str, value: Any, span: Span) -> Symbol | None:
+        """Give each array, generator and number in the value a symbol. Returns a number's shadow."""
+        leaves: list[Leaf] = []
+        tree = trees.flatten(value, leaves, open_input)
+        paths = trees.paths(tree, name)
+        parts = tuple(
+            self._input_leaf(leaf, path, span) for leaf, path in zip(leaves, paths, strict=True)
+        )
+        if any(type(part) is Symbol for part in parts):
+            self._inputs[name] = Variable(tree, parts)
+        is_shadowed = (
+            tree is None and type(parts[0]) is Symbol and value not in self._provenance.tracked
+        )
+        return parts[0] if is_shadowed and not is_long_sequence(value) else None
+
+    def _input_leaf(self, leaf: Leaf, path: str, span: Span) -> Any:
+        """A container that two variables share has one set of symbols, from its first read."""
+        if leaf.container is None:
+            return self._new_leaf(leaf, path, span)
+        seen = self._seen_leaves.get(leaf.container)
+        if seen is None:
+            seen = self._seen_leaves[leaf.container] = {}
+        key = leaf.key if type(leaf.key) in PLAIN_TYPES else id(leaf.key)
+        if key not in seen:
+            seen[key] = part = self._new_leaf(leaf, path, span)
+            if type(part) is Symbol and part.name == path:
+                self._in_containers.add(part.id)
+        return seen[key]
+
+    def _new_leaf(self, leaf: Leaf, path: str, span: Span) -> Any:
+        value, provenance = leaf.value, self._provenance
+        if (tracked := provenance.tracked.get(value)) is not None:
+            return tracked.origin or Ellipsis
+        if type(value) is types.CodeType:
+            return self._follower.original(value)
+        if is_long_sequence(value):
+            symbol = self._input_symbol(value, path)
+            self._graph.pin(symbol, span)
+            return symbol
+        if (is_array(value) and has_identity(value)) or is_generator(value):
+            symbol = self._input_symbol(value, path)
+            provenance.adopt(value, symbol).origin = symbol
+            return symbol
+        if not (type(value) in NUMBER_TYPES or is_array(value)) or ".__defaults__" in path:
+            return value
+        container, key = storage_of(leaf)
+        if container is not None and not _is_read_by_hooks(container):
+            return value
+        symbol = self._input_symbol(value, path)
+        if not is_array(value):
+            self._graph.numbers[symbol.id] = value
+            self._graph.roots[symbol.id] = frozenset({symbol})
+        if container is not None:
+            provenance.remember(container, key, Operand(value, symbol))
+        return symbol
+
+    def _input_symbol(self, value: Any, path: str) -> Symbol:
+        symbol = self._graph.symbol(MetaInfo.of(value), path)
+        self._kept.append((symbol, self._keep(value), layout(value)))
+        return symbol
+
+    def before_donation(self, values: Sequence[Any]) -> None:
+        tracked = (self._provenance.tracked.get(value) for value in values)
+        donated = {
+            t.origin: value for t, value in zip(tracked, values, strict=True) if t and t.origin
+        }
+        for symbol, kept, _ in self._kept if donated else ():
+            if symbol in donated:
+                kept.before_donation(donated[symbol])
+
+    def sweep(self) -> None:
+        self._seen_leaves.sweep()
+
+    def outputs(self, result: tuple[Operand, Span] | None, span: Span) -> dict[str, Variable]:
+        candidates = {name: (Operand(v), at, False) for name, (v, at) in self._arguments.items()}
+        for name, value in list(self.home.items()):
+            at, is_bound = self._touched.get(name, (span, False))
+            if name in self._touched or self._changed_unseen(name, value):
+                is_bound = is_bound or self._ids_at_start.get(name) != id(value)
+                operand = self._bindings.get((id(self.home), name))
+                operand = operand if operand and operand.value is value else Operand(value)
+                candidates.setdefault(name, (operand, at, is_bound))
+        outputs = {}
+        for name, (operand, at, is_bound) in candidates.items():
+            variable = self._output(operand, at)
+            if variable and (is_bound or self._differs(name, variable)):
+                outputs[name] = variable
+        if result is not None and (variable := self._output(*result, numbers_count=True)):
+            outputs["result"] = variable
+        return outputs
+
+    def _changed_unseen(self, name: str, value: Any) -> bool:
+        """Bound by code without hooks, or another name for an array that was written."""
+        if name.startswith("_") and (name.strip("_") == "" or name[1:].isdigit()):
+            return False
+        if self._ids_at_start.get(name) != id(value):
+            return is_array(value)
+        tracked = self._provenance.tracked.get(value) if is_ndarray(value) else None
+        return tracked is not None and tracked.root.version > 0
+
+    def _differs(self, name: str, variable: Variable) -> bool:
+        def arrays(v: Variable | None) -> list[int]:
+            return [symbol.id for symbol in v.symbols() if symbol.meta.is_array] if v else []
+
+        return arrays(variable) != arrays(self._inputs.get(name))
+
+    def _output(
+        self, operand: Operand, span: Span, *, numbers_count: bool = False
+    ) -> Variable | None:
+        provenance = self._provenance
+        leaves: list[Leaf] = []
+        tree = trees.flatten(operand.value, leaves, provenance.open_argument)
+        operands = [operand] if tree is None else [provenance.operand(leaf) for leaf in leaves]
+        if not any(
+            provenance.is_array(o.value) or (numbers_count and self._is_derived(o))
+            for o in operands
+        ):
+            return None
+        return Variable(tree, tuple(self._output_leaf(o, span) for o in operands))
+
+    def _is_derived(self, operand: Operand) -> bool:
+        tracked = self._provenance.tracked.get(operand.value)
+        symbol = operand.shadow or (tracked.symbol if tracked else None)
+        is_data = type(operand.value) in NUMBER_TYPES or type(operand.value) is list
+        return is_data and symbol is not None and symbol.id not in self._graph.roots
+
+    def _output_leaf(self, operand: Operand, span: Span) -> Any:
+        symbol = self._provenance.symbol(operand, span)
+        if symbol is None:
+            return list(operand.value) if type(operand.value) is list else operand.value
+        if type(operand.value) is str:
+            self._graph.pin(symbol, span)
+            return operand.value
+        return symbol
+
+    def symbols(self) -> list[Symbol]:
+        return [symbol for symbol, _, _ in self._kept]
+
+    def is_parameter(self, symbol: Symbol) -> bool:
+        return symbol.id in self._in_containers and symbol.meta.is_floating
+
+    def drop_unused(self, used: set[int]) -> list[Symbol]:
+        """Returns the input symbols that remain."""
+        self._inputs = {
+            name: variable
+            for name, variable in self._inputs.items()
+            if any(symbol.id in used for symbol in variable.symbols())
+        }
+        for symbol, kept, _ in self._kept:
+            if symbol.id not in used:
+                kept.weaken()
+        self._kept = [entry for entry in self._kept if entry[0].id in used]
+        return self.symbols()
+
+    def inputs(self, *, layout_matters: bool) -> Inputs:
+        """Call it once the symbols have their final ids, which they are hashed by."""
+        kept = {symbol: value for symbol, value, _ in self._kept}
+        orders = {s: order for s, _, order in self._kept if s.meta.holder == "ndarray"}
+        written = {
+            symbol for symbol in list(self._provenance.buffers.written_inputs) if symbol in kept
+        }
+        return Inputs(self._inputs, kept, written, orders if layout_matters else {})
+
+
+def storage_of(leaf: Leaf) -> tuple[Any, Any]:
+    """The container and the key under which the hooks look for this leaf's shadow."""
+    if (
+        type(leaf.container) is types.FunctionType
+        and leaf.key in leaf.container.__code__.co_freevars
+    ):
+        position = leaf.container.__code__.co_freevars.index(leaf.key)
+        return (leaf.container.__closure__ or ())[position], None
+    return leaf.container, leaf.key
+
+
+def _is_read_by_hooks(container: Any) -> bool:
+    level = None if type(container) is types.CellType else trees.open_level(container)
+    if level is None:
+        return type(container) is types.CellType
+    is_keyed_plainly = level.kind != "mapping" or PLAIN_TYPES.issuperset(map(type, level.keys))
+    return level.kind != "pytree" and is_keyed_plainly
