@@ -1,0 +1,54 @@
+"""Trace NumPy and JAX code, see its graph in Jupyter, and replay it through JAX."""
+
+from typing import Any as _Any
+
+from inspector.errors import (
+    DeviceError,
+    GraphBreakError,
+    GuardError,
+    InputError,
+    InspectorError,
+    InspectorWarning,
+    ReplayError,
+    ShapeError,
+)
+from inspector.ir.meta import MetaInfo
+from inspector.ir.nodes import Symbol
+from inspector.ir.program import StatementIR
+from inspector.ir.statement import Statement
+from inspector.rules.contexts import register_context
+from inspector.tracing.function import trace
+from inspector.tracing.history import last, traces
+from inspector.tracing.trace import Trace
+
+__all__ = [
+    "DeviceError",
+    "GraphBreakError",
+    "GuardError",
+    "InputError",
+    "InspectorError",
+    "InspectorWarning",
+    "MetaInfo",
+    "ReplayError",
+    "ShapeError",
+    "Statement",
+    "StatementIR",
+    "Symbol",
+    "Trace",
+    "last",
+    "register_context",
+    "trace",
+    "traces",
+]
+
+
+def load_ipython_extension(shell: _Any) -> None:
+    from inspector.notebook import magics
+
+    magics.load(shell)
+
+
+def unload_ipython_extension(shell: _Any) -> None:
+    from inspector.notebook import magics
+
+    magics.unload(shell)

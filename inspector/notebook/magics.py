@@ -1,0 +1,206 @@
+"""`%%trace` and `%trace`.
+
+A `%%trace` cell does not run inside the magic. Its first line becomes a marker and IPython runs the
+rest as any other cell, with hooks added on the way. So its errors, line numbers, last value and
+top-level `await` are those of the plain cell.
+"""
+
+from __future__ import annotations
+
+import ast
+import dataclasses
+import re
+import sys
+import warnings
+from typing import Any
+
+from IPython.core.error import UsageError
+from IPython.core.magic import no_var_expand
+from IPython.display import display
+
+from inspector.capture.recording import Recording
+from inspector.capture.syntax import Source
+from inspector.errors import InspectorWarning, OptionError
+from inspector.ir.source import Span
+from inspector.notebook import sidebar
+from inspector.tracing import options as option_parsing
+from inspector.tracing import session
+from inspector.tracing.options import Options
+
+_FIRST_LINE = re.compile(r"%%trace(?:\s+(.*?))?\s*")
+
+
+@dataclasses.dataclass
+class _Cell:
+    """A cell that IPython is running."""
+
+    info: Any
+    traced: tuple[Recording, Options] | None = None
+    is_parsed: bool = False
+
+
+class _Extension:
+    def __init__(self, shell: Any) -> None:
+        self._shell = shell
+        self._cells: list[_Cell] = []
+
+    def mark_cell(self, lines: list[str]) -> list[str]:
+        """Turn the first line into a `u"..."` statement, which the syntax tree still shows."""
+        match = _FIRST_LINE.fullmatch(lines[0]) if lines else None
+        if match is None:
+            return lines
+        try:
+            option_parsing.parse_cell_line(match[1] or "")
+        except OptionError:
+            # The magic itself will report it.
+            return lines
+        blank = next((i for i, line in enumerate(lines[1:]) if line.strip()), 0)
+        body = self._shell.input_transformer_manager.transform_cell("".join(lines[1:]))
+        return [f"u{lines[0].strip()!r}\n", *["\n"] * blank, *body.splitlines(keepends=True)]
+
+    def before_cell(self, info: Any) -> None:
+        self._cells.append(_Cell(info))
+
+    def visit(self, module: ast.Module) -> ast.Module:
+        cell = self._cells[-1] if self._cells and not self._cells[-1].is_parsed else None
+        if cell is not None:
+            cell.is_parsed = True
+        line = _marked_options(module)
+        if line is None:
+            return module
+        while _marked_options(module) is not None:
+            module.body.pop(0)
+        if cell is None:
+            # Inside another magic, such as `%%time`, or run silently: no event will tell the end.
+            call = f"get_ipython().run_cell_magic('trace', {line!r}, {ast.unparse(module) + chr(10)!r})"
+            return ast.parse(call)
+        options = option_parsing.parse_cell_line(line)
+        self._show_last_assignment(module)
+        recording, module = self._record(
+            module, self._shell.transform_cell(cell.info.raw_cell), options
+        )
+        cell.traced = recording, options
+        return module
+
+    def _show_last_assignment(self, module: ast.Module) -> None:
+        last = module.body[-1] if module.body else None
+        if last is None or self._shell.ast_node_interactivity != "last_expr_or_assign":
+            return
+        targets = last.targets if isinstance(last, ast.Assign) else [getattr(last, "target", None)]
+        if not isinstance(last, ast.For) and len(targets) == 1 and isinstance(targets[0], ast.Name):
+            name = ast.copy_location(ast.Name(targets[0].id, ast.Load()), targets[0])
+            module.body.append(ast.copy_location(ast.Expr(name), name))
+
+    def after_cell(self, result: Any) -> None:
+        # IPython sends this event for a blank cell too, without the one before it.
+        is_ours = self._cells and (result is None or self._cells[-1].info is result.info)
+        traced = self._cells.pop().traced if is_ours else None
+        if traced is not None:
+            error = (
+                result.error_before_exec or result.error_in_exec if result else KeyboardInterrupt()
+            )
+            self._finish(*traced, error)
+
+    def _record(
+        self, module: ast.Module, text: str, options: Options
+    ) -> tuple[Recording, ast.Module]:
+        shell = self._shell
+        is_stored = bool(self._cells and self._cells[-1].info.store_history)
+        number = (
+            len(shell.history_manager.input_hist_raw) - 1 if is_stored else shell.execution_count
+        )
+        file = f"In[{number}]"
+        span = Span(file, 1, 0, 1, 0, "%%trace")
+        recording = session.new_recording(f"cell_{number}", shell.user_global_ns, span, options)
+        module = recording.rewrite(module, Source(file, text.split("\n")))
+        recording.start()
+        return recording, module
+
+    def _finish(self, recording: Recording, options: Options, error: BaseException | None) -> None:
+        trace = session.finish(recording, error)
+        if options.name:
+            self._shell.user_ns[options.name] = trace
+        try:
+            if options.quiet:
+                sidebar.publish(trace._view())
+            elif trace.ir.statements or error is None:
+                display(trace._repr_mimebundle_(), raw=True)
+        except Exception as fault:
+            warnings.warn(
+                f"The graph could not be drawn: {fault!r}", InspectorWarning, stacklevel=1
+            )
+
+    def magic(self, line: str, cell: str | None = None) -> Any:
+        try:
+            if cell is None:
+                options, code = option_parsing.parse_statement_line(line)
+            else:
+                options, code = option_parsing.parse_cell_line(line), cell
+        except OptionError as error:
+            raise UsageError(str(error)) from None
+        return self._run(
+            self._shell.transform_cell(code), options, first_line=1 if cell is None else 2
+        )
+
+    def _run(self, code: str, options: Options, first_line: int) -> Any:
+        """Run code inside the magic, as `%time` does."""
+        __tracebackhide__ = True
+        shell = self._shell
+        code = "\n" * (first_line - 1) + code
+        filename = shell.compile.cache(code, shell.execution_count - bool(self._cells))
+        module = shell.transform_ast(shell.compile.ast_parse(code, filename=filename))
+        recording, module = self._record(module, code, options)
+        last = module.body.pop() if module.body and isinstance(module.body[-1], ast.Expr) else None
+        result = None
+        try:
+            exec(shell.compile(module, filename, "exec"), shell.user_global_ns, shell.user_ns)
+            if isinstance(last, ast.Expr):
+                expression = shell.compile(ast.Expression(last.value), filename, "eval")
+                result = eval(expression, shell.user_global_ns, shell.user_ns)
+        except BaseException:
+            self._finish(recording, options, sys.exception())
+            raise
+        self._finish(recording, options, None)
+        return None if code.rstrip().endswith(";") else result
+
+
+def _marked_options(module: ast.Module) -> str | None:
+    match getattr(module, "body", None):
+        case [ast.Expr(value=ast.Constant(value=str(text), kind="u")), *_]:
+            found = _FIRST_LINE.fullmatch(text)
+            return found and (found[1] or "")
+    return None
+
+
+_extensions: dict[Any, _Extension] = {}
+
+
+def load(shell: Any) -> None:
+    unload(shell)
+    extension = _extensions[shell] = _Extension(shell)
+
+    @no_var_expand
+    def trace(line: str, cell: str | None = None) -> Any:
+        __tracebackhide__ = True
+        return extension.magic(line, cell)
+
+    trace.__doc__ = (
+        f"Run code as usual, and show the graph of its array statements.\n\n{option_parsing.USAGE}"
+    )
+    shell.register_magic_function(trace, "line_cell")
+    shell.input_transformers_cleanup.append(extension.mark_cell)
+    shell.ast_transformers.append(extension)
+    shell.events.register("pre_run_cell", extension.before_cell)
+    shell.events.register("post_run_cell", extension.after_cell)
+
+
+def unload(shell: Any) -> None:
+    extension = _extensions.pop(shell, None)
+    if extension is None:
+        return
+    shell.input_transformers_cleanup.remove(extension.mark_cell)
+    shell.ast_transformers.remove(extension)
+    shell.events.unregister("pre_run_cell", extension.before_cell)
+    shell.events.unregister("post_run_cell", extension.after_cell)
+    for table in shell.magics_manager.magics.values():
+        table.pop("trace", None)

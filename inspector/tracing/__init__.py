@@ -1,0 +1,1 @@
+"""The `Trace` that users hold, its options, and the history of recent traces."""

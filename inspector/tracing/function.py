@@ -1,0 +1,58 @@
+"""`inspector.trace`: trace one call in any Python program."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from inspector.errors import OptionError
+from inspector.ir.source import Span
+from inspector.tracing import options as option_parsing
+from inspector.tracing import session
+from inspector.tracing.trace import Trace
+
+
+def trace(fn: Callable[..., Any], /, **options: Any) -> Callable[..., Trace]:
+    """Return a function that calls `fn` once, as usual, and returns the `Trace` of that call.
+
+    Inputs take the names of `fn`'s parameters, and `Trace.result` is its return value. If `fn`
+    raises, so does the call, and `inspector.last()` holds the partial trace. The options are
+    those of `%%trace`: `name`, `params`, `follow`, `strict` and `quiet`.
+    """
+    if not callable(fn):
+        raise OptionError(f"inspector.trace needs a function, not a {type(fn).__name__}.")
+    parsed = option_parsing.from_keywords(options)
+    name = getattr(fn, "__name__", type(fn).__name__).strip("<>")
+
+    @functools.wraps(fn, updated=())
+    def traced(*args: Any, **kwargs: Any) -> Trace:
+        caller = sys._getframe(1)
+        file, line = session.describe_file(caller.f_code.co_filename), caller.f_lineno
+        namespace = _globals_of(fn) or caller.f_globals
+        del caller
+        recording = session.new_recording(
+            name, namespace, Span(file, line, 0, line, 0, f"{name}(…)"), parsed
+        )
+        recording.start()
+        try:
+            recording.begin_call(fn, args, kwargs)
+            result = fn(*args, **kwargs)
+            recording.end_call(result)
+        except BaseException as error:
+            session.finish(recording, error)
+            raise
+        return session.finish(recording, None, result)
+
+    return traced
+
+
+def _globals_of(function: Any) -> dict[str, Any] | None:
+    while isinstance(function, functools.partial):
+        function = function.func
+    function = inspect.unwrap(function)
+    if not inspect.isroutine(function) and not isinstance(function, type):
+        function = type(function).__call__
+    return getattr(function, "__globals__", None)

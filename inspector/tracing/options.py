@@ -1,0 +1,125 @@
+"""The options of `%%trace`, `%trace` and `inspector.trace`."""
+
+from __future__ import annotations
+
+import dataclasses
+import difflib
+import keyword
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from inspector.errors import OptionError
+
+USAGE = """\
+%%trace [NAME] [--params NAMES] [--follow MODULES] [--strict] [--quiet]
+%trace [options] STATEMENT
+
+  NAME              name the trace, and bind it to this variable
+  --params NAMES    the variables that hold parameters, separated by commas
+  --follow MODULES  installed modules to trace into, separated by commas
+  --strict          raise GraphBreakError at the first graph break
+  --quiet           draw nothing under the cell"""
+
+_SWITCHES = ("strict", "quiet")
+_LISTS = ("params", "follow")
+_WORD = re.compile(r"""\s*((?:"[^"]*"|'[^']*'|[^\s"'])+)""")
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    name: str | None = None
+    params: tuple[str, ...] | None = None
+    follow: tuple[str, ...] = ()
+    strict: bool = False
+    quiet: bool = False
+
+
+def from_keywords(keywords: dict[str, Any]) -> Options:
+    valid = [field.name for field in dataclasses.fields(Options)]
+    values: dict[str, Any] = {}
+    for key, value in keywords.items():
+        if key not in valid:
+            raise OptionError(f"{_unknown(key, valid)} The options are: {', '.join(valid)}.")
+        if key in _SWITCHES and type(value) is not bool:
+            raise OptionError(f"{key} must be True or False, not {value!r}.")
+        if value is not None:
+            values[key] = _names(key, value) if key in _LISTS else value
+    name = values.get("name")
+    if name is not None and (
+        not isinstance(name, str) or not name.isidentifier() or keyword.iskeyword(name)
+    ):
+        raise OptionError(f"The trace's name must be a Python identifier, not {name!r}.")
+    return Options(**values)
+
+
+def parse_cell_line(line: str) -> Options:
+    values, rest = _parse_flags(line, takes_name=True)
+    assert not rest
+    return _with_usage(values)
+
+
+def parse_statement_line(line: str) -> tuple[Options, str]:
+    values, statement = _parse_flags(line, takes_name=False)
+    if not statement:
+        raise _usage_error("%trace needs a statement to run.")
+    return _with_usage(values), statement
+
+
+def _parse_flags(line: str, *, takes_name: bool) -> tuple[dict[str, Any], str]:
+    values: dict[str, Any] = {}
+    rest = line.strip()
+    while rest and (takes_name or re.match(r"--[A-Za-z]", rest)) and not rest.startswith("#"):
+        word, rest = _take_word(rest)
+        key, has_value, value = word.removeprefix("--").partition("=")
+        if not word.startswith("-"):
+            key, value = "name", word
+        elif key not in (*_SWITCHES, *_LISTS) or not word.startswith("--"):
+            raise _usage_error(
+                _unknown(word.partition("=")[0], [f"--{k}" for k in (*_LISTS, *_SWITCHES)])
+            )
+        elif key in _SWITCHES and has_value:
+            raise _usage_error(f"--{key} takes no value.")
+        elif key in _LISTS and not has_value:
+            if not rest or rest.startswith("-"):
+                raise _usage_error(f"--{key} needs a value.")
+            value, rest = _take_word(rest)
+            while value.endswith(",") and rest and not rest.startswith("-"):
+                more, rest = _take_word(rest)
+                value += more
+        if key == "name" and key in values:
+            raise _usage_error(f"Unexpected {word!r}: the trace is already named {values[key]}.")
+        values[key] = True if key in _SWITCHES else ",".join(filter(None, [values.get(key), value]))
+    return values, "" if takes_name else rest
+
+
+def _take_word(text: str) -> tuple[str, str]:
+    match = _WORD.match(text)
+    if match is None or text[match.end() : match.end() + 1] in ("'", '"'):
+        raise _usage_error("A quotation mark is not closed.")
+    return re.sub("[\"']", "", match[1]), text[match.end() :].lstrip()
+
+
+def _names(key: str, value: Any) -> tuple[str, ...]:
+    names = value.replace(",", " ").split() if isinstance(value, str) else value
+    names = tuple(names) if isinstance(names, Iterable) else (names,)
+    is_name = (isinstance(n, str) and all(p.isidentifier() for p in n.split(".")) for n in names)
+    if not all(is_name) or (isinstance(value, str) and not names):
+        raise OptionError(f"{key} must be names separated by commas, not {value!r}.")
+    return names
+
+
+def _unknown(word: str, valid: list[str]) -> str:
+    near = difflib.get_close_matches(word, valid, n=1, cutoff=0.75)
+    return f"Unknown option {word}." + (f" Did you mean {near[0]}?" if near else "")
+
+
+def _with_usage(values: dict[str, Any]) -> Options:
+    try:
+        return from_keywords(values)
+    except OptionError as error:
+        raise _usage_error(str(error)) from None
+
+
+def _usage_error(problem: str) -> OptionError:
+    return OptionError(f"{problem} Usage:\n\n{USAGE}")

@@ -1,0 +1,41 @@
+"""Start a recording with the user's options, and turn it into a `Trace` in the history."""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import Any
+
+from inspector.capture.recording import Recording
+from inspector.ir.source import Span
+from inspector.tracing.history import Keeper, traces
+from inspector.tracing.options import Options
+from inspector.tracing.trace import Trace
+
+
+def new_recording(stem: str, namespace: dict[str, Any], span: Span, options: Options) -> Recording:
+    return Recording(
+        options.name or traces._unique_name(stem),
+        namespace,
+        span,
+        keep=Keeper(traces),
+        describe_file=describe_file,
+        follow=options.follow,
+        params=options.params,
+        strict=options.strict,
+    )
+
+
+def finish(recording: Recording, error: BaseException | None, result: Any = None) -> Trace:
+    trace = Trace(recording.finish(error), result)
+    traces._add(trace)
+    return trace
+
+
+def describe_file(filename: str) -> str:
+    """`In[3]` for a notebook's cell, and else a path, relative to the working directory."""
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    label = shell.compile.format_code_name(filename) if shell is not None else None
+    if label is not None:
+        return str(label[1])
+    return filename.removeprefix(os.path.join(os.getcwd(), ""))

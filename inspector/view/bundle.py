@@ -1,0 +1,37 @@
+"""A trace as a cell's output."""
+
+from __future__ import annotations
+
+import itertools
+from typing import Any
+
+from inspector.ir import text
+from inspector.ir.program import StatementIR
+from inspector.view.model import View
+
+MIME_TYPE = "application/vnd.graph-inspector+json"
+MOST_TEXT_LINES = 40
+
+
+def mime_bundle(ir: StatementIR, view: View) -> dict[str, Any]:
+    """The view model for the viewer, an SVG for static pages, and text for terminals."""
+    if not view["nodes"]:
+        return {
+            "text/plain": " ".join([f"{ir.name}: no array operations were traced.", *view["notes"]])
+        }
+    bundle = {MIME_TYPE: view, "text/plain": _plain_text(ir, view)}
+    try:
+        from inspector.view import dot
+
+        return bundle | {"image/svg+xml": dot.to_svg(view)}
+    except ImportError:
+        return bundle
+
+
+def _plain_text(ir: StatementIR, view: View) -> str:
+    lines = list(itertools.islice(text.lines(ir), MOST_TEXT_LINES + 1))
+    if len(lines) > MOST_TEXT_LINES:
+        lines[-1] = "  … print(inspector.last().ir) shows the rest"
+    breaks = [f"break at line {b['span']['line']}: {b['reason']}" for b in view["breaks"][:5]]
+    error = [view["error"]["text"]] if view["error"] else []
+    return "\n".join([f"{ir.name}: {view['summary']}", *lines[1:], *breaks, *error, *view["notes"]])

@@ -1,0 +1,136 @@
+"""The first screen of a view model as DOT and as SVG, for places without the viewer."""
+
+from __future__ import annotations
+
+import collections
+from typing import Any
+
+import graphviz
+
+from inspector.view.model import View
+
+MOST_BOXES = 30
+
+_FILLS = {
+    "input": "#f1f3f5", "output": "#f1f3f5", "api": "#dbeafe", "method": "#dcfce7",
+    "host": "#fef3c7", "call": "#ede9fe", "layer": "#ede9fe", "transform": "#fce7f3",
+    "loop": "#cffafe", "omitted": "#ffffff",
+}  # fmt: skip
+_RED = "#dc2626"
+_Node = dict[str, Any]
+
+
+def to_svg(view: View) -> str:
+    import pygraphviz
+
+    drawn: bytes = pygraphviz.AGraph(string=to_graphviz(view).source).draw(format="svg", prog="dot")
+    text = drawn.decode()
+    return text[text.index("<svg") :]
+
+
+def to_graphviz(view: View) -> graphviz.Digraph:
+    graph = graphviz.Digraph(
+        graph_attr={
+            "bgcolor": "white",
+            "nodesep": "0.25",
+            "ranksep": "0.3",
+            "fontname": "Helvetica",
+            "fontsize": "11",
+        },
+        node_attr={
+            "shape": "box",
+            "style": "rounded,filled",
+            "fontname": "Helvetica",
+            "fontsize": "11",
+            "color": "#94a3b8",
+        },
+        edge_attr={"color": "#64748b", "arrowsize": "0.6"},
+    )
+    screen = _Screen(view)
+    screen.draw(graph, None)
+    pairs = {(screen.box(e["from"]), screen.box(e["to"])): e for e in view["edges"]}
+    for (source, target), edge in pairs.items():
+        if source and target and source != target:
+            style = {"style": "dashed", "constraint": "false"} if edge.get("carried") else {}
+            graph.edge(source, target, **style)
+    return graph
+
+
+class _Screen:
+    def __init__(self, view: View) -> None:
+        self._nodes: dict[int, _Node] = {node["id"]: node for node in view["nodes"]}
+        self._children: dict[int | None, list[_Node]] = collections.defaultdict(list)
+        for node in view["nodes"]:
+            self._children[node["parent"]].append(node)
+        self._boxes: dict[int, str] = {}
+        self._failed = set(self._ancestry(view["error"]["node"] if view["error"] else None))
+        self._open = set(self._failed)
+        parent = None
+        while (
+            len(
+                inner := [n for n in self._children[parent] if n["kind"] not in ("input", "output")]
+            )
+            == 1
+        ):
+            parent = inner[0]["id"]
+            self._open.add(parent)
+        self._room = MOST_BOXES
+
+    def _ancestry(self, node_id: int | None) -> list[int]:
+        chain = []
+        while node_id is not None:
+            chain.append(node_id)
+            node_id = self._nodes[node_id]["parent"]
+        return chain
+
+    def box(self, node_id: int) -> str | None:
+        return next((self._boxes[i] for i in self._ancestry(node_id) if i in self._boxes), None)
+
+    def draw(self, graph: graphviz.Digraph, parent: int | None) -> None:
+        rest = []
+        for node in self._children[parent]:
+            name, is_failed = f"n{node['id']}".replace("-", "_"), node["id"] in self._failed
+            color = {"color": _RED, "penwidth": "2"} if is_failed else {}
+            if node["id"] in self._open and self._children[node["id"]]:
+                with graph.subgraph(name=f"cluster_{name}") as cluster:
+                    cluster.attr(
+                        label=_text(_title(node)),
+                        labeljust="l",
+                        style="rounded",
+                        **{"color": "#94a3b8", **color},
+                    )
+                    self.draw(cluster, node["id"])
+            elif self._room > 0 or is_failed:
+                self._room -= 1
+                self._boxes[node["id"]] = name
+                graph.node(name, _label(node), fillcolor=_FILLS[node["kind"]], **color)
+            else:
+                rest.append(node["id"])
+        if rest:
+            name = f"rest{rest[0]}".replace("-", "_")
+            graph.node(name, f"{len(rest)} more", style="rounded,dashed")
+            self._boxes.update(dict.fromkeys(rest, name))
+
+
+def _title(node: _Node) -> str:
+    return f"{node['label']} ×{node['count']}" if "count" in node else str(node["label"])
+
+
+def _label(node: _Node) -> str:
+    flags = " ".join(f"[{flag}]" for flag in node.get("flags", ()) if flag != "guard")
+    lines = dict.fromkeys(
+        filter(None, [_title(node), node["expr"], f"{node['meta']} {flags}".strip()])
+    )
+    return _text(*lines)
+
+
+def _text(*lines: str) -> str:
+    """Escaped so that DOT takes none of it for markup, an escape or an entity."""
+
+    def escape(line: str) -> str:
+        line = "".join(c if c.isprintable() else " " for c in line)
+        line = line if len(line) <= 48 else line[:47] + "…"
+        return line.replace("\\", "\\\\").replace("&", "&amp;")
+
+    text: str = graphviz.nohtml("\\n".join(map(escape, lines)))
+    return text

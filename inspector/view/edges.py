@@ -1,0 +1,99 @@
+"""Which stored statement feeds which, over all iterations of their loops."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from inspector.ir.folding import unfold
+from inspector.ir.nodes import Node, Symbol
+from inspector.ir.program import StatementIR
+
+# Like iterations are wired alike, so a loop's first ones and its last tell it all.
+_SAMPLED_ITERATIONS = 3
+
+
+class Wiring:
+    def __init__(self, ir: StatementIR) -> None:
+        self._ir = ir
+        self._chains: dict[int, tuple[Node, ...]] = {}
+        """For each symbol, the node that defines it, after the groups around that node."""
+        self._reads: list[tuple[Node, Symbol]] = []
+        self._exports: dict[int, dict[str, Symbol]] = collections.defaultdict(dict)
+        self._visit(ir._nodes, ())
+        for symbol in ir.outputs:
+            self._export(symbol, ())
+
+    def _visit(self, nodes: list[Node], around: tuple[Node, ...]) -> None:
+        for node in nodes:
+            inside = (*around, node)
+            if node.operation.style == "group":
+                self._chains.update((symbol.id, inside) for symbol in node.outputs)
+            for symbol in node.symbols():
+                self._reads.append((node, symbol))
+                self._export(symbol, around)
+            self._visit(node.body, inside)
+            for run in node.runs:
+                for offset in sorted({*range(min(run.count, _SAMPLED_ITERATIONS)), run.count - 1}):
+                    self._visit(unfold(run, offset), inside)
+            if node.operation.style != "group":
+                self._chains.update((symbol.id, inside) for symbol in node.outputs)
+
+    def _chain(self, symbol: Symbol) -> tuple[Node, ...]:
+        if symbol.id not in self._chains and symbol.id >= 0:
+            producer = self._ir.producer(symbol)
+            self._chains[symbol.id] = tuple(s._node for s in producer._chain()) if producer else ()
+        return self._chains.get(symbol.id, ())
+
+    def _export(self, symbol: Symbol, around: tuple[Node, ...]) -> None:
+        for group in self._chain(symbol)[:-1]:
+            if symbol.meta.is_array and not any(
+                group.id == other.id and group.start == other.start for other in around
+            ):
+                self._exports[group.id].setdefault(symbol.name, symbol)
+
+    def results(self, node: Node) -> list[Symbol]:
+        if node.operation.style == "group":
+            return list(self._exports[node.id].values())
+        return list(node.outputs)
+
+    def is_named_in_loop(self, symbol: Symbol, name: str) -> bool:
+        """A loop's own variables stay bound after it, but are no result to point out."""
+        return symbol.name == name and any(node.kind == "loop" for node in self._chain(symbol))
+
+    def _origins(
+        self, symbol: Symbol, shown_as: dict[int, int], inputs: dict[int, int]
+    ) -> Iterator[tuple[int, Symbol]]:
+        """Look through implicit statements, which have no node."""
+        pending, seen = [symbol], set()
+        while pending and len(seen) < 1000:
+            symbol = pending.pop()
+            if symbol.id in seen:
+                continue
+            seen.add(symbol.id)
+            chain = self._chain(symbol)
+            if symbol.id in inputs:
+                yield inputs[symbol.id], symbol
+            elif chain and chain[-1].id in shown_as:
+                yield shown_as[chain[-1].id], symbol
+            elif chain:
+                is_write_back = chain[-1].writes
+                pending += list(chain[-1].symbols())[-1:] if is_write_back else chain[-1].symbols()
+
+    def ends(
+        self, symbols: Iterable[Symbol], shown_as: dict[int, int], inputs: dict[int, int]
+    ) -> dict[int, str]:
+        return {end: str(s.meta) for s in symbols for end, _ in self._origins(s, shown_as, inputs)}
+
+    def edges(self, shown_as: dict[int, int], inputs: dict[int, int]) -> list[dict[str, Any]]:
+        edges: dict[tuple[int, int], dict[str, Any]] = {}
+        for node, symbol in self._reads:
+            target = shown_as.get(node.id)
+            for source, origin in () if target is None else self._origins(symbol, shown_as, inputs):
+                if source != target and target is not None and (source, target) not in edges:
+                    edges[source, target] = {"from": source, "to": target, "meta": str(origin.meta)}
+                    chain = self._chain(origin)
+                    if chain and chain[-1].id > node.id:
+                        edges[source, target]["carried"] = True
+        return list(edges.values())
