@@ -9,7 +9,7 @@ from browser.workloads import workload
 
 
 def main(picture: Path) -> None:
-    with tempfile.TemporaryDirectory() as home, running_lab(Path(home), height=900) as lab:
+    with tempfile.TemporaryDirectory() as home, running_lab(Path(home)) as lab:
         lab.open(*workload("jax-transformer"), name="transformer.ipynb")
         sidebar = lab.show_sidebar()
         lab.run(0)

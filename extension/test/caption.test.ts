@@ -28,9 +28,14 @@ test('parameters and flags sit inside the node', () => {
 });
 
 test('long text is cut to the width, and then the operation is named', () => {
-  const long = item('method', { expr: `${'😀\n'.repeat(100_000)} + 1`, op: 'add' });
+  const long = item('method', { expr: '😀\n'.repeat(49), op: 'add' });
   const { runs, width } = captionOf(long, false, 200, measure);
   expect(width).toBeLessThanOrEqual(200);
-  expect(runs[1]?.text).toMatch(/^ =( 😀)+…$/u);
+  expect(runs[1]?.text).toMatch(/^ = [😀 ]+…[😀 ]+$/u);
   expect(runs.at(-1)?.text).toBe('add');
+});
+
+test('a loop keeps its count when its label is cut', () => {
+  const loop = item('loop', { label: 'for step in range(number_of_steps)', count: 50 });
+  expect(captionOf(loop, true, 180, measure).runs[0]?.text).toMatch(/^for .*….* ×50$/);
 });

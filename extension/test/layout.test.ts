@@ -79,3 +79,13 @@ test("the user's text never reaches Graphviz", async () => {
   expect(dots).toHaveLength(2);
   expect(dots.join()).not.toContain('SECRET');
 });
+
+test('a narrow column is in program order, with each input before its first use', async () => {
+  const wide = { expr: 'x'.repeat(30) };
+  const nodes = range(0, 5).map((id) => node(id, null, id < 2 ? 'input' : 'api', wide));
+  // prettier-ignore
+  const tree = treeOf(nodes, [[0, 2], [2, 3], [1, 4]]);
+  const { boxes } = await sceneOf(tree, { width: 250 });
+  const column = [...boxes.values()].sort((a, b) => a.y - b.y).map(({ item }) => item.id);
+  expect(column).toEqual([0, 2, 3, 1, 4]);
+});

@@ -72,7 +72,7 @@ class Lab:
         self.folder = folder
         self.errors: list[str] = []
         self.sidebar = page.locator("#graph-inspector-sidebar")
-        self.notebook = page.locator(".jp-NotebookPanel:not(.lm-mod-hidden)")
+        self.notebook = page.locator(".jp-NotebookPanel").last
         page.on("pageerror", lambda error: self.errors.append(error.stack or error.message))
         page.goto(url)
         self._wait_until_restored()
@@ -153,7 +153,7 @@ class Lab:
 
 
 @contextmanager
-def running_lab(home: Path, *, height: int = 1000, **server_options: Any) -> Iterator[Lab]:
+def running_lab(home: Path, **server_options: Any) -> Iterator[Lab]:
     """Start a server and a browser with a HiDPI screen."""
     expect.set_options(timeout=_TIMEOUT_MS)
     with jupyter_server(home, **server_options) as url, sync_playwright() as playwright:
@@ -161,7 +161,7 @@ def running_lab(home: Path, *, height: int = 1000, **server_options: Any) -> Ite
         if chromium is None:
             raise RuntimeError(MISSING)
         browser = playwright.chromium.launch(executable_path=chromium)
-        page = browser.new_page(viewport={"width": 1400, "height": height}, device_scale_factor=2)
+        page = browser.new_page(viewport={"width": 1400, "height": 1000}, device_scale_factor=2)
         page.set_default_timeout(_TIMEOUT_MS)
         yield Lab(page, url, home / "notebooks")
 

@@ -1,5 +1,5 @@
 /** A node of the hierarchy that the viewer shows. */
-import type { Flag, ViewNode } from '../model';
+import { type Flag, GROUP_KINDS, type ViewNode } from '../model';
 
 /** A `chunk` is the viewer's own group: a run of siblings too long to show at once. */
 export type Kind = ViewNode['kind'] | 'chunk';
@@ -20,6 +20,11 @@ export interface Item extends Omit<ViewNode, 'parent' | 'kind'> {
 
 export function isGroup(item: Item): boolean {
   return item.children.length > 0;
+}
+
+/** Whether the item is named after code that it runs, even if none of that was recorded. */
+export function isScope(item: Item): boolean {
+  return isGroup(item) || GROUP_KINDS.some((kind) => kind === item.kind);
 }
 
 export function isStatement(item: Item): boolean {

@@ -1,6 +1,6 @@
 /** What an item is called, wherever it is named. */
-import { GROUP_KINDS } from '../model';
-import { isGroup, type Item, type Kind, plural } from './item';
+
+import { isGroup, isScope, type Item, type Kind, plural } from './item';
 
 export const KIND_NAMES: Record<Kind, string> = {
   input: 'input',
@@ -18,7 +18,7 @@ export const KIND_NAMES: Record<Kind, string> = {
 
 /** The heading of a node: a name to set in bold, and the code that follows it. */
 export function heading(item: Item): { name: string; code: string } {
-  if (isGroup(item) || GROUP_KINDS.some((kind) => kind === item.kind)) {
+  if (isScope(item)) {
     const times = item.count == null ? '' : ` ×${item.count.toLocaleString('en-US')}`;
     return { name: (item.label || item.op || KIND_NAMES[item.kind]) + times, code: '' };
   }

@@ -1,5 +1,5 @@
 /** Sets the text of a node: what it says, where each piece goes, and so how big the node is. */
-import { isGroup, isStatement, type Item, plural } from '../graph/item';
+import { isGroup, isScope, isStatement, type Item, plural } from '../graph/item';
 import { heading, resultNames } from '../graph/words';
 import { type Flag, FLAGS } from '../model';
 
@@ -22,7 +22,10 @@ export interface Caption {
   height: number;
 }
 
-type Piece = Pick<Run, 'text' | 'style' | 'flag'>;
+interface Piece extends Pick<Run, 'text' | 'style' | 'flag'> {
+  /** If it is too long, cut it in the middle. */
+  keepsEnd?: boolean;
+}
 
 export const TEXT_LEFT = 26;
 export const FIRST_LINE = 13;
@@ -49,7 +52,8 @@ export function captionOf(item: Item, open: boolean, maxWidth: number, measure: 
 
 function linesOf(item: Item, open: boolean, room: number, measure: Measure): Piece[][] {
   const { name, code } = heading(item);
-  const head = [...piece(name, 'name'), ...piece(code, 'code')];
+  // The end holds a loop's count, or what an operator adds to its first operand.
+  const head = [...piece(name, 'name', true), ...piece(code, 'code', item.kind === 'method')];
   const meta = piece(item.meta, 'meta');
   if (open) return [head];
 
@@ -60,11 +64,15 @@ function linesOf(item: Item, open: boolean, room: number, measure: Measure): Pie
   let facts = meta;
   if (item.kind === 'chunk') {
     facts = piece(item.expr, 'meta');
-  } else if (isGroup(item)) {
+  } else if (isScope(item)) {
     facts = piece(`${resultNames(item)} ${item.meta}`.trim(), 'meta');
-  } else if (!fits(head) || !item.expr) {
+  } else if (!item.meta && item.marks.has('error')) {
+    // A failed statement has no result, and its operands' shapes are the likely cause.
+    facts = piece(item.operands.map((operand) => operand.meta).join(', '), 'meta');
+  } else if (!fits(head) || (item.label && !item.expr)) {
     // The operation is news only where the expression cannot show it.
-    facts = [...meta, ...piece(code === item.op ? '' : item.op, 'note')];
+    const named = [...meta, ...piece(item.op.slice(item.op.lastIndexOf('.') + 1), 'note')];
+    if (fits(named)) facts = named;
   }
   if (isGroup(item) && item.size > 0) {
     const size = piece(plural(item.size, 'statement'), 'note');
@@ -73,8 +81,10 @@ function linesOf(item: Item, open: boolean, room: number, measure: Measure): Pie
   return fits([...facts, ...chips]) ? [head, [...facts, ...chips]] : [head, facts, chips];
 }
 
-function piece(text: string, style: TextStyle): Piece[] {
-  return text ? [{ text: text.slice(0, MAX_CHARACTERS).replace(/\s+/g, ' '), style }] : [];
+function piece(text: string, style: TextStyle, keepsEnd = false): Piece[] {
+  return text
+    ? [{ text: text.slice(0, MAX_CHARACTERS).replace(/\s+/g, ' '), style, keepsEnd }]
+    : [];
 }
 
 function badges(item: Item): Piece[] {
@@ -110,19 +120,30 @@ function setLine(line: Piece[], y: number, room: number, measure: Measure): Run[
     used += spaceBefore(part, index);
     const left = room - used;
     if (widthOf(part.text) > left && left < MIN_PIECE) break;
-    const text = shorten(part.text, left, widthOf);
+    const text = shorten(part, left, widthOf);
     runs.push({ ...part, text, x: TEXT_LEFT + used, y, width: widthOf(text) });
     used += widthOf(text);
   }
   return runs;
 }
 
-function shorten(text: string, room: number, widthOf: (text: string) => number): string {
+function shorten(
+  { text, keepsEnd }: Piece,
+  room: number,
+  widthOf: (text: string) => number,
+): string {
   const width = widthOf(text);
   if (width <= room) return text;
   const letters = Array.from(text);
   let kept = Math.ceil((letters.length * room) / width);
-  const cut = () => `${letters.slice(0, kept).join('').trimEnd()}…`;
+  const cut = () => {
+    const tail = keepsEnd ? Math.floor(kept * 0.45) : 0;
+    const start = letters
+      .slice(0, kept - tail)
+      .join('')
+      .trimEnd();
+    return tail > 0 ? `${start} … ${letters.slice(-tail).join('').trimStart()}` : `${start}…`;
+  };
   while (kept > 0 && widthOf(cut()) > room) kept--;
   return cut();
 }

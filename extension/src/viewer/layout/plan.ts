@@ -6,6 +6,7 @@
 import type { Item } from '../graph/item';
 import type { End, Link } from '../graph/wiring';
 import type { Size } from './geometry';
+import { consumersOf, ranksByDepth, ranksInOrder } from './ranks';
 
 /** The outside of a child: its size and, if it is open, the x of each crossing of its border. */
 export interface Shape extends Size {
@@ -36,10 +37,12 @@ export interface Plan {
 
 export interface Limits {
   rowWidth: number;
-  lanes: number;
+  /** There is room for about one node in a row. */
+  narrow: boolean;
 }
 
 export const SLOT_GAP = 14;
+const MAX_LANES = { narrow: 3, wide: 8 };
 const MAX_SPAN = 16;
 const MAX_FAN_OUT = 10;
 
@@ -51,7 +54,8 @@ export function planGroup(shapes: Map<Item, Shape>, links: Link[], limits: Limit
     return slot;
   };
   const children = new Map<Item, Slot>();
-  for (const rank of ranksOf([...shapes.keys()], links)) {
+  const consumers = consumersOf([...shapes.keys()], links);
+  for (const rank of limits.narrow ? ranksInOrder(consumers) : ranksByDepth(consumers)) {
     let used = Infinity;
     for (const item of rank) {
       const shape = shapes.get(item) ?? { width: 0, height: 0 };
@@ -76,28 +80,8 @@ export function planGroup(shapes: Map<Item, Shape>, links: Link[], limits: Limit
     from: stopAt(link.from, 'exits'),
     to: stopAt(link.to, 'entries'),
   }));
-  return { rows, children, ...crossings, paths: assignLanes(ends, limits.lanes, addSlot) };
-}
-
-/** Each statement goes as late as its consumers allow, so that a value is made near its use. */
-function ranksOf(items: Item[], links: Link[]): Item[][] {
-  const consumers = new Map(items.map((item) => [item, [] as Item[]]));
-  for (const { from, to, carried } of links) {
-    if (from.item && to.item && !carried && from.item.order < to.item.order) {
-      consumers.get(from.item)?.push(to.item);
-    }
-  }
-  const ranks = new Map<Item, number>();
-  const rankOf = (item: Item) => ranks.get(item) ?? 0;
-  for (const [item, later] of consumers) {
-    for (const next of later) ranks.set(next, Math.max(rankOf(next), rankOf(item) + 1));
-  }
-  for (const [item, later] of [...consumers].reverse()) {
-    if (later.length > 0) ranks.set(item, Math.min(...later.map(rankOf)) - 1);
-  }
-  const result: Item[][] = [];
-  for (const item of items) (result[rankOf(item)] ??= []).push(item);
-  return Object.values(result);
+  const paths = assignLanes(ends, MAX_LANES[limits.narrow ? 'narrow' : 'wide'], addSlot);
+  return { rows, children, ...crossings, paths };
 }
 
 /** Gives lanes to the shortest links first. All links from one source share a lane. */

@@ -38,7 +38,7 @@ export async function buildScene(
   { width, measure, graphviz }: LayoutContext,
 ): Promise<Scene> {
   const nodeWidth = clamp(width - 60, NODE_WIDTH.least, NODE_WIDTH.most);
-  const lanes = width < NARROW ? 3 : 8;
+
   const links = linksByGroup(tree, open);
   const shown = [...descendants(tree.root, (item) => open.has(item))];
   const captions = new Map(
@@ -50,7 +50,7 @@ export async function buildScene(
   for (const group of [tree.root, ...shown.filter((item) => open.has(item))].reverse()) {
     const shapes = new Map(group.children.map((child) => [child, shapeOf(child)]));
     const rowWidth = Math.max(width - 2 * PADDING * (group.depth + 1), width / 2);
-    const plan = planGroup(shapes, links.get(group) ?? [], { rowWidth, lanes });
+    const plan = planGroup(shapes, links.get(group) ?? [], { rowWidth, narrow: width < NARROW });
     const centres = squeeze(plan.rows, readCentres(plan, await graphviz(toDot(plan))), rowWidth);
     placements.set(group, placeGroup(plan, centres, captions.get(group) ?? NO_SIZE));
   }

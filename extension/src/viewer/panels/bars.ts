@@ -43,7 +43,7 @@ export function notices(model: ViewModel, tree: Tree, select: Select): HTMLEleme
     result.unshift(element('details', 'gi-notice gi-is-break', summary, list));
   }
   if (model.error) {
-    const text = element('span', 'gi-error-text', model.error.text);
+    const text = element('span', 'gi-error-text', model.error.text.split('\n', 1)[0]);
     result.unshift(goTo(model.error.node, 'gi-notice gi-is-error', text));
   }
   return result;

@@ -17,15 +17,15 @@ const FLAG_NOTES: Partial<Record<Flag, string>> = {
 
 export function detailsOf(item: Item, model: ViewModel, select: Select): HTMLElement[] {
   const breaks = model.breaks.filter(({ node }) => node === item.id);
+  const name = heading(item).name || item.op || KIND_NAMES[item.kind];
   const facts = [
-    item.op !== item.label && item.op,
+    item.op !== item.label && item.op !== name && item.op,
     item.count != null && plural(item.count, 'iteration'),
     isGroup(item) && item.size > 0 && plural(item.size, 'statement'),
   ];
   const close = iconButton('Close details', ICONS.close, () => {
     select(undefined);
   });
-  const name = heading(item).name || item.op || KIND_NAMES[item.kind];
   return [
     element('div', 'gi-details-head', element('strong', '', name), close),
     element(
