@@ -33,6 +33,8 @@ class Activation:
     stores_left: int = 0
     updating: list[tuple[Site, Operand]] = dataclasses.field(default_factory=list)
     """The old value in a running `a[i] += v`."""
+    spreading: dict[Site, bool] = dataclasses.field(default_factory=dict)
+    """Calls that wait for the items of a `*` argument, and whether for nothing else."""
     loops: dict[Site, OpenLoop] = dataclasses.field(default_factory=dict)
     contexts: dict[Site, Context] = dataclasses.field(default_factory=dict)
     result: Operand | None = None
@@ -55,4 +57,5 @@ class Activation:
         self.slots.clear()
         self.binding.clear()
         self.updating.clear()
+        self.spreading.clear()
         self.assigned = None

@@ -22,7 +22,7 @@ from inspector.capture.variables import Variables
 from inspector.ir.meta import MetaInfo, is_generator
 from inspector.ir.nodes import Operation, Symbol
 from inspector.ir.source import Span
-from inspector.ir.tree import PLAIN_TYPES
+from inspector.ir.tree import PLAIN_TYPES, attributes
 from inspector.rules import effects, jax_internals
 from inspector.rules.effects import Effect
 from inspector.rules.names import public_name, qualified_name
@@ -294,7 +294,7 @@ class Calls:
             leaves = [leaf.value for o in call.operands for leaf in self._provenance.leaves(o)]
             self._variables.before_donation(leaves)
         is_transform = name.startswith("jax") and not name.startswith("jax.tree")
-        label = public_name(callee) or _transform_name(callee, name)
+        label = _label(callee) or f"{name.partition('.')[0]}.{name.rpartition('.')[2]}"
         return Staged(
             self.stager, call.span, label, callee, call.args, call.kwargs, is_transform=is_transform
         )
@@ -336,19 +336,17 @@ _STORES_ITS_ARGUMENTS = (
 
 def _is_stateless(callee: Any) -> bool:
     kinds = (type, types.FunctionType, types.BuiltinFunctionType, types.MethodType, np.ufunc)
-    return isinstance(callee, kinds) or type(callee) is type(np.concatenate)
+    return isinstance(callee, (*kinds, type(np.concatenate), type(np.random.default_rng)))
 
 
-def _transform_name(callee: Any, name: str) -> str:
+def _label(callee: Any) -> str | None:
     """`jit(step)` for a jitted function, and `grad(loss)` for what `jax.grad(loss)` returned."""
-    wrapped = getattr(callee, "__dict__", {}).get("__wrapped__")
-    inner = getattr(wrapped, "__name__", type(wrapped).__name__).strip("<>")
-    if jax_internals.is_jitted(callee):
-        return f"jit({inner})"
-    maker = name.partition(".<locals>")[0].rpartition(".")[2]
-    if name.startswith("jax") and wrapped is not None:
-        return f"{maker}({inner})"
-    return f"{name.partition('.')[0]}.{name.rpartition('.')[2]}"
+    wrapped = attributes(callee).get("__wrapped__")
+    transform = wrapped is not None and jax_internals.transform_name(callee)
+    if public_name(callee) or not transform:
+        return public_name(callee)
+    inner = _label(wrapped) or getattr(wrapped, "__name__", type(wrapped).__name__).strip("<>")
+    return f"{transform}({inner})"
 
 
 class Collected:

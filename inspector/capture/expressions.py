@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import types
 from typing import TYPE_CHECKING, Any
 
@@ -65,7 +64,9 @@ class Expressions:
         ):
             activation.slots.pop(site.operands[0], None)
         value = self._uses[site.use](activation, site, Operand(value, shadow))
-        if site.begins is not None:
+        if site.begins in activation.spreading:
+            activation.spreading[site.begins] = True
+        elif site.begins is not None:
             self._begin(activation, site.begins)
         if site.opens is not None:
             self._observer.open_loop(activation, site.opens)
@@ -252,11 +253,24 @@ class Expressions:
         ):
             collected = Collected(self._provenance, call.span)
             activation.slots[site] = Operand(collected.items)
-            value = self._iteration.each(value, functools.partial(_noted, collected))
+            value = self._iteration.noting(value, collected.note)
         return value
 
     def _spread(self, activation: Activation, site: Site, operand: Operand) -> Any:
-        return self._keep(activation, site, operand)
+        value, call = self._iteration.iterable(operand, site.span), site.parent
+        is_at_hand = type(value) in (tuple, list)
+        items = value if is_at_hand else []
+        activation.slots[site] = Operand(items)
+        if is_at_hand or call is None or call.kind is not Kind.CALL or not _is_iterable(value):
+            return value
+
+        def finish() -> None:
+            if activation.spreading.pop(call):
+                self._begin(activation, call)
+
+        # Python takes the items when it sees fit, and the call begins only after that.
+        activation.spreading[call] = False
+        return self._iteration.noting(value, items.append, finish)
 
     def _escape(self, activation: Activation, site: Site, operand: Operand) -> Any:
         self._provenance.drop_shadow(operand, site.span)
@@ -376,17 +390,12 @@ class Expressions:
         return operand.value
 
 
-def _noted(collected: Collected, item: Any) -> Any:
-    collected.note(item)
-    return item
-
-
 def _is_lazy(value: Any) -> bool:
     return hasattr(type(value), "__next__") or type(value).__name__ in ("dict_values", "dict_items")
 
 
 def _is_iterable(value: Any) -> bool:
-    return hasattr(type(value), "__iter__")
+    return hasattr(type(value), "__iter__") or hasattr(type(value), "__getitem__")
 
 
 def _is_scalar(value: Any) -> bool:

@@ -19,6 +19,8 @@ logger = logging.getLogger("inspector")
 MOST_STATEMENTS = 1_000_000
 # After this many statements on Python numbers alone, their inputs are guarded instead of followed.
 MOST_NUMBER_STATEMENTS = 500
+# Deeper calls and loops, as in a long recursion, get no group of their own.
+MOST_NESTING = 64
 
 
 class TooManyStatementsError(Exception):
@@ -80,6 +82,10 @@ class Graph:
     @property
     def current(self) -> list[Node]:
         return self._open[-1]
+
+    @property
+    def is_too_deep(self) -> bool:
+        return len(self._open) > MOST_NESTING
 
     def open(self, nodes: list[Node]) -> None:
         self._open.append(nodes)

@@ -56,6 +56,23 @@ class Iteration:
 
         return map(hook, itertools.chain.from_iterable((iterable,)))
 
+    def noting(
+        self, iterable: Any, note: Callable[[Any], None], finish: Callable[[], None] | None = None
+    ) -> Iterator[Any]:
+        """Show each item to `note`, and call `finish` after the last."""
+        observer = self._observer
+
+        def ending() -> Iterator[Any]:
+            if finish is not None and observer.is_active:
+                observer.guarded(finish, None)
+            yield from ()
+
+        def noted(item: Any) -> Any:
+            note(item)
+            return item
+
+        return itertools.chain(self.each(iterable, noted), ending())
+
     def unpack(
         self, operand: Operand, pattern: Pattern, bound: dict[str, Operand], span: Span
     ) -> Any:

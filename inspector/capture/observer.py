@@ -132,11 +132,12 @@ class Observer:
             activation.caller = top if isinstance(top, Pending) else None
             caller = activation.caller
             span = caller.site.span if caller and caller.site else site.span
-            activation.group = self.graph.group("call", site.scope.name, span)
-            self.graph.open(activation.group.body)
+            if isinstance(caller, Staged) or not self.graph.is_too_deep:
+                activation.group = self.graph.group("call", site.scope.name, span)
+            self.graph.open(activation.group.body if activation.group else self.graph.current)
             self._open.append(activation)
             arguments = caller.entered(frame.f_code) if caller else {}
-            if isinstance(caller, Staged):
+            if isinstance(caller, Staged) and activation.group is not None:
                 activation.region = caller.begin_region(site, activation.group, values)
         for parameter, given in zip(site.operands, values, strict=True):
             value = parameter_value(given, parameter)
@@ -198,7 +199,7 @@ class Observer:
         self.provenance.sweep()
 
     def open_loop(self, activation: Activation, site: Site) -> None:
-        if activation.scope.kind != "suspending":
+        if activation.scope.kind != "suspending" and not self.graph.is_too_deep:
             activation.loops[site] = OpenLoop(self.graph, site.name, site.span)
             self._open.append((activation, site))
 

@@ -69,11 +69,8 @@ class ExpressionRewriter:
     def expression(self, node: ast.expr, use: Use, *, force: bool = False) -> Rewritten:
         """With `force`, even a constant gets a hook."""
         if isinstance(node, ast.Starred):
-            # `*(*x,)`, so that the items are at hand before the call, whatever `x` is.
-            inner = changed(node, value=self.use(node.value, Use.ITERATE))
-            site = self.site(Kind.VALUE, node, use=Use.SPREAD)
-            items = ast.copy_location(ast.Tuple([inner], ast.Load()), node)
-            return changed(node, value=self.hook("see", site, node, items)), site
+            spread, site = self.expression(node.value, Use.SPREAD, force=True)
+            return changed(node, value=spread), site
         value = syntax.constant_value(node)
         if value is not NOT_CONSTANT and not force:
             return node, self.site(Kind.CONSTANT, node, value=value)

@@ -219,6 +219,10 @@ class Staged(Pending):
             logger.debug("%s was not staged: %r", self._span, error)
             return None
         provenance = self._provenance
+        # This makes inputs of the globals that cached functions read, so it comes before lifting.
+        pairs = zip(self._leaves, self._symbols, strict=True)
+        callables = [self._callee, *(leaf.value for leaf, symbol in pairs if not symbol)]
+        reached = self._stager.reach(self._span, self._entered).walk(callables).operands
         program = Program(
             closed, lambda c: is_tracer(c) or (c in provenance.tracked and not is_ndarray(c))
         )
@@ -227,7 +231,7 @@ class Staged(Pending):
         lifted = [provenance.symbol(Operand(constant), self._span) for constant in program.lifted]
         program.lifted = []
         captured = [*free, *filter(None, lifted)]
-        self._pin_baked_in({symbol.id for symbol in lifted if symbol})
+        self._pin_baked_in(reached, {symbol.id for symbol in lifted if symbol})
         return _Staging(program, dynamic, captured)
 
     def _make_jaxpr(
@@ -258,15 +262,11 @@ class Staged(Pending):
         finally:
             stand_ins.regions, stand_ins.values = None, {}
 
-    def _pin_baked_in(self, lifted: set[int]) -> None:
+    def _pin_baked_in(self, reached: list[Operand], lifted: set[int]) -> None:
         """What the functions closed over, and the program holds as a constant, must not change."""
         cached = [region for region in self._regions if not region.has_stood_in]
         self._pin([s for region in cached for s in region.free_symbols() if s.id not in lifted])
-        callables = [
-            self._callee,
-            *(x.value for x, s in zip(self._leaves, self._symbols, strict=True) if not s),
-        ]
-        for operand in self._stager.reach(self._span, self._entered).walk(callables).operands:
+        for operand in reached:
             symbol = self._provenance.symbol(operand, self._span)
             if symbol is None or symbol.id in lifted:
                 continue

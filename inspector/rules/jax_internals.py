@@ -1,8 +1,10 @@
-"""Each assumption about JAX that is not public API. `tests/test_jax_internals.py` checks them."""
+"""Each assumption about JAX that is not public API. `tests/test_transforms.py` checks them."""
 
 from __future__ import annotations
 
 import functools
+import inspect
+import types
 from typing import Any
 
 import jax
@@ -21,6 +23,20 @@ def donates(function: Any) -> bool:
     """Whether a jitted function may delete its arguments. Without a way to tell, it may."""
     info = getattr(function, "_jit_info", None)
     return bool(getattr(info, "donate_argnums", True) or getattr(info, "donate_argnames", True))
+
+
+def transform_name(function: Any) -> str | None:
+    """The transform that made a function: `grad` for what `jax.grad(f)` returned."""
+    if is_jitted(function):
+        return "jit"
+    if type(function) is not types.FunctionType:
+        return type(function).__name__ if type(function).__module__.startswith("jax") else None
+    if not str(function.__globals__.get("__name__")).startswith("jax."):
+        return None
+    name = function.__code__.co_qualname.partition(".")[0]
+    if name == "api_boundary":
+        return transform_name(inspect.getclosurevars(function).nonlocals.get("fun"))
+    return name
 
 
 def is_at_helper(value: object) -> bool:

@@ -93,6 +93,8 @@ def qualified_name(function: Any) -> str:
         return f"{_type_name(function.__objclass__)}.{function.__name__}"
     if issubclass(kind, type):
         return _type_name(function)
+    if kind.__name__ == "cython_function_or_method":
+        return f"{function.__module__}.{function.__qualname__}"
     if kind is np.ufunc:
         return f"ufunc.{function.__name__}"
     if kind.__module__ == "numpy" and "_implementation" in dir(kind):

@@ -76,6 +76,10 @@ def _cholesky(a: Any) -> Any:
     return jnp.linalg.cholesky(a, symmetrize_input=False)
 
 
+def _eigvalsh(a: Any) -> Any:
+    return jnp.linalg.eigh(a, symmetrize_input=False)[0]
+
+
 def _convert(target: Target, value: Any, *_: Any, **__: Any) -> Any:
     return cast(target, value, target.dtype).reshape(target.shape)
 
@@ -179,6 +183,7 @@ def register_rules() -> None:
 
     register("numpy.linalg.solve", _solve, "$a $b", may_raise=True)
     register("numpy.linalg.inv", partial(_finite, jnp.linalg.inv), "$a", may_raise=True)
+    register("numpy.linalg.eigvalsh", partial(_finite, _eigvalsh), "$a")
     register("numpy.linalg.cholesky", partial(_finite, _cholesky), "$a", may_raise=True)
 
     register("numpy.array numpy.asarray numpy.ascontiguousarray", _convert, "$a dtype ; copy ndmin")

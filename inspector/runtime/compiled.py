@@ -13,8 +13,9 @@ from inspector.ir.statement import Statement
 from inspector.ir.tree import PLAIN_TYPES
 from inspector.runtime.evaluation import Lowering, uses_x64
 
-# The simplifier rewrites `x / c` and `x * mask` in ways that change NumPy's results.
-_NUMPY_OPTIONS = {"xla_disable_hlo_passes": "algsimp"}
+# The simplifier rewrites `x / c` and `x * mask` in ways that change NumPy's results, and
+# folding a large constant array takes XLA minutes.
+_NUMPY_OPTIONS = {"xla_disable_hlo_passes": "algsimp,constant_folding"}
 
 
 class Compiled:

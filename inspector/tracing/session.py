@@ -34,7 +34,8 @@ def finish(recording: Recording, error: BaseException | None, result: Any = None
 
 def describe_file(filename: str) -> str:
     """`In[3]` for a notebook's cell, and else a path, relative to the working directory."""
-    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    ipython = sys.modules.get("IPython")
+    shell = ipython.get_ipython() if ipython else None
     label = shell.compile.format_code_name(filename) if shell is not None else None
     if label is not None:
         return str(label[1])

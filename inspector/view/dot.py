@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import collections
+import functools
+import os
 from typing import Any
 
 import graphviz
@@ -23,9 +25,25 @@ _Node = dict[str, Any]
 def to_svg(view: View) -> str:
     import pygraphviz
 
+    _load_fonts()
     drawn: bytes = pygraphviz.AGraph(string=to_graphviz(view).source).draw(format="svg", prog="dot")
     text = drawn.decode()
     return text[text.index("<svg") :]
+
+
+@functools.cache
+def _load_fonts() -> None:
+    """The bundled Fontconfig complains once about newer system files, into the cell's output."""
+    import pygraphviz
+
+    saved = os.dup(2)
+    try:
+        with open(os.devnull, "w") as sink:
+            os.dup2(sink.fileno(), 2)
+            pygraphviz.AGraph(string="digraph { a }").draw(format="svg", prog="dot")
+    finally:
+        os.dup2(saved, 2)
+        os.close(saved)
 
 
 def to_graphviz(view: View) -> graphviz.Digraph:

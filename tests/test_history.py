@@ -1,0 +1,97 @@
+import gc
+import subprocess
+import sys
+import weakref
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import inspector
+
+
+@pytest.fixture(autouse=True)
+def fresh_history():
+    budget = inspector.traces.budget
+    inspector.traces.clear()
+    yield
+    inspector.traces.budget = budget
+
+
+def double(x):
+    return x * 2
+
+
+def test_names_are_unique_and_the_history_is_bounded():
+    assert inspector.last() is None
+    made = [inspector.trace(double)(np.ones(1)) for _ in range(40)]
+    assert len({trace.name for trace in made}) == 40
+    assert list(inspector.traces.values()) == made[-32:]
+    named = [inspector.trace(double, name="mine")(np.ones(1)) for _ in range(2)]
+    assert inspector.traces["mine"] is named[1] is inspector.last()
+    with pytest.raises(KeyError, match="mine"):
+        inspector.traces["other"]
+
+
+def test_oldest_trace_leaves_the_budget_first():
+    inspector.traces.budget = 2000
+    first, second, third = (inspector.trace(double)(np.ones(100)) for _ in range(3))
+    assert second.run()["result"][0] == third.run()["result"][0] == 2
+    with pytest.raises(inspector.InputError, match="input x is gone"):
+        first.run()
+    assert first.run({"x": np.zeros(100)})["result"][0] == 0
+
+
+def test_past_the_budget_inputs_are_weak_and_checksummed():
+    inspector.traces.budget = 10
+    x = np.ones(100)
+    trace = inspector.trace(double)(x)
+    assert trace.run()["result"][0] == 2
+    x[0] = 5
+    with pytest.raises(inspector.InputError, match=r"input x .* has changed"):
+        trace.run()
+    del x
+    gc.collect()
+    with pytest.raises(inspector.InputError, match=r"input x .* deleted"):
+        trace.run()
+
+
+def test_release_lets_a_deleted_model_go():
+    x = jnp.ones(100)
+    trace, alive = inspector.trace(double)(x), weakref.ref(x)
+    trace.release()
+    assert trace.run()["result"][0] == 2
+    del x
+    gc.collect()
+    assert alive() is None
+
+
+def test_no_intermediate_or_output_is_kept(nb):
+    nb.trace("a = np.ones(3)\nb = jnp.asarray(a[1:]) * 2\nc = jax.grad(lambda v: (v * b).sum())(b)")
+    alive = [weakref.ref(nb[name]) for name in "abc"]
+    nb.setup("del a, b, c")
+    gc.collect()
+    assert [reference() for reference in alive] == [None] * 3
+
+
+@pytest.mark.parametrize("budget", [-1, "1GB", None, float("nan")])
+def test_bad_budget(budget):
+    with pytest.raises(ValueError, match="number of bytes"):
+        inspector.traces.budget = budget
+
+
+def test_works_without_ipython_and_starts_no_backend(tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text("""
+import sys
+sys.modules.update(dict.fromkeys(["IPython", "ipywidgets", "anywidget", "graphviz", "pygraphviz"]))
+import jax, numpy as np, inspector
+def f(a): return a + 1
+trace = inspector.trace(f)(np.ones(1))
+jax.config.update("jax_num_cpu_devices", 2)  # Raises once a backend has started.
+print(trace.run({"a": np.zeros(1)})["result"], "image/svg+xml" in trace._repr_mimebundle_())
+moved = inspector.trace(f)(jax.numpy.ones(1)).run(device="cpu:1")["result"]
+print(moved.device.id)
+""")
+    done = subprocess.run([sys.executable, script], capture_output=True, text=True, check=False)
+    assert done.stdout.split() == ["[1.]", "False", "1"], done.stderr

@@ -1,0 +1,83 @@
+import json
+import xml.etree.ElementTree as ET
+
+import inspector
+from inspector.view import model
+from notebook_driver import MIME
+
+
+def view_of(nb, code):
+    (bundle,) = nb.run_traced(code).displayed
+    view = json.loads(json.dumps(bundle[MIME], allow_nan=False))
+    seen = {None}
+    for node in view["nodes"]:
+        assert node["parent"] in seen
+        assert node["id"] not in seen
+        seen.add(node["id"])
+    assert all({edge["from"], edge["to"]} <= seen for edge in view["edges"])
+    return view
+
+
+def wiring(view):
+    names = {node["id"]: node["label"] or node["expr"] for node in view["nodes"]}
+    return {
+        (names[e["from"]], names[e["to"]], *["carried"] * ("carried" in e)) for e in view["edges"]
+    }
+
+
+def test_repeated_block_folds_and_holds_its_parameters(nb):
+    nb.setup(
+        "def block(w, v): return v @ w\nws, x = [np.eye(2) * i for i in range(12)], np.ones(2)"
+    )
+    view = view_of(nb, "h = x\nfor w in ws:\n    h = block(w, h)\ny = -h")
+    loop = next(node for node in view["nodes"] if node["kind"] == "loop")
+    product = next(node for node in view["nodes"] if node["op"] == "matmul")
+    assert (loop["label"], loop["count"], loop["meta"]) == ("block", 12, "f64[2]")
+    assert product["params"] == [{"name": "ws[0]", "meta": "f64[2,2]"}]
+    assert wiring(view) == {("x", "h"), ("h", "y")}
+
+
+def test_edges_look_through_numbers_and_views(nb):
+    nb.setup("a, k = np.ones(3), 0.5")
+    view = view_of(nb, "v = a[1:]\nv *= k + 1\ntotal = a.sum()")
+    assert {("k", "v"), ("v", "total")} <= wiring(view)
+
+
+def test_value_carried_between_iterations(nb):
+    view = view_of(nb, "a = np.ones(2)\nfor _ in range(5):\n    b = a + 1\n    a = b * 2")
+    assert wiring(view) == {("a", "b"), ("b", "a"), ("a", "b", "carried")}
+
+
+def test_unlike_iterations_are_separate_runs(nb):
+    view = view_of(nb, "a = np.ones(2)\nfor i in range(5):\n    a = a + 1 if i else -a")
+    loops = [(node["label"], node["count"]) for node in view["nodes"] if node["kind"] == "loop"]
+    assert loops == [("for i in range(5)", 5), ("iteration 0", 1), ("iterations 1-4", 4)]
+
+
+def test_view_is_capped_but_keeps_the_failure(nb, monkeypatch):
+    monkeypatch.setattr(model, "MOST_NODES", 60)
+    view = view_of(nb, "a = np.ones(2)\n" + "a = a + 1\n" * 200 + "a @ np.ones(3)")
+    assert len(view["nodes"]) <= 62
+    (omitted,) = [node for node in view["nodes"] if node["kind"] == "omitted"]
+    assert omitted["label"] == "172 more statements"
+    assert "172 statements" in view["notes"][0]
+    assert next(n for n in view["nodes"] if n["id"] == view["error"]["node"])["op"] == "matmul"
+
+
+def test_view_holds_no_array_values(nb):
+    nb.setup("a = np.full(3, 1234.5)")
+    assert "1234" not in json.dumps(nb.run_traced("b = a * 1\ns = float(b[0]) * a").displayed)
+
+
+def test_users_text_stays_text_in_dot_and_svg(nb):
+    nb.setup(r"""d = {'<b>"&lt;\\N\x01}': np.arange(2)}""")
+    (bundle,) = nb.run_traced(r"""y = d['<b>"&lt;\\N\x01}'] + len("</text><script>")""").displayed
+    svg = ET.fromstring(bundle["image/svg+xml"])
+    assert not [element for element in svg.iter() if element.tag.endswith(("script", "}b"))]
+    assert r"""d['<b>"&lt;\\N\x01}']""" in "".join(svg.itertext())
+    assert inspector.last().to_graphviz().source.startswith("digraph")
+
+
+def test_widget_shows_the_same_view(nb):
+    view = view_of(nb, "a = np.ones(2) * 2")
+    assert inspector.last().widget().view == view
