@@ -47,8 +47,9 @@ class InspectorWarning(UserWarning):
 
 def also_inspector_error(error: Exception, message: str) -> Exception:
     """Make an error that handlers of `error`'s type and of `InspectorError` both catch."""
+    kind: type = type(error)
     try:
-        return _joined_type(type(error))(message)
+        return _joined_type(kind)(message)
     except TypeError:
         return ReplayError(message)
 

@@ -46,7 +46,7 @@ class Notebook:
             result = self.shell.run_cell(textwrap.dedent(code).lstrip("\n"), store_history=True)
         error = result.error_before_exec or result.error_in_exec
         displayed = [shown.data for shown in output.outputs]
-        stdout = re.sub(r"Out\[\d+\]", "Out", output.stdout)
+        stdout = re.sub(r"Out\[\d+\]|0x[0-9a-f]+", "", output.stdout)
         return Outcome(error, result.result, stdout, output.stderr, displayed, caught)
 
     def setup(self, code):

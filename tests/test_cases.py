@@ -15,6 +15,7 @@ CASES = [
     for path in sorted(pathlib.Path(__file__).with_name("cases").glob("*.toml"))
     for case in tomllib.loads(path.read_text())["case"]
 ]
+RAISING = {"shape-error", "traceback"}
 # Flax modules are not followed, so these must refuse.
 REFUSED = {"linen-cnn", "nnx-with-state"}
 # These replay through a host call, where a rule could compile them.
@@ -47,6 +48,7 @@ def test_case(nb, case):
     trace = inspector.last()
 
     assert type(traced.error) is type(plain.error)
+    assert (plain.error is not None) == (case["id"] in RAISING)
     assert plain.error or traced.stdout == plain.stdout
     assert nb.variables().keys() == variables.keys()
     for name, value in variables.items():

@@ -189,3 +189,14 @@ def test_extension_reloads_and_unloads(nb):
     nb.shell.run_line_magic("load_ext", "inspector")
     inspector.load_ipython_extension(nb.shell)
     assert len(nb.run_traced("np.ones(2);").displayed) == 1
+
+
+def test_a_caught_error_is_not_taken_for_the_failure(nb):
+    nb.run_traced("a = np.ones(2)\ntry: a[5]\nexcept IndexError: pass\n[][0]")
+    assert inspector.last().error.statement.span.text == "[][0]"
+    assert [found.span.line for found in inspector.last().breaks] == [3]
+
+
+def test_caught_strict_break_leaves_an_incomplete_trace(nb):
+    nb.run_traced("a = np.ones(2)\ntry: float(a[0])\nexcept Exception: pass\nb = a + 1", "--strict")
+    assert not inspector.last().complete

@@ -94,8 +94,13 @@ def test_missing_device(trace, device, message):
 
 
 def test_objects_are_matched_by_path(nb):
-    define = "class Net:\n    def __init__(self, v): self.w = np.full(2, v)\n    def __call__(self, x): return x * self.w\n"
-    nb.setup(define + "net, x = Net(1.0), np.ones(2)")
+    define = """
+        class Net:
+            def __init__(self, v): self.w = np.full(2, v)
+            def __call__(self, x): return x * self.w
+    """
+    nb.setup(define)
+    nb.setup("net, x = Net(1.0), np.ones(2)")
     trace = nb.trace("y = net(x)")
     nb.setup(define)
     assert trace.run({"net": nb["Net"](3.0)})["y"].tolist() == [3, 3]
@@ -127,10 +132,11 @@ def test_recorded_inputs_are_private(nb):
 def test_generators_are_not_advanced(nb):
     nb.setup("rng = np.random.default_rng(0); np.random.seed(0)")
     trace = nb.trace("a = rng.random(2) + np.random.random(2)")
-    states = repr((nb["rng"].bit_generator.state, np.random.get_state()))
+    code = "repr((rng.bit_generator.state, np.random.get_state()))"
+    states = nb.run(code).value
     assert_same(trace.run()["a"], nb["a"], exact=True)
     assert not np.array_equal(trace.run({"rng": nb["rng"]})["a"], nb["a"])
-    assert repr((nb["rng"].bit_generator.state, np.random.get_state())) == states
+    assert nb.run(code).value == states
 
 
 def test_side_effects_are_not_repeated(nb, capsys, tmp_path):

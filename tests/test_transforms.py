@@ -9,9 +9,12 @@ from notebook_driver import assert_same
 
 
 def test_transform_is_a_group_in_the_users_lines(nb):
-    nb.setup(
-        "def loss(w):\n    h = jnp.tanh(w * x)\n    return h.sum()\nw, x = jnp.ones(3), jnp.arange(3.0)"
-    )
+    nb.setup("""
+        def loss(w):
+            h = jnp.tanh(w * x)
+            return h.sum()
+        w, x = jnp.ones(3), jnp.arange(3.0)
+    """)
     trace = nb.trace("g = jax.grad(loss)(w)")
     assert [(s.kind, s.name, s.span.line) for s in trace.ir.walk()] == [
         ("transform", "grad(loss)", 2),
@@ -24,9 +27,12 @@ def test_transform_is_a_group_in_the_users_lines(nb):
 
 
 def test_replay_runs_none_of_the_users_python(nb):
-    nb.setup(
-        "calls, scale = [], jnp.ones(2)\ndef f(a):\n    calls.append(1)\n    return (a * a * scale).sum()"
-    )
+    nb.setup("""
+        calls, scale = [], jnp.ones(2)
+        def f(a):
+            calls.append(1)
+            return (a * a * scale).sum()
+    """)
     trace = nb.trace("g = jax.vmap(jax.grad(f))(jnp.ones((3, 2)))")
     nb.setup("scale = None")
     assert_same(trace.run({"scale": jnp.full(2, 3.0)})["g"], jnp.full((3, 2), 6.0))

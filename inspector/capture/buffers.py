@@ -174,8 +174,8 @@ class Buffers:
 
 
 def _may_overlap(a: Tracked, b: Tracked) -> bool:
-    arrays = [tracked.array and tracked.array() for tracked in (a, b)]
-    return any(array is None for array in arrays) or bool(np.shares_memory(*arrays))
+    first, second = (tracked.array and tracked.array() for tracked in (a, b))
+    return first is None or second is None or bool(np.shares_memory(first, second))
 
 
 def _viewer(view: View) -> Callable[[Any], Any]:

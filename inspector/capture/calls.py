@@ -13,7 +13,7 @@ from inspector.capture import placement
 from inspector.capture.functions import Follower
 from inspector.capture.graph import is_exact
 from inspector.capture.operators import Operators
-from inspector.capture.pending import Followed, Moving, Pending
+from inspector.capture.pending import FillsDict, Followed, Moving, Pending
 from inspector.capture.provenance import Operand, Provenance
 from inspector.capture.reach import Reach
 from inspector.capture.recorded import Recorded
@@ -70,8 +70,10 @@ def _at_method(name: str) -> Operation:
 class Call:
     """A call that is about to be made."""
 
-    def __init__(self, callee: Operand, receiver: Operand | None, method: str, span: Span) -> None:
-        self.callee, self.span = callee, span
+    def __init__(
+        self, callee: Operand, receiver: Operand | None, method: str, span: Span, callee_span: Span
+    ) -> None:
+        self.callee, self.span, self._callee_span = callee, span, callee_span
         self.args: list[Operand] = []
         self.kwargs: dict[str, Operand] = {}
         function = callee.value
@@ -83,6 +85,11 @@ class Call:
         elif receiver is not None and not type(receiver.value).__module__.startswith("jax"):
             receiver = None
         self.receiver, self.method = receiver, method
+
+    @property
+    def text(self) -> str:
+        """The callee in the user's words."""
+        return self._callee_span.one_line(40)
 
     @property
     def operands(self) -> list[Operand]:
@@ -108,7 +115,7 @@ class Calls:
     def _array_method(self, call: Call) -> Pending | None:
         provenance, receiver, name = self._provenance, call.receiver, call.method
         if public_name(call.callee.value) == "numpy.random.seed":
-            receiver, name = Operand(np.random.normal.__self__), "seed"  # type: ignore[attr-defined]
+            receiver, name = Operand(effects.GLOBAL_GENERATOR), "seed"
         if receiver is None:
             return None
         owner = receiver.value
@@ -124,7 +131,7 @@ class Calls:
                 call.kwargs,
             )
         if is_generator(owner):
-            if owner is np.random.normal.__self__ and owner not in provenance.tracked:  # type: ignore[attr-defined]
+            if owner is effects.GLOBAL_GENERATOR and owner not in provenance.tracked:
                 self._variables.add_input("numpy.random", owner, call.span)
             is_unseeded = name == "seed" and all(o.value is None for o in call.operands)
             key, effect = f"numpy.random.{name}", Effect.VARIES if is_unseeded else Effect.COMPUTES
@@ -188,11 +195,10 @@ class Calls:
         if name in effects.MAPPERS:
             function = self._python_function(first_argument)[0]
             is_followed = function is not None and self._follower.follow(function)
-            is_jax = name.startswith("jax.")
-            return (
-                name,
-                Effect.MOVES if is_followed else Effect.STAGES if is_jax else Effect.UNKNOWN,
-            )
+            if is_followed or name.startswith("jax."):
+                return name, Effect.MOVES if is_followed else Effect.STAGES
+            is_pure = name == "functools.reduce" and placement.is_plain(first_argument)
+            return name, Effect.COMPUTES if is_pure else Effect.UNKNOWN
         if (
             isinstance(callee, type)
             and issubclass(callee, (BaseException, tuple))
@@ -212,7 +218,7 @@ class Calls:
         if name == "builtins.abs" and len(call.operands) == 1:
             return self.operators.operator("abs", call.args, span)
         if effect is Effect.INSPECTS:
-            if name not in _SIZE_FUNCTIONS or not provenance.is_sized_by_data(first):
+            if name not in _SIZE_FUNCTIONS or not provenance.measure(first, span):
                 return None
             effect = Effect.COMPUTES
         if effect is Effect.REFLECTS:
@@ -231,6 +237,8 @@ class Calls:
             return Moving(reads_callbacks=True)
         if effect is Effect.MOVES:
             self._move(call, name)
+            if name.endswith(("dict", "Dict", ".update", ".fromkeys")):
+                return FillsDict(provenance, span, call.receiver and call.receiver.value)
             return Moving()
         reach = self._reach(span).walk(
             [callee, *(o.value for o in call.operands if not provenance.is_array(o.value))]
@@ -293,10 +301,17 @@ class Calls:
         if jax_internals.is_jitted(callee) and jax_internals.donates(callee):
             leaves = [leaf.value for o in call.operands for leaf in self._provenance.leaves(o)]
             self._variables.before_donation(leaves)
-        is_transform = name.startswith("jax") and not name.startswith("jax.tree")
-        label = _label(callee) or f"{name.partition('.')[0]}.{name.rpartition('.')[2]}"
+        label = _label(callee)
+        # One that calls the user's functions turns out to be a transform in any case.
+        is_transform = label is not None and not label.startswith(("jax.tree", "optax", "einops"))
         return Staged(
-            self.stager, call.span, label, callee, call.args, call.kwargs, is_transform=is_transform
+            self.stager,
+            call.span,
+            label or call.text,
+            callee,
+            call.args,
+            call.kwargs,
+            is_transform=is_transform,
         )
 
     def _record(self, call: Call, name: str, effect: Effect, reach: Reach) -> Pending:

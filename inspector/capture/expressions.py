@@ -191,7 +191,7 @@ class Expressions:
         receiver = (
             activation.take(function.operands[0]) if function.kind is Kind.ATTRIBUTE else None
         )
-        call = Call(activation.take(function), receiver, function.name, site.span)
+        call = Call(activation.take(function), receiver, function.name, site.span, function.span)
         count = len(arguments) - len(site.keywords)
         for part in arguments[:count]:
             operand = activation.take(part)
@@ -304,7 +304,6 @@ class Expressions:
             # Python is about to raise the same.
             operation = operator_operation("bool")
             self._calls.operators.record(site.span, operation, Effect.COMPUTES, operand).fail(error)
-            self._graph.failures[-1] = (*self._graph.failures[-1][:2], None)
         else:
             self._graph.check("truth", symbol, truth, site.span)
 

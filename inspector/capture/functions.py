@@ -137,7 +137,9 @@ def _locate(module: ast.Module, code: types.CodeType) -> list[Any]:
 
 def _defines(node: Any, code: types.CodeType, positions: list[Any]) -> bool:
     if not isinstance(node, ast.Lambda):
-        return isinstance(node, syntax.Function) and node.name == code.co_name
+        return (
+            isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef)) and node.name == code.co_name
+        )
     # Lambdas on one line are told apart by where their bodies are.
     body = node.body
     start, end = (body.lineno, body.col_offset), (body.end_lineno, body.end_col_offset)

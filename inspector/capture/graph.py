@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import itertools
 import logging
+import operator
 from collections.abc import Callable
 from typing import Any
 
 from inspector.errors import GraphBreakError
 from inspector.ir.findings import explain
 from inspector.ir.meta import MetaInfo, is_array
-from inspector.ir.nodes import Context, Node, Operation, Run, Symbol, walk_nodes
+from inspector.ir.nodes import UNKNOWN_EXCEPTION, Context, Node, Operation, Run, Symbol, walk_nodes
 from inspector.ir.source import Span
 from inspector.ir.tree import Branch, Tree
 
@@ -33,6 +34,11 @@ def plain_form(count: int) -> Tree:
     return Branch("sequence", tuple, range(2), (args, Branch("mapping", (dict, None), (), ())))
 
 
+def exception_key(error: BaseException | None) -> object:
+    """Tells exceptions apart without keeping their frames alive, where an id could be reused."""
+    return error and (type(error), [arg for arg in error.args if type(arg) in (str, int)])
+
+
 def _value(value: Any) -> Any:
     return value.item() if is_array(value) else value
 
@@ -41,6 +47,7 @@ _GUARDS: dict[str, Callable[[Any], Any]] = {
     "truth": bool,
     "value": _value,
     "length": len,
+    "shape": operator.attrgetter("shape"),
     "unchanged": _value,
 }
 
@@ -58,13 +65,17 @@ class Graph:
         """For a number computed from input numbers alone, those inputs."""
         self.settled: set[int] = set()
         """Numbers that are guarded, and so are constants from now on."""
+        self.unverified: set[int] = set()
+        """Symbols that a replay cannot compute, and whose shapes it therefore cannot check."""
+        self.measured: dict[int, tuple[Symbol, Span]] = {}
+        """Inputs whose shape or dtype Python read."""
         self.equal_to_operand: set[int] = set()
         self.number_streak = 0
         self.newest = -1
         self.views_by_layout = False
         self.reads_layout = False
-        self.failures: list[tuple[Node, Operation, int | None]] = []
-        """Statements that raised, each with its own operation and the id of its exception."""
+        self.failures: list[tuple[Node, Operation, object]] = []
+        """Statements that raised, each with its own operation and its exception's key."""
         self.is_strict = strict
         self._open = [self.nodes]
         self._input_guards: list[Node] = []
@@ -103,6 +114,11 @@ class Graph:
             else:
                 target = self.outside_transforms
         target.append(node)
+        unverified = self.unverified
+        if node.place == "nowhere" or (
+            unverified and any(s.id in unverified for s in node.symbols())
+        ):
+            unverified.update(symbol.id for symbol in node.outputs)
         self.number_streak = self.number_streak + 1 if node.implicit else 0
         self._count += 1
         if self._count > MOST_STATEMENTS:
@@ -131,6 +147,13 @@ class Graph:
         self.emit(node)
         return symbol
 
+    def emit_failed(self, node: Node, error: BaseException | None) -> None:
+        """Record it as caught. If the exception ends the trace instead, that is undone later."""
+        self.failures.append((node, node.operation, exception_key(error)))
+        node.operation, node.cause = node.operation._replace(style="guard"), "caught"
+        node.raised = type(error).__name__ if error else UNKNOWN_EXCEPTION
+        self.emit(node)
+
     def refuse(self, name: str, span: Span) -> None:
         """Forbid any replay, because `name` may have done anything."""
         operation = Operation(name, "guard")
@@ -150,10 +173,7 @@ class Graph:
     def pin(self, symbol: Symbol, span: Span, *, is_break: bool = False) -> None:
         """Demand that the inputs behind `symbol` are the recorded ones: its own value would
         differ by rounding, or is too big to keep."""
-        node = _guard_node("unchanged", symbol, None, span)
-        if not is_break:
-            node.kind, node.implicit, node.cause = "method", True, None
-        self.emit(node)
+        self.emit(_guard_node("unchanged", symbol, None, span, is_break=is_break))
 
     def check(self, measure: str, symbol: Symbol, expected: Any, span: Span) -> None:
         if symbol.id in self.roots and self.is_tired_of_numbers:
@@ -162,12 +182,21 @@ class Graph:
             self.emit(_guard_node(measure, symbol, expected, span))
 
     def _settle_inputs(self, symbol: Symbol, span: Span) -> None:
-        # These guards go ahead of the program, or a loop's first iteration would be unlike the rest.
+        # These go ahead of the program, or a loop's first iteration would be unlike the rest.
         for root in sorted(self.roots[symbol.id], key=lambda root: root.id):
             if root.id not in self.settled:
                 self._input_guards.append(_guard_node("value", root, self.numbers[root.id], span))
                 self.settled.add(root.id)
         self.settled.add(symbol.id)
+
+    def shape_guards(self, used: set[int]) -> list[Node]:
+        """Keep as inputs the arrays of which only the shape was used. Adds them to `used`."""
+        nodes = []
+        for symbol, span in self.measured.values():
+            if symbol.id not in used:
+                used.add(symbol.id)
+                nodes.append(_guard_node("shape", symbol, symbol.meta.shape, span, is_break=False))
+        return nodes
 
     def constant_or(self, operand: Any) -> Any:
         is_settled = type(operand) is Symbol and operand.id in self.settled
@@ -190,10 +219,12 @@ def is_exact(meta: MetaInfo) -> bool:
     return meta.dtype in ("bool", "int")
 
 
-def _guard_node(measure: str, symbol: Symbol, expected: Any, span: Span) -> Node:
+def _guard_node(
+    measure: str, symbol: Symbol, expected: Any, span: Span, *, is_break: bool = True
+) -> Node:
     operation = Operation(measure, "guard", _GUARDS[measure])
     node = Node("method", operation, span, plain_form(2), (symbol, expected), place="host")
-    if symbol.meta.is_array:
+    if is_break and symbol.meta.is_array:
         node.kind, node.cause = "host", "branch" if measure == "truth" else "steers"
     else:
         node.implicit = True

@@ -26,9 +26,7 @@ class Iteration:
         if provenance.is_array(value):
             if not value.shape:
                 return value
-            if provenance.is_sized_by_data(operand) and (
-                symbol := provenance.symbol(operand, span)
-            ):
+            if provenance.measure(operand, span) and (symbol := provenance.symbol(operand, span)):
                 provenance.graph.check("length", symbol, len(value), span)
             return self._rows(operand, span)
         if operand.shadow is not None or value in provenance.tracked:

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import operator
 import types
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from inspector.capture.functions import Follower
 from inspector.capture.pending import Followed, Lookup, Pending
+from inspector.capture.placement import is_plain
 from inspector.capture.provenance import Operand, Provenance
 from inspector.capture.recorded import Recorded
 from inspector.ir import tree as trees
@@ -72,9 +76,9 @@ class Operators:
         first = operands[0].value
         if name in ("getitem", "setitem") and not provenance.is_array(first):
             return self._subscript(name, operands, span)
-        if any(kind not in PLAIN_TYPES and self._follower.follow_class(kind) for kind in kinds):
-            if not any(is_ndarray(operand.value) for operand in operands[:1]):
-                return Followed(provenance, span, operands, must_enter=True)
+        is_users = [kind not in PLAIN_TYPES and self._follower.follow_class(kind) for kind in kinds]
+        if any(is_users) and not is_ndarray(first):
+            return Followed(provenance, span, operands, must_enter=True)
         has_array = any(provenance.is_array(operand.value) for operand in operands)
         is_joined = name in _JOINING and any(kind in (list, tuple, dict) for kind in kinds)
         if is_joined and not any(is_ndarray(o.value) or hasattr(o.value, "aval") for o in operands):
@@ -101,13 +105,9 @@ class Operators:
         provenance = self._provenance
         container, key = operands[0].value, operands[1].value
         kind = type(container)
-        if (
-            kind not in PLAIN_TYPES
-            and self._follower.follow_class(kind)
-            and hasattr(kind, f"__{name}__")
-        ):
-            if type(getattr(kind, f"__{name}__")) is types.FunctionType:
-                return Followed(provenance, span, operands)
+        is_users = kind not in PLAIN_TYPES and self._follower.follow_class(kind)
+        if is_users and type(getattr(kind, f"__{name}__", None)) is types.FunctionType:
+            return Followed(provenance, span, operands)
         if is_at_helper(container):
             # The index stays in the helper until its method is called.
             provenance.drop_shadow(operands[1], span)
@@ -116,8 +116,7 @@ class Operators:
         if not is_builtin and (
             container in provenance.tracked or trees.open_level(container) is None
         ):
-            is_numpys = kind.__module__.startswith("numpy.lib._index_tricks")
-            effect = Effect.COMPUTES if is_numpys else Effect.UNKNOWN
+            effect = Effect.COMPUTES if is_plain(container) else Effect.UNKNOWN
             return self.record(span, operator_operation(name), effect, *operands)
         provenance.drop_shadow(operands[0], span)
         provenance.steer(operands[1], span)
@@ -140,6 +139,8 @@ class Operators:
     def attribute(self, name: str, owner: Operand, span: Span) -> Pending | None:
         provenance, value = self._provenance, owner.value
         if not self._is_tracked(owner):
+            if issubclass(type(value), np.finfo):
+                return self.record(span, _attribute_operation(name), Effect.COMPUTES, owner)
             if name == "__dict__":
                 provenance.open_up(value, span)
             if provenance.holds_shadows(value) or self._follower.follow_class(type(value)):
@@ -158,9 +159,9 @@ class Operators:
             return None
         if not provenance.is_array(value):
             return Effect.UNKNOWN
-        if name in _SIZES:
-            return Effect.COMPUTES if provenance.is_sized_by_data(owner) else None
-        return Effect.UNKNOWN if is_ndarray(value) and name not in _METADATA else None
+        if name in _SIZES or name in _METADATA:
+            return Effect.COMPUTES if provenance.measure(owner, span) and name in _SIZES else None
+        return Effect.UNKNOWN if is_ndarray(value) else None
 
     def set_attribute(
         self, name: str, owner: Operand, stored: Operand, span: Span
@@ -178,7 +179,10 @@ class Operators:
                 or not hasattr(descriptor, "__set__")
                 or type(descriptor) is types.MemberDescriptorType
             )
-            if is_plain and type(value).__setattr__ is object.__setattr__:
+            if (
+                is_plain
+                and inspect.getattr_static(type(value), "__setattr__") is object.__setattr__
+            ):
                 provenance.remember(value, name, stored)
                 return None
             provenance.open_up(value, span)

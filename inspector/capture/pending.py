@@ -109,3 +109,16 @@ class Moving(Pending):
 
     def __init__(self, *, reads_callbacks: bool = False) -> None:
         self.reads_callbacks = reads_callbacks
+
+
+class FillsDict(Pending):
+    """`dict(pairs)` and its like, which hash whatever they take for a key."""
+
+    def __init__(self, provenance: Provenance, span: Span, filled: Any) -> None:
+        self._provenance, self._span, self._filled = provenance, span, filled
+
+    def finish(self, result: Any) -> Symbol | None:
+        for mapping in (self._filled, result):
+            if isinstance(mapping, dict):
+                self._provenance.steer(Operand(list(dict.keys(mapping))), self._span)
+        return None

@@ -19,7 +19,11 @@ from inspector.rules.names import public_name
 from inspector.rules.numpy_indexing import has_mask
 from inspector.rules.numpy_values import is_supported
 
-_INDEX_TRICKS = (np.r_, np.c_, np.s_, np.index_exp, np.mgrid, np.ogrid)
+_INDEX_TRICKS = [
+    getattr(module, name)
+    for module in (np, jax.numpy)
+    for name in ("r_", "c_", "s_", "index_exp", "mgrid", "ogrid")
+]
 _REPLAYABLE_OBJECTS = frozenset(
     {"bool", "int", "float", "complex", "list", "tuple", "Generator", "RandomState"}
 )
@@ -50,7 +54,7 @@ def is_plain(value: Any) -> bool:
     if isinstance(value, type):
         return not is_user_class(value)
     return (
-        issubclass(type(value), (np.dtype, np.ufunc, *_JAX_VALUES))
+        issubclass(type(value), (np.dtype, np.ufunc, np.finfo, *_JAX_VALUES))
         or any(value is trick for trick in _INDEX_TRICKS)
         or (callable(value) and _is_pure_function(value))
     )
@@ -109,7 +113,7 @@ def _with_jax(node: Node, name: str) -> Placement:
         "pow",
         "ipow",
     )
-    traced = ("float", "complex", "int") if is_arithmetic else ("float", "complex")
+    traced: tuple[str, ...] = ("float", "complex", "int") if is_arithmetic else ("float", "complex")
     if name.rpartition(".")[2] == "arange":
         traced = ()
     fixed = [

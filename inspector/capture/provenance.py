@@ -52,10 +52,19 @@ class Provenance:
     def is_array(self, value: Any) -> bool:
         return is_array(value) and value not in self.ignored
 
-    def is_sized_by_data(self, operand: Operand) -> bool:
+    def measure(self, operand: Operand, span: Span) -> bool:
+        """Python reads its size. True if that may differ at replay, and so must be recorded."""
         tracked = self.tracked.get(operand.value)
+        if tracked is None and self.is_array(operand.value):
+            return has_identity(operand.value)
         symbol = operand.shadow or (tracked.symbol if tracked else None)
-        return symbol is not None and (symbol.meta.is_sized_by_data or not symbol.meta.is_array)
+        if symbol is None:
+            return False
+        if symbol.id in self.graph.unverified or not symbol.meta.is_array:
+            return True
+        if tracked is not None and tracked.origin is not None:
+            self.graph.measured.setdefault(tracked.origin.id, (tracked.origin, span))
+        return symbol.meta.is_sized_by_data
 
     def symbol(self, operand: Operand, span: Span) -> Symbol | None:
         """None for a constant. An array is never one, unless it is a guarded `np.bool_`."""
@@ -108,9 +117,9 @@ class Provenance:
         """Leave whole what is tracked as one object, and long lists of constants."""
         if type(value) in PLAIN_TYPES or value in self.tracked:
             return None
-        if is_long_sequence(value) and value not in self._shadows:
-            if self.tracked.ids().isdisjoint(map(id, value)):
-                return None
+        is_long = is_long_sequence(value) and value not in self._shadows
+        if is_long and self.tracked.ids().isdisjoint(map(id, value)):
+            return None
         return trees.open_level(value)
 
     def leaves(self, operand: Operand) -> list[Operand]:

@@ -26,7 +26,7 @@ _HARMLESS = (Effect.STAGES, Effect.INSPECTS, Effect.MOVES)
 class Reach:
     """Walks from some values, and hooks every function of the user's that it finds.
 
-    Given the code that was `entered`, it also walks the closures and globals of all other functions.
+    Given the code that was `entered`, it also walks the closures and globals of other functions.
     """
 
     def __init__(

@@ -116,17 +116,13 @@ class Recorded(Pending):
         return {}
 
     def fail(self, error: BaseException | None) -> None:
-        """Record it as caught. If it ends the trace instead, the recording says so later."""
         if not any(self._symbols):
             return
         node = self._node()
-        node.operation = node.operation._replace(style="guard")
-        node.raised = type(error).__name__ if error else "an exception"
         node.implicit = not any(symbol.meta.is_array for symbol in node.symbols())
         is_pure = self._is_pure() and not any(type(o) is Opaque for o in node.operands)
-        node.kind, node.cause, node.place = "host", "caught", "host" if is_pure else "nowhere"
-        self._graph.failures.append((node, self._operation, id(error)))
-        self._graph.emit(node)
+        node.kind, node.place = "host", "host" if is_pure else "nowhere"
+        self._graph.emit_failed(node, error)
 
     def finish(self, result: Any) -> Symbol | None:
         written = self._written(result)
@@ -218,7 +214,7 @@ class Recorded(Pending):
     def _is_output(self, value: Any, written: list[int]) -> bool:
         provenance = self._provenance
         if is_ndarray(value):
-            if value.dtype == object and self._effect is Effect.UNKNOWN:
+            if self._effect is Effect.UNKNOWN and _holds_stateful_objects(value):
                 provenance.ignored[value] = True
             return value not in provenance.tracked and value not in provenance.ignored
         if is_array(value) or is_generator(value):
@@ -423,10 +419,14 @@ def _is_stateful(value: Any) -> bool:
     return not (is_array(value) or placement.is_plain(value) or issubclass(type(value), _NOT_DATA))
 
 
+def _holds_stateful_objects(array: Any) -> bool:
+    return bool(array.dtype == object and array.size and _is_stateful(array.flat[0]))
+
+
 def _is_subclass_array(value: Any) -> bool:
     return is_ndarray(value) and type(value) is not np.ndarray
 
 
 def _global_generator_position() -> Any:
-    state: Any = np.random.get_bit_generator().state
-    return repr(state["state"].get("pos", state["state"]))
+    state = effects.GLOBAL_GENERATOR.get_state(legacy=False)["state"]
+    return repr(state.get("pos", state))

@@ -17,7 +17,13 @@ from typing import Any
 from inspector.capture import hooks
 from inspector.capture.calls import Call
 from inspector.capture.functions import Follower
-from inspector.capture.graph import MOST_STATEMENTS, Graph, TooManyStatementsError, plain_form
+from inspector.capture.graph import (
+    MOST_STATEMENTS,
+    Graph,
+    TooManyStatementsError,
+    exception_key,
+    plain_form,
+)
 from inspector.capture.observer import Observer
 from inspector.capture.provenance import Operand, Provenance
 from inspector.capture.rewrite import rewrite_cell
@@ -99,7 +105,7 @@ class Recording:
             return Operand(value, self._variables.add_argument(name, value, self._span))
 
         names = _argument_names(function, len(args))
-        call = Call(Operand(function), None, "", self._span)
+        call = Call(Operand(function), None, "", self._span, self._span)
         call.args = [operand(name, value) for name, value in zip(names, args, strict=True)]
         call.kwargs = {name: operand(name, value) for name, value in kwargs.items()}
         if type(function) is types.MethodType:
@@ -122,11 +128,12 @@ class Recording:
 
     def finish(self, error: BaseException | None) -> Captured:
         hooks.deactivate(self._observer)
+        was_cut_short = error is None and not self._observer.is_listening
         try:
             captured = self._assemble(error)
         except Exception as fault:
             self._observer.fault = self._observer.fault or fault
-            failure = error and Failure(error, None, _message(error))
+            failure = None if error is None else Failure(error, None, _message(error))
             captured = Captured(StatementIR(self._name, [], (), (), {}), Inputs(), failure)
         finally:
             self._follower.restore()
@@ -139,6 +146,8 @@ class Recording:
             # Even where warnings are errors, a fault of ours must not fail the user's code.
             with contextlib.suppress(InspectorWarning):
                 warnings.warn(captured.fault, InspectorWarning, stacklevel=3)
+        elif was_cut_short:
+            captured.fault = "Recording stopped at an interrupt or a break that the code caught."
         return captured
 
     def _assemble(self, error: BaseException | None) -> Captured:
@@ -161,6 +170,7 @@ class Recording:
         assembly.prune(nodes, used)
         if not results and all(node.implicit for node in assembly.leaves(nodes)):
             nodes, used, failed = [], set(), None
+        nodes[:0] = graph.shape_guards(used) if nodes else []
         every_input = variables.symbols()
         given = variables.drop_unused(used)
         is_parameter = [self._is_parameter(symbol) for symbol in given]
@@ -185,10 +195,11 @@ class Recording:
     def _mark_failure(self, nodes: list[Node], error: BaseException) -> Node | None:
         """The statements that `error` came through were not caught after all."""
         failures = self._graph.failures
-        chain = {id(error), id(error.__cause__), None}
+        chain = [exception_key(e) for e in (error, error.__cause__) if e is not None]
         final = []
         while failures and failures[-1][2] in chain:
-            node, node.operation, _ = failures.pop()
+            node, operation, _ = failures.pop()
+            node.operation = operation
             node.cause, node.implicit = None, False
             if node.kind == "host":
                 node.kind = "api" if node.operation.style == "function" else "method"

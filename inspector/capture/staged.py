@@ -45,7 +45,7 @@ class Stager:
         self.provenance = provenance
         self.reach = reach
         self.stand_ins = StandIns()
-        self.jitted: IdentityMap[dict[Any, _Staging]] = IdentityMap()
+        self.jitted: IdentityMap[dict[Any, _Staging | None]] = IdentityMap()
 
 
 class Staged(Pending):
@@ -114,13 +114,9 @@ class Staged(Pending):
 
     def fail(self, error: BaseException | None) -> None:
         node = self._close()
-        operation = node.operation
         node.operands = tuple(symbol for symbol in self._symbols if symbol)
         node.form, node.place = plain_form(len(node.operands)), "nowhere"
-        node.operation, node.cause = operation._replace(style="guard"), "caught"
-        node.raised = type(error).__name__ if error else "an exception"
-        self._graph.failures.append((node, operation, id(error)))
-        self._graph.emit(node)
+        self._graph.emit_failed(node, error)
 
     def finish(self, result: Any) -> Symbol | None:
         node = self._close()
@@ -128,10 +124,10 @@ class Staged(Pending):
         trees.flatten(result, leaves)
         picks = [i for i, x in enumerate(leaves) if is_array(x.value) and not is_ndarray(x.value)]
         known = self._provenance.tracked
-        if not self._regions and all(leaves[i].value in known for i in picks):
-            if not picks or not is_jitted(self._callee):
-                self._finish_without_work(result)
-                return None
+        is_idle = not self._regions and all(leaves[i].value in known for i in picks)
+        if is_idle and not (picks and is_jitted(self._callee)):
+            self._finish_without_work(leaves)
+            return None
         staging = self._staging(picks, len(leaves))
         if staging is None:
             node.operands = tuple(symbol for symbol in self._symbols if symbol)
@@ -151,10 +147,10 @@ class Staged(Pending):
         self._graph.emit(node, made_tracers=any(is_tracer(leaves[i].value) for i in picks))
         return self._track([leaves[i] for i in picks], node.outputs)
 
-    def _finish_without_work(self, result: Any) -> None:
-        """Such as `jax.jit(f)` or `optax.adam(rate)`: the result holds its arguments as they are."""
+    def _finish_without_work(self, leaves: list[Leaf]) -> None:
+        """Such as `jax.jit(f)` or `optax.adam(rate)`: the result only holds its arguments."""
         self._guard_fixed([i for i, leaf in enumerate(self._leaves) if is_array(leaf.value)])
-        if type(result) in trees.PLAIN_TYPES and result is not None:
+        if any(type(leaf.value) in trees.PLAIN_TYPES - {type(None)} for leaf in leaves):
             self._pin([s for s in self._symbols if s and s.meta.is_array])
 
     def _track(self, leaves: list[Leaf], symbols: Sequence[Symbol]) -> Symbol | None:
@@ -180,7 +176,7 @@ class Staged(Pending):
     def _staging(self, picks: list[int], count: int) -> _Staging | None:
         values = [leaf.value for leaf in self._leaves]
         arrays = [i for i, value in enumerate(values) if is_array(value)]
-        if jax.config.jax_disable_jit:
+        if contexts.jax_flag("disable_jit"):
             return None
         if not is_jitted(self._callee):
             return self._stage(arrays, picks, count)

@@ -69,7 +69,7 @@ class Variables:
         return self.add_input(name, value, span)
 
     def add_input(self, name: str, value: Any, span: Span) -> Symbol | None:
-        """Give each array, generator and number in the value a symbol. Returns a number's shadow."""
+        """Give each array, generator and number in it a symbol. Returns a number's shadow."""
         leaves: list[Leaf] = []
         tree = trees.flatten(value, leaves, open_input)
         paths = trees.paths(tree, name)
@@ -143,7 +143,8 @@ class Variables:
 
     def outputs(self, result: tuple[Operand, Span] | None, span: Span) -> dict[str, Variable]:
         candidates = {name: (Operand(v), at, False) for name, (v, at) in self._arguments.items()}
-        for name, value in list(self.home.items()):
+        for name in [*(name for name in self._touched if name in self.home), *self.home]:
+            value = self.home[name]
             at, is_bound = self._touched.get(name, (span, False))
             if name in self._touched or self._changed_unseen(name, value):
                 is_bound = is_bound or self._ids_at_start.get(name) != id(value)

@@ -16,8 +16,10 @@ _MAKE_AN_INPUT = "Compute it in an earlier cell, so that the result is an input 
 CAUSES = {
     "branch": (
         "An array's value decides which Python code runs.",
-        "Use `where`, `jax.lax.cond` or `jax.lax.while_loop`. "
-        "As it is, a replay refuses inputs that take another path.",
+        (
+            "Use `where`, `jax.lax.cond` or `jax.lax.while_loop`. "
+            "As it is, a replay refuses inputs that take another path."
+        ),
     ),
     "steers": (
         "An array's value is used by Python as a size, an index or a key.",
@@ -37,8 +39,10 @@ CAUSES = {
     ),
     "no-rule": (
         "`{name}` has no faithful JAX rule for these arguments.",
-        "A replay calls it on the host, between two compiled parts. Use a `jax.numpy` "
-        "counterpart to keep it on the device.",
+        (
+            "A replay calls it on the host, between two compiled parts. Use a `jax.numpy` "
+            "counterpart to keep it on the device."
+        ),
     ),
     "random": (
         "`{name}` draws from a NumPy generator.",
@@ -54,8 +58,10 @@ CAUSES = {
     ),
     "unstaged": (
         "`{name}` cannot be staged by JAX: it reads values in Python or has side effects.",
-        "Make the function fit for `jax.jit`, without prints or callbacks. "
-        "As it is, a replay refuses if an output needs its result.",
+        (
+            "Make the function fit for `jax.jit`, without prints or callbacks. "
+            "As it is, a replay refuses if an output needs its result."
+        ),
     ),
     "unseen": (
         "`{name}` can read and change any variable, out of the trace's sight.",
@@ -127,8 +133,8 @@ def guard_condition(node: Node) -> str:
     expected = constant_text(node.operands[1])
     if node.operation.name == "truth":
         return f"{subject} is {expected.lower()}"
-    if node.operation.name == "length":
-        return f"{subject} has length {expected}"
+    if node.operation.name in ("length", "shape"):
+        return f"{subject} has {node.operation.name} {expected}"
     return (
         f"{subject} is {expected}"
         if symbol.id < 0

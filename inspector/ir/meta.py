@@ -25,7 +25,8 @@ _ABBREVIATIONS = (
 
 
 def is_array(value: object) -> bool:
-    return _is_array_type(type(value))
+    kind: type = type(value)
+    return _is_array_type(kind)
 
 
 @functools.lru_cache(maxsize=512)
@@ -108,7 +109,7 @@ class MetaInfo:
     def to_struct(self) -> jax.ShapeDtypeStruct:
         if not self.is_array or self.is_sized_by_data:
             raise ValueError(f"{self} has no fixed array shape")
-        return jax.ShapeDtypeStruct(
+        return jax.ShapeDtypeStruct(  # type: ignore[no-untyped-call]
             self.shape, self.dtype, sharding=self.sharding, weak_type=self.weak_type
         )
 
@@ -122,7 +123,7 @@ class MetaInfo:
 
 
 def _is_floating(dtype: Any) -> bool:
-    return getattr(dtype, "kind", "") in "fcV" and bool(jax.dtypes.issubdtype(dtype, np.inexact))
+    return getattr(dtype, "kind", "") in "fcV" and bool(jax.numpy.issubdtype(dtype, np.inexact))
 
 
 def _short_name(dtype: Any) -> str:

@@ -15,6 +15,7 @@ StatementKind = Literal["api", "method", "call", "layer", "transform", "loop", "
 Style = Literal["function", "method", "attribute", "operator", "guard", "group"]
 Place = Literal["device", "host", "nowhere"]
 
+UNKNOWN_EXCEPTION = "an exception"
 GROUP_KINDS = frozenset({"call", "layer", "transform", "loop"})
 
 

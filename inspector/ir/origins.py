@@ -3,23 +3,21 @@
 from __future__ import annotations
 
 import functools
-import os
 import sys
 import sysconfig
+from pathlib import Path
 
-_LIBRARY_ROOTS = (
-    os.path.join(os.path.realpath(sysconfig.get_path("stdlib")), ""),
-    os.path.join(os.path.dirname(os.path.dirname(os.path.realpath(__file__))), ""),
-)
+_LIBRARY_ROOTS = (Path(sysconfig.get_path("stdlib")).resolve(), Path(__file__).resolve().parents[1])
+_HEAP_TYPE = 1 << 9
 
 
 @functools.lru_cache(maxsize=4096)
 def is_user_file(filename: str) -> bool:
     if filename.startswith("<frozen "):
         return False
-    path = os.path.realpath(filename)
-    installed = not {"site-packages", "dist-packages"}.isdisjoint(path.split(os.sep))
-    return not installed and not path.startswith(_LIBRARY_ROOTS)
+    path = Path(filename).resolve()
+    is_installed = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
+    return not is_installed and not any(map(path.is_relative_to, _LIBRARY_ROOTS))
 
 
 def is_user_class(kind: type) -> bool:
@@ -34,6 +32,3 @@ def is_user_class(kind: type) -> bool:
     if module is None:
         return bool(kind.__flags__ & _HEAP_TYPE) and "__dict__" in dir(kind)
     return isinstance(filename, str) and filename.endswith(".py") and is_user_file(filename)
-
-
-_HEAP_TYPE = 1 << 9

@@ -36,8 +36,11 @@ def constant_text(value: Any) -> str:
     """A short spelling that runs none of the user's code."""
     if value is Ellipsis:
         return "..."
-    if type(value) in PLAIN_TYPES or type(value).__module__.startswith(
-        ("numpy", "inspector.capture")
+    is_shape = type(value) is tuple and all(type(size) is int for size in value)
+    if (
+        is_shape
+        or type(value) in PLAIN_TYPES
+        or type(value).__module__.startswith(("numpy", "inspector.capture"))
     ):
         spelled = " ".join(repr(value).split())
         return spelled if len(spelled) <= 40 else spelled[:39] + "…"
@@ -111,8 +114,8 @@ def _line(node: Node, indent: str, code: str) -> str:
 
 def _expression(node: Node, args: list[str], keywords: list[str]) -> str:
     name, style = node.operation.name, node.operation.style
-    if node.kind == "transform":
-        args = [arg for arg in args if not arg.startswith("<")]
+    if args[:1] == ["<Program>"]:
+        args = args[1:]
     if style == "attribute":
         return f"{args[0]}.{name}"
     if style == "method":

@@ -56,7 +56,7 @@ Opener: TypeAlias = Callable[[Any], Level | None]
 
 def open_level(value: Any) -> Level | None:
     """Open one level of a container, or return None for a leaf."""
-    kind = type(value)
+    kind: type = type(value)
     if kind is tuple or kind is list:
         return Level("sequence", kind, range(len(value)), value)
     if kind in PLAIN_TYPES:

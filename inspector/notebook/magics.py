@@ -72,8 +72,8 @@ class _Extension:
             module.body.pop(0)
         if cell is None:
             # Inside another magic, such as `%%time`, or run silently: no event will tell the end.
-            call = f"get_ipython().run_cell_magic('trace', {line!r}, {ast.unparse(module) + chr(10)!r})"
-            return ast.parse(call)
+            body = ast.unparse(module) + "\n"
+            return ast.parse(f"get_ipython().run_cell_magic('trace', {line!r}, {body!r})")
         options = option_parsing.parse_cell_line(line)
         self._show_last_assignment(module)
         recording, module = self._record(
@@ -124,7 +124,7 @@ class _Extension:
             if options.quiet:
                 sidebar.publish(trace._view())
             elif trace.ir.statements or error is None:
-                display(trace._repr_mimebundle_(), raw=True)
+                display(trace._repr_mimebundle_(), raw=True)  # type: ignore[no-untyped-call]
         except Exception as fault:
             warnings.warn(
                 f"The graph could not be drawn: {fault!r}", InspectorWarning, stacklevel=1

@@ -68,6 +68,10 @@ def context_from_manager(manager: object, text: str) -> Context | None:
     return None
 
 
+def jax_flag(name: str) -> Any:
+    return getattr(jax.config, f"jax_{name}")
+
+
 def jax_settings() -> Settings:
     return _jax_settings(tuple([getattr(jax.config, flag) for flag in _JAX_FLAGS]))
 
@@ -82,7 +86,9 @@ def numpy_settings() -> Settings:
     modes = np.geterr()
     if "raise" not in modes.values():
         return _NO_SETTINGS
-    return Settings(numpy_errors=tuple(item for item in modes.items() if item[1] == "raise"))
+    return Settings(
+        numpy_errors=tuple((kind, "raise") for kind, mode in modes.items() if mode == "raise")
+    )
 
 
 _NO_SETTINGS = Settings()
@@ -92,7 +98,7 @@ _NO_SETTINGS = Settings()
 def restored(settings: Settings, contexts: Sequence[Context]) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         for name, value in settings.jax:
-            if getattr(jax.config, f"jax_{name}") != value:
+            if jax_flag(name) != value:
                 stack.enter_context(getattr(jax, name)(value))
         modes: dict[str, Any] = {"all": "ignore", **dict(settings.numpy_errors)}
         stack.enter_context(np.errstate(**modes))

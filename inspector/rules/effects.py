@@ -130,6 +130,9 @@ VIEWS_BY_LAYOUT = frozenset(["reshape", "ravel", "ascontiguousarray", "asfortran
 # Their values depend on the memory order of the argument, as does any call with `order=`.
 READS_LAYOUT = frozenset(["view", "tobytes", "ravel", "flatten", "reshape", "isfortran"])
 
+# The generator behind `np.random.normal` and its like.
+GLOBAL_GENERATOR: Any = inspect.getattr_static(np.random, "normal").__self__
+
 _WRITES_FIRST = frozenset(
     (
         _names("numpy", "copyto put putmask place put_along_axis fill_diagonal")

@@ -36,7 +36,7 @@ def transform_name(function: Any) -> str | None:
     name = function.__code__.co_qualname.partition(".")[0]
     if name == "api_boundary":
         return transform_name(inspect.getclosurevars(function).nonlocals.get("fun"))
-    return name
+    return name.lstrip("_")
 
 
 def is_at_helper(value: object) -> bool:

@@ -104,10 +104,10 @@ _ADJUSTED: dict[str, Callable[..., Any]] = {
 
 def _loop_dtypes(name: str, operands: Sequence[Any]) -> Sequence[Any]:
     kinds = [python_type(operand) or as_array(operand).dtype for operand in operands]
-    if name in _COMPARISONS and any(kind is int for kind in kinds):
+    are_integers = all(np.dtype(k).kind in "iu" and np.can_cast(k, np.int64) for k in kinds)
+    if name in _COMPARISONS and are_integers:
         # A Python integer compares by value, even outside the other operand's range.
-        if all(np.dtype(kind).kind in "iu" and np.can_cast(kind, np.int64) for kind in kinds):
-            return [np.int64, np.int64]
+        return [np.int64, np.int64]
     if all(isinstance(kind, type) for kind in kinds):
         kinds = [np.dtype(kind) for kind in kinds]
     dtypes = getattr(np, name).resolve_dtypes((*kinds, None))[:-1]

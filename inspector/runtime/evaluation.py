@@ -15,7 +15,7 @@ from inspector.errors import GuardError, ReplayError, also_inspector_error
 from inspector.interpreter import Interpreter
 from inspector.ir.findings import guard_condition
 from inspector.ir.meta import MetaInfo, is_array, is_generator, is_ndarray
-from inspector.ir.nodes import Node, Symbol
+from inspector.ir.nodes import UNKNOWN_EXCEPTION, Node, Symbol
 from inspector.ir.statement import Statement
 from inspector.ir.text import constant_text
 from inspector.ir.tree import build, leaves_of
@@ -116,7 +116,7 @@ class Native(Interpreter):
                 warnings.simplefilter("ignore")
                 result = node.operation.function(*args, **kwargs)
         except Exception as error:
-            if node.raised in (type(error).__name__, "an exception"):
+            if node.raised in (type(error).__name__, UNKNOWN_EXCEPTION):
                 return ()
             raise also_inspector_error(error, f"{error} (at {statement._where()})") from error
         if node.raised:
@@ -149,12 +149,12 @@ class Native(Interpreter):
         node = statement._node
         written = {node.operands[position].id for position in node.writes}
         for operand, value in zip(node.operands, operands, strict=True):
-            if node.kind == "host" and is_ndarray(value) and operand.id not in written:
-                if not same_value(value, self.read(operand)):
-                    raise ReplayError(
-                        f"{statement._where()} writes to {operand.name}, "
-                        "which it did not when the trace was recorded."
-                    )
+            is_read = node.kind == "host" and is_ndarray(value) and operand.id not in written
+            if is_read and not same_value(value, self.read(operand)):
+                raise ReplayError(
+                    f"{statement._where()} writes to {operand.name}, "
+                    "which it did not when the trace was recorded."
+                )
 
     def _check(self, statement: Statement, value: Any, expected: Any) -> None:
         measure = statement._node.operation.function

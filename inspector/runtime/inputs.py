@@ -29,7 +29,7 @@ LONG_SEQUENCE = 256
 
 @dataclasses.dataclass
 class Inputs:
-    """The input variables of a trace. Their leaves are symbols, or constants that must not change."""
+    """A trace's input variables. Their leaves are symbols, or constants that must not change."""
 
     variables: dict[str, Variable] = dataclasses.field(default_factory=dict)
     kept: dict[Symbol, Kept] = dataclasses.field(default_factory=dict)
@@ -119,7 +119,7 @@ def _state(generator: Any) -> str:
 
 
 def _bytes(array: Any) -> bytes:
-    if jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key):
+    if jnp.issubdtype(array.dtype, jax.dtypes.prng_key):
         array = jax.random.key_data(array)
     return np.asarray(array).tobytes()
 
@@ -177,6 +177,9 @@ class Binder:
             elif leaf.id in self._needed:
                 kept = self._inputs.kept[leaf]
                 yield path, leaf, kept.get(path) if found is None else _fit(path, leaf, found[path])
+            elif found is not None and leaf.meta.is_array:
+                # No output needs its values, but Python may have read its shape.
+                _fit(path, leaf, found[path])
 
     def _match(self, name: str, value: Any) -> dict[str, Any]:
         recorded = self._paths[name]
@@ -234,10 +237,10 @@ def _fit(path: str, symbol: Symbol, value: Any) -> Any:
         raise InputError(
             f"The input {path} must be a plain array, {meta}, not a {type(value).__name__}."
         )
-    if meta.holder == "jax" and not isinstance(value, jax.Array):
+    is_for_jax = meta.holder == "jax" and not isinstance(value, jax.Array)
+    if is_for_jax and jax.dtypes.canonicalize_dtype(value.dtype) == meta.dtype:
         # JAX narrows 64-bit NumPy arrays itself, wherever they meet its functions.
-        if jax.dtypes.canonicalize_dtype(value.dtype) == meta.dtype:
-            value = jnp.asarray(value)
+        value = jnp.asarray(value)
     given = MetaInfo.of(value)
     if not meta.admits(given):
         advice = (

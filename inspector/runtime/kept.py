@@ -19,7 +19,14 @@ def checksum(array: Any) -> int:
     plain = np.asarray(array)
     if plain.dtype.hasobject:
         return hash(tuple(map(id, plain.flat)) if plain.dtype.kind == "O" else repr(plain.tolist()))
-    return zlib.crc32(plain.ravel(order="K").view(np.uint8).data)
+    total = 0
+    # In blocks, and once along a broadcast axis, so that no large copy is made.
+    distinct = plain[(..., *(slice(None if stride else 1) for stride in plain.strides))]
+    flags: Any = ["external_loop", "buffered", "zerosize_ok"]
+    block: Any
+    for block in np.nditer(distinct, flags, buffersize=1 << 16):
+        total = zlib.crc32(block.tobytes(), total)
+    return total
 
 
 def size_in_bytes(value: Any) -> int:

@@ -94,6 +94,9 @@ def _computable(steps: list[Statement], inputs: Iterable[Symbol]) -> set[int]:
 def _may_raise(node: Node) -> bool:
     if node.place == "nowhere":
         return False
+    if node.settings.jax and node.operation.style == "function":
+        # A scalar may set the result's shape, as in `jnp.arange(n)`, which must then be checked.
+        return node.place == "host" or any(not s.meta.shape for s in node.symbols())
     rule = registry.lookup(node.operation.rule)
     return node.place == "host" or (rule is not None and rule.may_raise)
 

@@ -57,7 +57,8 @@ class Replay:
                 try:
                     return self._results(self._execute(dict(values), device), device)
                 except LoweringError as error:
-                    logger.warning("%s runs on the host: %s", error, error.__cause__)
+                    cause = str(error.__cause__).partition("\n")[0]
+                    logger.warning("%s runs on the host: %s", error, cause)
                     self._on_host.add(error.statement.id)
                     self._prepare()
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+from pathlib import Path
 from typing import Any
 
 from inspector.capture.recording import Recording
@@ -39,4 +40,4 @@ def describe_file(filename: str) -> str:
     label = shell.compile.format_code_name(filename) if shell is not None else None
     if label is not None:
         return str(label[1])
-    return filename.removeprefix(os.path.join(os.getcwd(), ""))
+    return filename.removeprefix(f"{Path.cwd()}{os.sep}")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import functools
 import os
+from pathlib import Path
 from typing import Any
 
 import graphviz
@@ -38,7 +39,7 @@ def _load_fonts() -> None:
 
     saved = os.dup(2)
     try:
-        with open(os.devnull, "w") as sink:
+        with Path(os.devnull).open("w") as sink:
             os.dup2(sink.fileno(), 2)
             pygraphviz.AGraph(string="digraph { a }").draw(format="svg", prog="dot")
     finally:

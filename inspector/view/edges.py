@@ -66,7 +66,7 @@ class Wiring:
         self, symbol: Symbol, shown_as: dict[int, int], inputs: dict[int, int]
     ) -> Iterator[tuple[int, Symbol]]:
         """Look through implicit statements, which have no node."""
-        pending, seen = [symbol], set()
+        pending, seen = [symbol], set[int]()
         while pending and len(seen) < 1000:
             symbol = pending.pop()
             if symbol.id in seen:

@@ -123,7 +123,7 @@ class _Builder:
         variables = collections.defaultdict(list)
         for symbol in self._ir.inputs:
             variables[symbol.name.partition("[")[0]].append(symbol)
-        sources = {}
+        sources: dict[int, int] = {}
         for name, symbols in variables.items():
             node = self._plain_node("input", name if len(symbols) > 1 else symbols[0].name, None)
             self.nodes.append(node | {"meta": _metas(symbols), "results": _values(symbols)})
