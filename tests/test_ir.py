@@ -7,6 +7,8 @@ import pytest
 
 import inspector
 from inspector import MetaInfo
+from inspector.runtime.replay import Replay
+from notebook_driver import assert_same
 
 MODEL = """
 def attention(w, x): return jnp.tanh(x @ w)
@@ -172,3 +174,11 @@ def test_meta_is_a_value():
 def test_size_that_depends_on_data(nb):
     trace = nb.trace("a = np.eye(3)\nb = a[a[0] > 0] * 2\nc = b.sum(0)")
     assert (str(trace.outputs["b"]), str(trace.outputs["c"])) == ("f64[?,3]", "f64[3]")
+
+
+def test_layer_is_a_group_like_a_call(model):
+    ir = model.ir.copy()
+    next(s for s in ir.walk() if s.name == "block")._node.kind = "layer"
+    ir.lint()
+    assert "layer  | block:" in str(ir)
+    assert_same(Replay(ir, model._inputs).run(None, None), model.run())

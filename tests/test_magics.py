@@ -100,7 +100,7 @@ def test_syntax_error_reads_as_without_the_magic(nb, code):
 def test_traceback_is_the_ordinary_one(nb, failing):
     nb.setup("w = np.ones((4, 2))\ndef head(h): return h @ w")
     code = f"a = np.ones(3)\n{failing}\nnever = 1"
-    plain, traced = nb.run(f"u'%%nothing'\n{code}"), nb.run_traced(code)
+    plain, traced = nb.run(f"# %%nothing\n{code}"), nb.run_traced(code)
     text = without_colours_or_numbers(traced.stdout).replace("%%trace", "%%nothing")
     assert text == without_colours_or_numbers(plain.stdout)
     trace = inspector.last()

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import ast
 import dataclasses
+import linecache
 import re
 import sys
 import warnings
@@ -76,11 +77,25 @@ class _Extension:
             return ast.parse(f"get_ipython().run_cell_magic('trace', {line!r}, {body!r})")
         options = option_parsing.parse_cell_line(line)
         self._show_last_assignment(module)
-        recording, module = self._record(
-            module, self._shell.transform_cell(cell.info.raw_cell), options
-        )
+        text = self._shell.transform_cell(cell.info.raw_cell)
+        self._hide_marker(cell.info.raw_cell, text)
+        recording, module = self._record(module, text, options)
         cell.traced = recording, options
         return module
+
+    def _hide_marker(self, raw: str, text: str) -> None:
+        """Tracebacks quote the cached source, which must stay Python that parses."""
+        filename = self._shell.compile.get_code_name(raw, text, self._cell_number())
+        lines = linecache.getlines(filename)
+        if lines and lines[0].startswith(("u'%%trace", 'u"%%trace')):
+            lines[0] = f"# {ast.literal_eval(lines[0])}\n"
+
+    def _cell_number(self) -> int:
+        shell = self._shell
+        is_stored = self._cells and self._cells[-1].info.store_history
+        return int(
+            len(shell.history_manager.input_hist_raw) - 1 if is_stored else shell.execution_count
+        )
 
     def _show_last_assignment(self, module: ast.Module) -> None:
         last = module.body[-1] if module.body else None
@@ -104,11 +119,7 @@ class _Extension:
     def _record(
         self, module: ast.Module, text: str, options: Options
     ) -> tuple[Recording, ast.Module]:
-        shell = self._shell
-        is_stored = bool(self._cells and self._cells[-1].info.store_history)
-        number = (
-            len(shell.history_manager.input_hist_raw) - 1 if is_stored else shell.execution_count
-        )
+        shell, number = self._shell, self._cell_number()
         file = f"In[{number}]"
         span = Span(file, 1, 0, 1, 0, "%%trace")
         recording = session.new_recording(f"cell_{number}", shell.user_global_ns, span, options)
@@ -147,7 +158,7 @@ class _Extension:
         __tracebackhide__ = True
         shell = self._shell
         code = "\n" * (first_line - 1) + code
-        filename = shell.compile.cache(code, shell.execution_count - bool(self._cells))
+        filename = shell.compile.cache(code, self._cell_number())
         module = shell.transform_ast(shell.compile.ast_parse(code, filename=filename))
         recording, module = self._record(module, code, options)
         last = module.body.pop() if module.body and isinstance(module.body[-1], ast.Expr) else None

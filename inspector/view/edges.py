@@ -19,7 +19,9 @@ class Wiring:
         self._ir = ir
         self._chains: dict[int, tuple[Node, ...]] = {}
         """For each symbol, the node that defines it, after the groups around that node."""
-        self._reads: list[tuple[Node, Symbol]] = []
+        self._reads: list[tuple[Node, Symbol, bool]] = []
+        """Each reader, what it reads, and whether that comes from an earlier iteration."""
+        self._earlier_iterations: list[range] = []
         self._exports: dict[int, dict[str, Symbol]] = collections.defaultdict(dict)
         self._visit(ir._nodes, ())
         for symbol in ir.outputs:
@@ -31,12 +33,17 @@ class Wiring:
             if node.operation.style == "group":
                 self._chains.update((symbol.id, inside) for symbol in node.outputs)
             for symbol in node.symbols():
-                self._reads.append((node, symbol))
+                is_carried = any(symbol.id in ids for ids in self._earlier_iterations)
+                self._reads.append((node, symbol, is_carried))
                 self._export(symbol, around)
             self._visit(node.body, inside)
             for run in node.runs:
                 for offset in sorted({*range(min(run.count, _SAMPLED_ITERATIONS)), run.count - 1}):
+                    self._earlier_iterations.append(
+                        range(node.start, run.start + offset * run.stride)
+                    )
                     self._visit(unfold(run, offset), inside)
+                    self._earlier_iterations.pop()
             if node.operation.style != "group":
                 self._chains.update((symbol.id, inside) for symbol in node.outputs)
 
@@ -88,12 +95,16 @@ class Wiring:
 
     def edges(self, shown_as: dict[int, int], inputs: dict[int, int]) -> list[dict[str, Any]]:
         edges: dict[tuple[int, int], dict[str, Any]] = {}
-        for node, symbol in self._reads:
+        for node, symbol, is_carried in self._reads:
             target = shown_as.get(node.id)
-            for source, origin in () if target is None else self._origins(symbol, shown_as, inputs):
-                if source != target and target is not None and (source, target) not in edges:
-                    edges[source, target] = {"from": source, "to": target, "meta": str(origin.meta)}
-                    chain = self._chain(origin)
-                    if chain and chain[-1].id > node.id:
-                        edges[source, target]["carried"] = True
+            if target is None:
+                continue
+            for source, origin in self._origins(symbol, shown_as, inputs):
+                edge = {"from": source, "to": target, "meta": str(origin.meta)}
+                chain = self._chain(origin)
+                # A view that was derived again is new, though the write behind it is not.
+                if origin.id >= 0 and (is_carried or (chain and chain[-1].id > node.id)):
+                    edge["carried"] = True
+                if source != target:
+                    edges.setdefault((source, target), edge)
         return list(edges.values())

@@ -27,7 +27,10 @@ def summary(ir: StatementIR, breaks: Sequence[GraphBreak]) -> str:
     count = _count(ir._nodes)
     if not count and not ir._results:
         return "no array operations"
-    parts = [_counted(count, "statement"), _counted(len(ir.inputs), "input")]
+    # Numbers that are only guarded, such as sizes, are not drawn.
+    read = {s for node in walk_nodes(ir._nodes) if not node.is_guard for s in node.symbols()}
+    inputs = sum(symbol.meta.is_array or symbol in read for symbol in ir.inputs)
+    parts = [_counted(count, "statement"), _counted(inputs, "input")]
     parts += [_counted(len(ir.params), "parameter")] if ir.params else []
     parts += [_counted(len(breaks), "graph break")] if breaks else []
     return ", ".join(parts)
