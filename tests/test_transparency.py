@@ -105,3 +105,20 @@ def test_recording_stops_at_the_limit(monkeypatch):
     assert trace.result.tolist() == [50]
     assert ["Recording stopped after" in str(w.message) for w in caught] == [True]
     assert trace.ir.statements[0].kind == "call"
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "s = 0\nfor i, c in enumerate('ab' * 10000):\n    s += abs(i) % n",
+        "s = 0\nwhile s < 20000:\n    s += fib(2)",
+        "def f(d):\n    for i in range(20000): d[i % n] = i\n    return len(d)\ns = f({})",
+        "s = fib(20)",
+    ],
+)
+def test_plain_python_runs_without_hooks(nb, monkeypatch, code):
+    nb.setup(f"n = 7\ndef fib(k): return k if k < 2 else fib(k - 1) + fib(k - 2)\n{code}")
+    want, calls, see = nb["s"], [], observer.Observer.see
+    monkeypatch.setattr(observer.Observer, "see", lambda *args: calls.append(1) or see(*args))
+    assert nb.trace(f"{code}\ny = np.ones(1) * s").run()["y"].tolist() == [want]
+    assert len(calls) < 2000

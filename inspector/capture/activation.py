@@ -36,6 +36,8 @@ class Activation:
     spreading: dict[Site, bool] = dataclasses.field(default_factory=dict)
     """Calls that wait for the items of a `*` argument, and whether for nothing else."""
     loops: dict[Site, OpenLoop] = dataclasses.field(default_factory=dict)
+    iterables: dict[Site, Any] = dataclasses.field(default_factory=dict)
+    """What each running `for` iterates over."""
     contexts: dict[Site, Context] = dataclasses.field(default_factory=dict)
     result: Operand | None = None
     older_symbols: int = -1

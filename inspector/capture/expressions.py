@@ -63,13 +63,13 @@ class Expressions:
             or site.parent.kind is not Kind.CALL
         ):
             activation.slots.pop(site.operands[0], None)
-        value = self._uses[site.use](activation, site, Operand(value, shadow))
+        given, value = value, self._uses[site.use](activation, site, Operand(value, shadow))
         if site.begins in activation.spreading:
             activation.spreading[site.begins] = True
         elif site.begins is not None:
             self._begin(activation, site.begins)
         if site.opens is not None:
-            self._observer.open_loop(activation, site.opens)
+            self._observer.open_loop(activation, site.opens, given)
         if site.ends_iteration is not None:
             self._observer.next_iteration(activation, site.ends_iteration)
         return value
@@ -173,7 +173,10 @@ class Expressions:
     def _begin(self, activation: Activation, site: Site) -> None:
         operators = self._calls.operators
         if site.kind is Kind.CALL:
-            pending = self._calls.begin(self._call(activation, site))
+            call = self._call(activation, site)
+            pending = self._calls.begin(call)
+            if self._observer.bypass.is_worth_trying(site):
+                self._observer.bypass.try_call(site, call.callee.value, call.operands)
         elif site.kind is Kind.ATTRIBUTE:
             owner = activation.slots[site.operands[0]]
             is_module = type(owner.value) is types.ModuleType

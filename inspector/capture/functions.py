@@ -70,15 +70,18 @@ class Follower:
     def _is_users_class(self, kind: type) -> bool:
         return is_user_class(kind) or f"{kind.__module__}.".startswith(self._prefixes)
 
-    def original(self, code: types.CodeType) -> types.CodeType:
-        return next((old for f, old in self._swapped.items() if f.__code__ is code), code)
+    def unfollow(self, function: types.FunctionType) -> None:
+        code = self._swapped.pop(function, None)
+        # A reloader may have given it new code meanwhile.
+        if code is not None and any(constant is HOOKS for constant in function.__code__.co_consts):
+            function.__code__ = code
+
+    def original_of(self, function: types.FunctionType) -> types.CodeType:
+        return self._swapped.get(function, function.__code__)
 
     def restore(self) -> None:
-        for function, code in list(self._swapped.items()):
-            # A reloader may have given it new code meanwhile.
-            if any(constant is HOOKS for constant in function.__code__.co_consts):
-                function.__code__ = code
-        self._swapped.clear()
+        for function in list(self._swapped):
+            self.unfollow(function)
         self._classes.clear()
 
     def _compile(self, code: types.CodeType, namespace: dict[str, Any]) -> list[types.CodeType]:

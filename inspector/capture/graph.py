@@ -71,6 +71,7 @@ class Graph:
         """Inputs whose shape or dtype Python read."""
         self.equal_to_operand: set[int] = set()
         self.number_streak = 0
+        self.hooks_since_array = 0
         self.newest = -1
         self.views_by_layout = False
         self.reads_layout = False
@@ -119,7 +120,9 @@ class Graph:
             unverified and any(s.id in unverified for s in node.symbols())
         ):
             unverified.update(symbol.id for symbol in node.outputs)
-        self.number_streak = self.number_streak + 1 if node.implicit else 0
+        self.number_streak += 1
+        if not node.implicit:
+            self.number_streak = self.hooks_since_array = 0
         self._count += 1
         if self._count > MOST_STATEMENTS:
             raise TooManyStatementsError

@@ -40,28 +40,43 @@ def deactivate(observer: Observer) -> None:
         _state.observer = observer.outer
 
 
-def listening() -> Observer | None:
+def current() -> Observer | None:
+    return _state.observer
+
+
+def _listening(site_id: int) -> Observer | None:
     observer = _state.observer
-    return observer if observer is not None and observer.is_listening else None
+    is_heard = observer is not None and (observer.is_listening or observer.wake())
+    return observer if is_heard and site_id in SITES else None
 
 
 class Hooks:
     """Each hook hands any fault of ours to the observer, so that the user's code runs on."""
 
     def see(self, site_id: int, value: Any, getter: Any = None) -> Any:
-        observer = _state.observer
-        if observer is None or not observer.is_listening or site_id not in SITES:
+        if (observer := _listening(site_id)) is None:
             return value
         return observer.guarded(
             observer.see, value, SITES[site_id], sys._getframe(1), value, getter
         )
 
+    def plain(self, site_id: int) -> bool:
+        """Whether this loop is to run its body without hooks."""
+        observer = _state.observer
+        return observer is not None and observer.bypass.site is SITES.get(site_id, self)
+
+    def ask(self, site_id: int, getter: Any) -> bool:
+        observer = _listening(site_id)
+        if observer is not None and observer.bypass.is_worth_trying(SITES[site_id]):
+            observer.guarded(observer.ask, None, SITES[site_id], sys._getframe(1), getter)
+        return self.plain(site_id)
+
     def mark(self, site_id: int, getter: Any = None) -> None:
-        if (observer := listening()) and site_id in SITES:
+        if observer := _listening(site_id):
             observer.guarded(observer.mark, None, SITES[site_id], sys._getframe(1), getter)
 
     def target(self, site_id: int, owner: Any) -> Any:
-        if (observer := listening()) and site_id in SITES:
+        if observer := _listening(site_id):
             return observer.guarded(observer.target, owner, SITES[site_id], sys._getframe(1), owner)
         return owner
 
@@ -70,7 +85,7 @@ class Hooks:
         if observer is None:
             for other in _observers:
                 other.ran_in_another_thread = True
-        elif site_id in SITES and observer.is_listening:
+        elif _listening(site_id):
             observer.guarded(observer.enter, None, SITES[site_id], sys._getframe(1), values)
         elif site_id in SITES:
             return observer.stand_ins.prepare(SITES[site_id], values)
@@ -81,7 +96,7 @@ class Hooks:
         return _state.observer.stand_ins.take()
 
     def leave(self, site_id: int, value: Any) -> Any:
-        if (observer := listening()) and site_id in SITES:
+        if observer := _listening(site_id):
             observer.guarded(observer.leave, None, SITES[site_id], sys._getframe(1))
         return value
 

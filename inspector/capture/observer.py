@@ -7,8 +7,9 @@ import types
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from inspector.capture import stores
+from inspector.capture import hooks, stores
 from inspector.capture.activation import Activation
+from inspector.capture.bypass import Bypass
 from inspector.capture.calls import Calls
 from inspector.capture.expressions import Expressions
 from inspector.capture.functions import Follower
@@ -36,10 +37,11 @@ class Observer:
         self.variables = variables
         self.calls = Calls(provenance, follower, variables)
         self.stand_ins = self.calls.stager.stand_ins
+        self.bypass = Bypass(provenance, follower, variables)
         self.cell = Activation(Scope("cell"))
         self.outer: Observer | None = None
         self.is_listening = True
-        """False while a hook runs, since that may run the user's code, and after a fault."""
+        """False inside a hook, which may run user code, during a bypass, and after a fault."""
         self.ran_in_another_thread = False
         self.fault: BaseException | None = None
         self._span = span
@@ -49,9 +51,7 @@ class Observer:
 
     @property
     def is_active(self) -> bool:
-        from inspector.capture.hooks import listening
-
-        return listening() is self
+        return self.is_listening and hooks.current() is self
 
     def guarded(self, function: Callable[..., Any], fallback: Any, *args: Any) -> Any:
         """A fault of ours costs the graph, and never the cell."""
@@ -63,8 +63,19 @@ class Observer:
         except Exception as error:
             self.fault = error
             return fallback
-        self.is_listening = True
+        self.is_listening = self.bypass.site is None
         return result
+
+    def wake(self) -> bool:
+        """A hook was called, so a bypass is over. Returns whether the hook is to be heard."""
+        if self.bypass.site is not None:
+            self.guarded(self.bypass.end, None)
+        return self.is_listening
+
+    def ask(self, loop: Site, frame: types.FrameType, getter: Any) -> None:
+        activation = self.activation(loop, frame)
+        if activation is not None and loop in activation.loops:
+            self.bypass.try_loop(activation, loop, frame, getter)
 
     def lose_sight(self, name: str) -> None:
         self.graph.refuse(name, self._span)
@@ -84,6 +95,7 @@ class Observer:
         return found
 
     def see(self, site: Site, frame: types.FrameType, value: Any, getter: Any) -> Any:
+        self.graph.hooks_since_array += 1
         activation = self.activation(site, frame)
         if activation is None:
             self._lose_sight_once()
@@ -198,9 +210,10 @@ class Observer:
         self.variables.sweep()
         self.provenance.sweep()
 
-    def open_loop(self, activation: Activation, site: Site) -> None:
+    def open_loop(self, activation: Activation, site: Site, iterable: Any = None) -> None:
         if activation.scope.kind != "suspending" and not self.graph.is_too_deep:
             activation.loops[site] = OpenLoop(self.graph, site.name, site.span)
+            activation.iterables[site] = iterable
             self._open.append((activation, site))
 
     def next_iteration(self, activation: Activation, site: Site) -> None:
@@ -250,4 +263,6 @@ class Observer:
             self.graph.close()
             self._activations.pop(top.frame_id, None)
         else:
-            top[0].loops.pop(top[1]).close()
+            activation, site = top
+            del activation.iterables[site]
+            activation.loops.pop(site).close()

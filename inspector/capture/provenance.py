@@ -158,7 +158,7 @@ class Provenance:
 
     def steer_hidden(self, value: Any, span: Span) -> None:
         """Steer by what a dict's view or one of Python's own iterators holds."""
-        for part in _hidden_parts(value):
+        for part in hidden_parts(value):
             self.steer(Operand(part), span)
 
     def sweep(self) -> None:
@@ -169,11 +169,11 @@ class Provenance:
             table.clear()
 
 
-def _hidden_parts(value: Any) -> Iterator[Any]:
+def hidden_parts(value: Any) -> Iterator[Any]:
     kind = type(value)
     if kind in PLAIN_TYPES or kind.__module__ not in ("builtins", "itertools"):
         return
     # A hooked generator reports each value as it yields it.
     is_view = kind.__name__ in ("dict_values", "dict_items", "set", "frozenset")
     if is_view or (hasattr(kind, "__next__") and kind is not types.GeneratorType):
-        yield from (part for part in gc.get_referents(value) if not callable(part))
+        yield from (part for part in gc.get_referents(value) if part is not kind)

@@ -81,7 +81,7 @@ class Reach:
                 return []
             in_library = True
             if kind is types.FunctionType:
-                return [(leaf, True) for leaf in _closure(value)]
+                return [(leaf, True) for leaf in closure_leaves(value)]
             if not is_jitted(value) and trees.open_level(value) is None:
                 return [(Leaf(part), True) for part in trees.attributes(value).values()]
         extra = [Leaf(value.__func__)] if kind is types.MethodType else []
@@ -98,9 +98,9 @@ class Reach:
         self.is_all_jax &= is_followed
         if is_followed and (self._entered is None or id(function.__code__) in self._entered):
             return []
-        leaves = _closure(function)
+        leaves = closure_leaves(function)
         namespace = function.__globals__
-        for name in _global_names(function.__code__):
+        for name in global_names(function.__code__):
             if name in namespace and type(value := namespace[name]) is not types.ModuleType:
                 shadow = self._variables.read(namespace, name, value, self._span)
                 if shadow is not None:
@@ -110,7 +110,7 @@ class Reach:
         return leaves
 
 
-def _closure(function: types.FunctionType) -> list[Leaf]:
+def closure_leaves(function: types.FunctionType) -> list[Leaf]:
     leaves = [Leaf(function.__defaults__), Leaf(function.__kwdefaults__)]
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         try:
@@ -121,9 +121,9 @@ def _closure(function: types.FunctionType) -> list[Leaf]:
 
 
 @functools.lru_cache(maxsize=512)
-def _global_names(code: types.CodeType) -> tuple[str, ...]:
+def global_names(code: types.CodeType) -> tuple[str, ...]:
     names = [step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL"]
     for constant in code.co_consts:
         if type(constant) is types.CodeType:
-            names += _global_names(constant)
+            names += global_names(constant)
     return tuple(dict.fromkeys(names))

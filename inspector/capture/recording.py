@@ -123,11 +123,12 @@ class Recording:
             if tracked is not None and not tracked.symbol.name:
                 tracked.symbol.name = "result"
 
-        if self._observer.is_listening:
+        if self._observer.wake():
             self._observer.guarded(end, None)
 
     def finish(self, error: BaseException | None) -> Captured:
         hooks.deactivate(self._observer)
+        self._observer.wake()
         was_cut_short = error is None and not self._observer.is_listening
         try:
             captured = self._assemble(error)

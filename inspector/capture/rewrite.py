@@ -175,14 +175,16 @@ class _Rewriter(ExpressionRewriter):
         opener.opens = self._loop_site(node, node.iter)
         opener.value = "binds"
         node_with_hooks = changed(node, iter=iterable, target=self._target(node.target, node))
-        return self._loop_statements(node_with_hooks, opener.opens, self._bind([node.target]))
+        return self._loop_statements(node, node_with_hooks, opener.opens, self._bind([node.target]))
 
     _asyncfor_statement = _for_statement
 
     def _while_statement(self, node: ast.While) -> list[ast.stmt]:
         loop = self._loop_site(node, node.test)
         begin = _statement(self.hook("mark", loop, node))
-        return [begin, *self._loop_statements(changed(node, test=self.test(node.test)), loop, [])]
+        test = ast.IfExp(self.hook("plain", loop, node.test), node.test, self.test(node.test))
+        node_with_hooks = changed(node, test=_located(test, node.test))
+        return [begin, *self._loop_statements(node, node_with_hooks, loop, [])]
 
     def _loop_site(self, node: ast.stmt, header_end: ast.expr) -> Site:
         site = self.site(Kind.LOOP, header_end)
@@ -190,7 +192,9 @@ class _Rewriter(ExpressionRewriter):
         site.name = site.span.one_line(60)
         return site
 
-    def _loop_statements(self, node: Any, loop: Site, bindings: list[ast.stmt]) -> list[ast.stmt]:
+    def _loop_statements(
+        self, original: Any, node: Any, loop: Site, bindings: list[ast.stmt]
+    ) -> list[ast.stmt]:
         outer, self._loop = self._loop, loop
         body = self.block(node.body)
         self._loop = outer
@@ -201,8 +205,17 @@ class _Rewriter(ExpressionRewriter):
             *body,
             self._mark(Kind.NEXT, at, loop),
         ]
+        if (names := syntax.names_in_plain_loop(original)) is not None:
+            body = [_located(ast.If(self._is_bypassed(loop, names, at), original.body, body), at)]
         orelse = node.orelse and [self._mark(Kind.LOOP_END, at, loop), *self.block(node.orelse)]
         return [changed(node, body=body, orelse=orelse), self._mark(Kind.LOOP_END, at, loop)]
+
+    def _is_bypassed(self, loop: Site, names: list[str], at: ast.AST) -> ast.expr:
+        loop.operands = tuple(self.variable(Kind.NAME, name, at)[0] for name in names)
+        pairs = zip(names, loop.operands, strict=True)
+        cells: list[ast.expr] = [_load(name, at) for name, site in pairs if site.storage == "cell"]
+        ask = self.hook("ask", loop, at, syntax.getter(ast.Tuple(cells, ast.Load()), at))
+        return ast.copy_location(ast.BoolOp(ast.Or(), [self.hook("plain", loop, at), ask]), at)
 
     def _continue_statement(self, node: ast.Continue) -> list[ast.stmt]:
         return [self._mark(Kind.NEXT, node, self._loop), node]

@@ -58,10 +58,7 @@ class ExpressionRewriter:
         site = self.site(kind, at, name=stored, storage=self._storage(stored))
         if site.storage != "cell":
             return site, []
-        getter = ast.Lambda(
-            ast.arguments([], [], None, [], [], None, []), ast.Name(name, ast.Load())
-        )
-        return site, [ast.fix_missing_locations(ast.copy_location(getter, at))]
+        return site, [syntax.getter(ast.Name(name, ast.Load()), at)]
 
     def use(self, node: ast.expr, use: Use) -> ast.expr:
         return self.expression(node, use)[0]

@@ -21,6 +21,11 @@ OPERATOR_NAMES: dict[type, str] = {
     ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge", ast.In: "in", ast.NotIn: "not in",
 }  # fmt: skip
 
+_NEEDS_HOOKS = (
+    ast.Yield, ast.YieldFrom, ast.Await, ast.AsyncFor, ast.AsyncWith, ast.Global, ast.Nonlocal,
+    ast.Import, ast.ImportFrom, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Match,
+)  # fmt: skip
+
 NOT_CONSTANT = object()
 _MOST_SPAN_LINES = 12
 
@@ -103,6 +108,21 @@ def bound_names(roots: Iterable[ast.AST]) -> list[str]:
             case ast.MatchAs(name=str(name)) | ast.MatchStar(name=str(name)):
                 names.append(name)
     return list(dict.fromkeys(reversed(names)))
+
+
+def names_in_plain_loop(loop: ast.For | ast.AsyncFor | ast.While) -> list[str] | None:
+    """The variables that a loop names, or None if it may not run without hooks."""
+    header = loop.test if isinstance(loop, ast.While) else loop.target
+    nodes = [node for root in (header, *loop.body) for node in ast.walk(root)]
+    if isinstance(loop, ast.AsyncFor) or any(isinstance(node, _NEEDS_HOOKS) for node in nodes):
+        return None
+    return sorted({node.id for node in nodes if isinstance(node, ast.Name)})
+
+
+def getter(value: ast.expr, at: ast.AST) -> ast.expr:
+    """`lambda: value`, whose closure holds the cells of the variables in `value`."""
+    function = ast.Lambda(ast.arguments([], [], None, [], [], None, []), value)
+    return ast.fix_missing_locations(ast.copy_location(function, at))
 
 
 def parameter_names(function: Function) -> list[str]:

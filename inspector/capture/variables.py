@@ -59,6 +59,11 @@ class Variables:
         known = self._bindings[key]
         return known.shadow if known is not None and known.value is value else None
 
+    def peek(self, namespace: Namespace, name: str) -> Operand:
+        """A global with the shadow that it has so far, without making an input of it."""
+        known, value = self._bindings.get((id(namespace), name)), namespace[name]
+        return known if known is not None and known.value is value else Operand(value)
+
     def bind(self, namespace: Namespace, name: str, operand: Operand, span: Span) -> None:
         self._bindings[id(namespace), name] = operand if operand.shadow else None
         if namespace is self.home:
@@ -101,8 +106,8 @@ class Variables:
         value, provenance = leaf.value, self._provenance
         if (tracked := provenance.tracked.get(value)) is not None:
             return tracked.origin or Ellipsis
-        if type(value) is types.CodeType:
-            return self._follower.original(value)
+        if type(value) is types.CodeType and type(leaf.container) is types.FunctionType:
+            return self._follower.original_of(leaf.container)
         if is_long_sequence(value):
             symbol = self._input_symbol(value, path)
             self._graph.pin(symbol, span)
@@ -148,9 +153,7 @@ class Variables:
             at, is_bound = self._touched.get(name, (span, False))
             if name in self._touched or self._changed_unseen(name, value):
                 is_bound = is_bound or self._ids_at_start.get(name) != id(value)
-                operand = self._bindings.get((id(self.home), name))
-                operand = operand if operand and operand.value is value else Operand(value)
-                candidates.setdefault(name, (operand, at, is_bound))
+                candidates.setdefault(name, (self.peek(self.home, name), at, is_bound))
         outputs = {}
         for name, (operand, at, is_bound) in candidates.items():
             variable = self._output(operand, at)

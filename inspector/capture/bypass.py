@@ -1,0 +1,194 @@
+"""Run plain Python without hooks, which slow it a hundredfold.
+
+Once the hooks have seen no array for a while, a loop or a call gets its original code back, if
+nothing that it can name leads to an array. The next hook that is called ends the bypass.
+"""
+
+from __future__ import annotations
+
+import builtins
+import collections
+import dis
+import functools
+import inspect
+import types
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from inspector.capture.activation import Activation
+from inspector.capture.functions import Follower
+from inspector.capture.provenance import Operand, Provenance, hidden_parts
+from inspector.capture.reach import closure_leaves, global_names
+from inspector.capture.sites import Site
+from inspector.capture.variables import Variables, storage_of
+from inspector.ir import tree as trees
+from inspector.ir.source import Span
+from inspector.ir.tree import PLAIN_TYPES, Leaf
+
+FIRST_PATIENCE = 1000
+LATER_PATIENCE = 30
+
+_PLAIN_MODULES = frozenset(
+    {"builtins", "math", "cmath", "itertools", "functools", "operator", "collections", "heapq"}
+    | {"bisect", "re", "string", "_functools", "_operator", "_heapq", "_bisect"}
+)
+_REACHES_OUT = frozenset({"eval", "exec", "globals", "locals", "vars", "__import__", "open"})
+_REBINDING = frozenset({"STORE_GLOBAL", "DELETE_GLOBAL", "IMPORT_NAME"})
+_LEAVES_CODE_BEHIND = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+
+
+class _MayMeetArraysError(Exception):
+    pass
+
+
+class Bypass:
+    def __init__(self, provenance: Provenance, follower: Follower, variables: Variables) -> None:
+        self.site: Site | None = None
+        """The loop or the call that is running without hooks."""
+        self._provenance = provenance
+        self._follower = follower
+        self._variables = variables
+        self._patience: dict[Site, int] = collections.defaultdict(lambda: FIRST_PATIENCE)
+        self._unhooked: list[types.FunctionType] = []
+
+    def is_worth_trying(self, site: Site) -> bool:
+        graph = self._provenance.graph
+        return (
+            graph.hooks_since_array > LATER_PATIENCE
+            and graph.hooks_since_array > self._patience[site]
+            and graph.outside_transforms is None
+        )
+
+    def try_call(self, site: Site, function: Any, operands: Sequence[Operand]) -> None:
+        if type(function) is types.FunctionType and self._follower.is_users(function):
+            self._try(site, [Operand(function), *operands], [])
+
+    def try_loop(
+        self, activation: Activation, loop: Site, frame: types.FrameType, getter: Any
+    ) -> None:
+        """`loop.operands` are the variables that it names, and `getter` closes over its cells."""
+        if not _REACHES_OUT.isdisjoint(frame.f_code.co_names):
+            return
+        operands = [Operand(activation.iterables.get(loop))]
+        operands += (self._operand(leaf) for leaf in closure_leaves(getter))
+        for name, value in _locals(frame, [v.name for v in loop.operands if v.storage == "local"]):
+            known = activation.shadows.get(name)
+            operands.append(known if known and known.value is value else Operand(value))
+        names = [(frame.f_globals, v.name) for v in loop.operands if v.storage == "global"]
+        self._try(loop, operands, names)
+
+    def end(self) -> None:
+        self.site = None
+        while self._unhooked:
+            self._follower.follow(self._unhooked.pop())
+
+    def _try(self, site: Site, operands: list[Operand], names: list[tuple[Any, str]]) -> None:
+        try:
+            numbers, functions = self._survey(operands, names)
+        except _MayMeetArraysError:
+            self._patience[site] = 2 * max(self._provenance.graph.hooks_since_array, FIRST_PATIENCE)
+            return
+        # Only now are the globals read, since that makes inputs of them.
+        numbers += self._read(names, site.span)
+        for operand in numbers:
+            self._provenance.steer(operand, site.span)
+        for function in functions:
+            self._follower.unfollow(function)
+        self.site, self._unhooked, self._patience[site] = site, functions, LATER_PATIENCE
+
+    def _read(self, names: list[tuple[Any, str]], span: Span) -> Iterator[Operand]:
+        for namespace, name in names:
+            if name in namespace:
+                value = namespace[name]
+                yield Operand(value, self._variables.read(namespace, name, value, span))
+                if type(value) is types.FunctionType:
+                    yield from map(self._operand, closure_leaves(value))
+
+    def _operand(self, leaf: Leaf) -> Operand:
+        return Operand(leaf.value, self._provenance.recall(*storage_of(leaf), leaf.value))
+
+    def _survey(
+        self, operands: list[Operand], names: list[tuple[Any, str]]
+    ) -> tuple[list[Operand], list[types.FunctionType]]:
+        """The numbers to guard and the functions to unhook. Adds their globals to `names`."""
+        provenance = self._provenance
+        pending = [*operands, *(self._global(namespace, name) for namespace, name in names)]
+        numbers, functions, seen = [], [], set()
+        while pending:
+            value, shadow = operand = pending.pop()
+            tracked = provenance.tracked.get(value)
+            if symbol := shadow or (tracked and tracked.symbol):
+                if symbol.id not in provenance.graph.roots:
+                    raise _MayMeetArraysError
+                numbers.append(operand)
+            elif type(value) not in PLAIN_TYPES and id(value) not in seen:
+                seen.add(id(value))
+                if type(value) is types.FunctionType and self._follower.is_users(value):
+                    functions.append(value)
+                    found = self._globals_of(value)
+                    names += found
+                    pending += (self._global(namespace, name) for namespace, name in found)
+                    pending += map(self._operand, closure_leaves(value))
+                else:
+                    pending += self._parts(value)
+        return numbers, functions
+
+    def _global(self, namespace: dict[str, Any], name: str) -> Operand:
+        if name in _REACHES_OUT:
+            raise _MayMeetArraysError
+        if name not in namespace:
+            return Operand(vars(builtins).get(name))
+        return self._variables.peek(namespace, name)
+
+    def _globals_of(self, function: types.FunctionType) -> list[tuple[Any, str]]:
+        code = self._follower.original_of(function)
+        if code.co_flags & _LEAVES_CODE_BEHIND or _rebinds_globals(code):
+            raise _MayMeetArraysError
+        return [(function.__globals__, name) for name in global_names(code)]
+
+    def _parts(self, value: Any) -> list[Operand]:
+        kind = type(value)
+        if kind is types.ModuleType:
+            home = value.__name__
+        elif kind in (type, types.BuiltinFunctionType):
+            home = value.__module__
+        elif kind is types.FunctionType:
+            home = value.__globals__.get("__name__") if not value.__closure__ else None
+        elif kind in (list, tuple, set, frozenset) and self._is_constants(value):
+            return []
+        elif (level := trees.open_level(value)) and level.kind in ("sequence", "mapping"):
+            pairs = zip(level.keys, level.values, strict=False)
+            factory = [Operand(level.maker[1])] if level.kind == "mapping" else []
+            return [*factory, *(self._provenance.operand(Leaf(v, value, key)) for key, v in pairs)]
+        elif parts := list(hidden_parts(value)):
+            return [Operand(part) for part in parts]
+        else:
+            home = "builtins" if kind.__name__ == "range_iterator" else None
+        if home not in _PLAIN_MODULES or getattr(value, "__name__", "") in _REACHES_OUT:
+            raise _MayMeetArraysError
+        return []
+
+    def _is_constants(self, items: Any) -> bool:
+        return (
+            PLAIN_TYPES.issuperset(map(type, items))
+            and not self._provenance.holds_shadows(items)
+            and self._provenance.tracked.ids().isdisjoint(map(id, items))
+        )
+
+
+def _locals(frame: types.FrameType, names: list[str]) -> list[tuple[str, Any]]:
+    if not names:
+        return []
+    variables = frame.f_locals
+    found = [(name, variables[name]) for name in names if name in variables]
+    if type(variables) is dict:
+        # Before Python 3.13 this is a snapshot, which would keep the frame's arrays alive.
+        variables.clear()
+    return found
+
+
+@functools.lru_cache(maxsize=512)
+def _rebinds_globals(code: types.CodeType) -> bool:
+    nested = (c for c in code.co_consts if type(c) is types.CodeType)
+    steps = dis.get_instructions(code)
+    return any(step.opname in _REBINDING for step in steps) or any(map(_rebinds_globals, nested))
