@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 import inspector
-from inspector.capture import graph, observer, stores
+from inspector.capture.observe import observer, stores
+from inspector.capture.state import graph
 
 
 @pytest.mark.parametrize("line", ["y = x / 0", "x[0] = np.complex128(1j)", "x[:] /= 0", "f()"])

@@ -14,11 +14,11 @@ import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from inspector.capture import syntax
 from inspector.capture.hooks import HOOKS, HOOKS_CONSTANT
-from inspector.capture.identity import IdentityMap
-from inspector.capture.rewrite import rewrite_function
-from inspector.capture.sites import release_sites
+from inspector.capture.rewrite import syntax
+from inspector.capture.rewrite.sites import release_sites
+from inspector.capture.rewrite.statements import rewrite_function
+from inspector.capture.state.identity import IdentityMap
 from inspector.ir.origins import is_user_class, is_user_file
 
 logger = logging.getLogger("inspector")

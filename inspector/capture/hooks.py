@@ -7,10 +7,10 @@ import sys
 import threading
 from typing import TYPE_CHECKING, Any
 
-from inspector.capture.sites import SITES
+from inspector.capture.rewrite.sites import SITES
 
 if TYPE_CHECKING:
-    from inspector.capture.observer import Observer
+    from inspector.capture.observe.observer import Observer
 
 # Functions hold the hooks among their constants, so that they survive cloudpickle. IPython
 # compiles cells itself, so those find them in `builtins`, under a name that no code can spell.

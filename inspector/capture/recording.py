@@ -15,21 +15,21 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from inspector.capture import hooks
-from inspector.capture.calls import Call
 from inspector.capture.functions import Follower
-from inspector.capture.graph import (
+from inspector.capture.observe.observer import Observer
+from inspector.capture.operations.calls import Call
+from inspector.capture.rewrite.sites import Kind, Scope, Site, release_sites
+from inspector.capture.rewrite.statements import rewrite_cell
+from inspector.capture.rewrite.syntax import Source
+from inspector.capture.state.graph import (
     MOST_STATEMENTS,
     Graph,
     TooManyStatementsError,
     exception_key,
     plain_form,
 )
-from inspector.capture.observer import Observer
-from inspector.capture.provenance import Operand, Provenance
-from inspector.capture.rewrite import rewrite_cell
-from inspector.capture.sites import Kind, Scope, Site, release_sites
-from inspector.capture.syntax import Source
-from inspector.capture.variables import Variables
+from inspector.capture.state.provenance import Operand, Provenance
+from inspector.capture.state.variables import Variables
 from inspector.errors import InspectorWarning
 from inspector.ir import assembly
 from inspector.ir.findings import Failure

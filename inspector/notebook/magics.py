@@ -20,7 +20,7 @@ from IPython.core.magic import no_var_expand
 from IPython.display import display
 
 from inspector.capture.recording import Recording
-from inspector.capture.syntax import Source
+from inspector.capture.rewrite.syntax import Source
 from inspector.errors import InspectorWarning, OptionError
 from inspector.ir.source import Span
 from inspector.notebook import sidebar

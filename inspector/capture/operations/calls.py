@@ -9,16 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from inspector.capture import placement
 from inspector.capture.functions import Follower
-from inspector.capture.graph import is_exact
-from inspector.capture.operators import Operators
-from inspector.capture.pending import FillsDict, Followed, Moving, Pending
-from inspector.capture.provenance import Operand, Provenance
-from inspector.capture.reach import Reach
-from inspector.capture.recorded import Recorded
-from inspector.capture.staged import Staged, Stager
-from inspector.capture.variables import Variables
+from inspector.capture.operations import placement
+from inspector.capture.operations.operators import Operators
+from inspector.capture.operations.pending import FillsDict, Followed, Moving, Pending
+from inspector.capture.operations.reach import Reach
+from inspector.capture.operations.recorded import Recorded
+from inspector.capture.operations.staged import Staged, Stager
+from inspector.capture.state.graph import is_exact
+from inspector.capture.state.provenance import Operand, Provenance
+from inspector.capture.state.variables import Variables
 from inspector.ir.meta import MetaInfo, is_generator
 from inspector.ir.nodes import Operation, Symbol
 from inspector.ir.source import Span

@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from inspector.capture.buffers import Buffers, Tracked
-from inspector.capture.graph import Graph
-from inspector.capture.identity import IdentityMap
+from inspector.capture.state.buffers import Buffers, Tracked
+from inspector.capture.state.graph import Graph
+from inspector.capture.state.identity import IdentityMap
 from inspector.ir import tree as trees
 from inspector.ir.meta import MetaInfo, is_array, is_generator, is_ndarray
 from inspector.ir.nodes import Symbol

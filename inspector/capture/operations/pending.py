@@ -6,8 +6,8 @@ import types
 from collections.abc import Sequence
 from typing import Any
 
-from inspector.capture.provenance import Operand, Provenance
-from inspector.capture.sites import Site
+from inspector.capture.rewrite.sites import Site
+from inspector.capture.state.provenance import Operand, Provenance
 from inspector.ir.nodes import Symbol
 from inspector.ir.source import Span
 

@@ -7,19 +7,20 @@ import types
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from inspector.capture import hooks, stores
-from inspector.capture.activation import Activation
-from inspector.capture.bypass import Bypass
-from inspector.capture.calls import Calls
-from inspector.capture.expressions import Expressions
+from inspector.capture import hooks
 from inspector.capture.functions import Follower
-from inspector.capture.graph import OpenLoop
-from inspector.capture.pending import Pending
-from inspector.capture.provenance import Operand, Provenance
-from inspector.capture.regions import parameter_value
-from inspector.capture.sites import Kind, Scope, Site
-from inspector.capture.staged import Staged
-from inspector.capture.variables import Variables
+from inspector.capture.observe import stores
+from inspector.capture.observe.activation import Activation
+from inspector.capture.observe.bypass import Bypass
+from inspector.capture.observe.expressions import Expressions
+from inspector.capture.operations.calls import Calls
+from inspector.capture.operations.pending import Pending
+from inspector.capture.operations.regions import parameter_value
+from inspector.capture.operations.staged import Staged
+from inspector.capture.rewrite.sites import Kind, Scope, Site
+from inspector.capture.state.graph import OpenLoop
+from inspector.capture.state.provenance import Operand, Provenance
+from inspector.capture.state.variables import Variables
 from inspector.errors import GraphBreakError
 from inspector.ir.nodes import Symbol
 from inspector.ir.source import Span

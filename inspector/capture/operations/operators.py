@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from inspector.capture.functions import Follower
-from inspector.capture.pending import Followed, Lookup, Pending
-from inspector.capture.placement import is_plain
-from inspector.capture.provenance import Operand, Provenance
-from inspector.capture.recorded import Recorded
+from inspector.capture.operations.pending import Followed, Lookup, Pending
+from inspector.capture.operations.placement import is_plain
+from inspector.capture.operations.recorded import Recorded
+from inspector.capture.state.provenance import Operand, Provenance
 from inspector.ir import tree as trees
 from inspector.ir.meta import NUMBER_TYPES, is_generator, is_ndarray
 from inspector.ir.nodes import Operation

@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from inspector.capture.functions import Follower
-from inspector.capture.identity import IdentityMap
-from inspector.capture.provenance import Operand, Provenance, has_identity
+from inspector.capture.state.identity import IdentityMap
+from inspector.capture.state.provenance import Operand, Provenance, has_identity
 from inspector.ir import tree as trees
 from inspector.ir.meta import NUMBER_TYPES, MetaInfo, is_array, is_generator, is_ndarray
 from inspector.ir.nodes import Symbol

@@ -6,13 +6,13 @@ import itertools
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from inspector.capture.provenance import Operand
-from inspector.capture.sites import Pattern
+from inspector.capture.rewrite.sites import Pattern
+from inspector.capture.state.provenance import Operand
 from inspector.ir import tree as trees
 from inspector.ir.source import Span
 
 if TYPE_CHECKING:
-    from inspector.capture.observer import Observer
+    from inspector.capture.observe.observer import Observer
 
 
 class Iteration:

@@ -11,9 +11,9 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from inspector.capture import syntax
-from inspector.capture.sites import Kind, Scope, Site, Storage, Use, new_site
-from inspector.capture.syntax import NOT_CONSTANT, OPERATOR_NAMES, Source, changed
+from inspector.capture.rewrite import syntax
+from inspector.capture.rewrite.sites import Kind, Scope, Site, Storage, Use, new_site
+from inspector.capture.rewrite.syntax import NOT_CONSTANT, OPERATOR_NAMES, Source, changed
 
 _COMPREHENSIONS_HAVE_FRAMES = sys.version_info < (3, 12)
 

@@ -7,11 +7,11 @@ import inspect
 import types
 from typing import Any
 
-from inspector.capture import syntax
 from inspector.capture.hooks import HOOKS_CONSTANT, HOOKS_NAME
-from inspector.capture.rewrite_expressions import ExpressionRewriter
-from inspector.capture.sites import Kind, Scope, Site, Storage, Use
-from inspector.capture.syntax import OPERATOR_NAMES, Source, changed
+from inspector.capture.rewrite import syntax
+from inspector.capture.rewrite.expressions import ExpressionRewriter
+from inspector.capture.rewrite.sites import Kind, Scope, Site, Storage, Use
+from inspector.capture.rewrite.syntax import OPERATOR_NAMES, Source, changed
 
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 

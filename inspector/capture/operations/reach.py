@@ -9,8 +9,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from inspector.capture.functions import Follower
-from inspector.capture.provenance import Operand, Provenance
-from inspector.capture.variables import Variables, storage_of
+from inspector.capture.state.provenance import Operand, Provenance
+from inspector.capture.state.variables import Variables, storage_of
 from inspector.ir import tree as trees
 from inspector.ir.meta import is_array
 from inspector.ir.source import Span

@@ -5,14 +5,14 @@ from __future__ import annotations
 import dataclasses
 from typing import TYPE_CHECKING, Any
 
-from inspector.capture.provenance import Operand
-from inspector.capture.sites import Kind, Scope, Site
+from inspector.capture.rewrite.sites import Kind, Scope, Site
+from inspector.capture.state.provenance import Operand
 from inspector.ir.nodes import Context, Node
 
 if TYPE_CHECKING:
-    from inspector.capture.graph import OpenLoop
-    from inspector.capture.pending import Pending
-    from inspector.capture.regions import Region
+    from inspector.capture.operations.pending import Pending
+    from inspector.capture.operations.regions import Region
+    from inspector.capture.state.graph import OpenLoop
 
 
 @dataclasses.dataclass(eq=False, slots=True)

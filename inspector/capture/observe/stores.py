@@ -6,13 +6,13 @@ import functools
 import types
 from typing import TYPE_CHECKING, Any
 
-from inspector.capture.provenance import Operand
-from inspector.capture.sites import Site
+from inspector.capture.rewrite.sites import Site
+from inspector.capture.state.provenance import Operand
 
 if TYPE_CHECKING:
-    from inspector.capture.activation import Activation
-    from inspector.capture.observer import Observer
-    from inspector.capture.pending import Pending
+    from inspector.capture.observe.activation import Activation
+    from inspector.capture.observe.observer import Observer
+    from inspector.capture.operations.pending import Pending
 
 _ACTIONS = {
     "getitem": "def act(owner, key): return owner[key]",

@@ -7,7 +7,7 @@ import copy
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
-from inspector.capture.sites import Pattern
+from inspector.capture.rewrite.sites import Pattern
 from inspector.ir.source import Span
 
 N = TypeVar("N", bound=ast.AST)

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from inspector.capture import placement
-from inspector.capture.buffers import Tracked, View, sized_like
-from inspector.capture.pending import Pending
-from inspector.capture.placement import Placement
-from inspector.capture.provenance import Operand, Provenance, has_identity
+from inspector.capture.operations import placement
+from inspector.capture.operations.pending import Pending
+from inspector.capture.operations.placement import Placement
+from inspector.capture.state.buffers import Tracked, View, sized_like
+from inspector.capture.state.provenance import Operand, Provenance, has_identity
 from inspector.ir import tree as trees
 from inspector.ir.meta import NUMBER_TYPES, MetaInfo, is_array, is_generator, is_ndarray, is_tracer
 from inspector.ir.nodes import Node, Operation, Symbol

@@ -10,7 +10,7 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
-from inspector.capture.sites import Site
+from inspector.capture.rewrite.sites import Site
 from inspector.ir import tree as trees
 from inspector.ir.nodes import Node, Symbol, walk_nodes
 from inspector.ir.statement import Statement

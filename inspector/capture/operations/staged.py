@@ -10,15 +10,15 @@ from typing import Any, NamedTuple
 
 import jax
 
-from inspector.capture.buffers import Tracked
-from inspector.capture.graph import plain_form
-from inspector.capture.identity import IdentityMap
-from inspector.capture.pending import Pending
-from inspector.capture.provenance import Operand, Provenance
-from inspector.capture.reach import Reach
-from inspector.capture.recorded import flatten_call
-from inspector.capture.regions import Region, StandIns, argument_leaves
-from inspector.capture.sites import Site
+from inspector.capture.operations.pending import Pending
+from inspector.capture.operations.reach import Reach
+from inspector.capture.operations.recorded import flatten_call
+from inspector.capture.operations.regions import Region, StandIns, argument_leaves
+from inspector.capture.rewrite.sites import Site
+from inspector.capture.state.buffers import Tracked
+from inspector.capture.state.graph import plain_form
+from inspector.capture.state.identity import IdentityMap
+from inspector.capture.state.provenance import Operand, Provenance
 from inspector.ir import tree as trees
 from inspector.ir.meta import MetaInfo, is_array, is_ndarray, is_tracer
 from inspector.ir.nodes import Node, Operation, Symbol

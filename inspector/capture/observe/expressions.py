@@ -5,12 +5,12 @@ from __future__ import annotations
 import types
 from typing import TYPE_CHECKING, Any
 
-from inspector.capture.activation import Activation
-from inspector.capture.calls import Call, Collected
-from inspector.capture.iteration import Iteration
-from inspector.capture.operators import operator_operation
-from inspector.capture.provenance import Operand
-from inspector.capture.sites import Kind, Site, Use
+from inspector.capture.observe.activation import Activation
+from inspector.capture.observe.iteration import Iteration
+from inspector.capture.operations.calls import Call, Collected
+from inspector.capture.operations.operators import operator_operation
+from inspector.capture.rewrite.sites import Kind, Site, Use
+from inspector.capture.state.provenance import Operand
 from inspector.ir import tree as trees
 from inspector.ir.meta import NUMBER_TYPES, is_array, is_generator
 from inspector.ir.nodes import Symbol
@@ -20,7 +20,7 @@ from inspector.rules.effects import Effect
 from inspector.rules.names import public_name
 
 if TYPE_CHECKING:
-    from inspector.capture.observer import Observer
+    from inspector.capture.observe.observer import Observer
 
 _OPERATIONS = (Kind.CALL, Kind.OPERATOR, Kind.ATTRIBUTE, Kind.FORMAT)
 

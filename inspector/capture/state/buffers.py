@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from inspector.capture.graph import Graph, plain_form
-from inspector.capture.identity import IdentityMap
+from inspector.capture.state.graph import Graph, plain_form
+from inspector.capture.state.identity import IdentityMap
 from inspector.ir.meta import MetaInfo
 from inspector.ir.nodes import Node, Operation, Symbol
 from inspector.ir.source import Span

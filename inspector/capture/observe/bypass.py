@@ -15,12 +15,12 @@ import types
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from inspector.capture.activation import Activation
 from inspector.capture.functions import Follower
-from inspector.capture.provenance import Operand, Provenance, hidden_parts
-from inspector.capture.reach import closure_leaves, global_names
-from inspector.capture.sites import Site
-from inspector.capture.variables import Variables, storage_of
+from inspector.capture.observe.activation import Activation
+from inspector.capture.operations.reach import closure_leaves, global_names
+from inspector.capture.rewrite.sites import Site
+from inspector.capture.state.provenance import Operand, Provenance, hidden_parts
+from inspector.capture.state.variables import Variables, storage_of
 from inspector.ir import tree as trees
 from inspector.ir.source import Span
 from inspector.ir.tree import PLAIN_TYPES, Leaf

@@ -1,0 +1,1 @@
+"""Follow the running code, as its hooks report it."""

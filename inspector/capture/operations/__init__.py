@@ -1,0 +1,1 @@
+"""Turn calls and operators into statements."""

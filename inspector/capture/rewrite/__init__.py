@@ -1,0 +1,1 @@
+"""Put hooks into the syntax tree of a cell or a function."""

@@ -1,0 +1,1 @@
+"""What a recording knows: its graph so far, and which symbol each value stands for."""
