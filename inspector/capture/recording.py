@@ -17,7 +17,7 @@ from typing import Any
 from inspector.capture import hooks
 from inspector.capture.functions import Follower
 from inspector.capture.observe.observer import Observer
-from inspector.capture.operations.calls import Call
+from inspector.capture.operations.call import Call
 from inspector.capture.rewrite.sites import Kind, Scope, Site, release_sites
 from inspector.capture.rewrite.statements import rewrite_cell
 from inspector.capture.rewrite.syntax import Source
@@ -105,7 +105,7 @@ class Recording:
             return Operand(value, self._variables.add_argument(name, value, self._span))
 
         names = _argument_names(function, len(args))
-        call = Call(Operand(function), None, "", self._span, self._span)
+        call = Call(Operand(function), self._span, self._span.text.partition("(")[0])
         call.args = [operand(name, value) for name, value in zip(names, args, strict=True)]
         call.kwargs = {name: operand(name, value) for name, value in kwargs.items()}
         if type(function) is types.MethodType:

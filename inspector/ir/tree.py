@@ -177,6 +177,13 @@ def count_leaves(tree: Tree) -> int:
     return 1 if tree is None else sum(map(count_leaves, tree.children))
 
 
+def object_types(tree: Tree) -> Iterator[type]:
+    if tree is not None:
+        yield from [tree.maker] if tree.kind == "object" else []
+        for child in tree.children:
+            yield from object_types(child)
+
+
 def step_text(kind: Kind, key: Any) -> str:
     """How Python spells the step from a container to one of its parts."""
     if kind == "pytree":

@@ -6,9 +6,12 @@ import enum
 import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+
+from inspector.ir.nodes import Operation
+from inspector.rules.names import qualified_name
 
 
 class Effect(enum.Enum):
@@ -29,6 +32,22 @@ class Effect(enum.Enum):
     UNKNOWN = enum.auto()
 
 
+class Callee(NamedTuple):
+    """`name` keys the tables of rules and effects, and `operation` is what the IR shows."""
+
+    operation: Operation
+    name: str
+    effect: Effect
+
+    @property
+    def is_numpy(self) -> bool:
+        return self.name.startswith(("numpy.", "scipy.", "ndarray."))
+
+    @property
+    def is_jax(self) -> bool:
+        return self.name.startswith("jax.")
+
+
 def _names(prefix: str, words: str) -> str:
     return " ".join(f"{prefix}.{word}" for word in words.split()) + " "
 
@@ -40,6 +59,7 @@ _TABLE = {
     + _names("numpy", "issubdtype can_cast dtype errstate")
     + _names("jax.numpy", "shape ndim size result_type finfo iinfo isscalar issubdtype")
     + _names("jax", "block_until_ready typeof tree.structure tree_util.tree_structure")
+    + _names("jax.Array", "block_until_ready copy_to_host_async devices is_deleted delete")
     + "inspector",
     Effect.MOVES: _names("builtins", "list tuple dict zip enumerate reversed iter next slice super")
     + _names("builtins", "range getattr setattr object dict_items dict_values dict_keys generator")
@@ -57,7 +77,7 @@ _TABLE = {
     + _names("builtins.list", "index count")
     + _names("builtins.tuple", "index count")
     + "math cmath operator _operator statistics copy.copy copy.deepcopy numpy scipy ndarray "
-    + "jax.device_get",
+    + "jax.device_get jax.Array",
     Effect.STAGES: "jax jaxlib optax einops equinox chex",
     Effect.SHOWS: _names("builtins", "print repr str format ascii")
     + _names("numpy", "save savez savez_compressed savetxt array2string array_str array_repr")
@@ -127,8 +147,11 @@ SIZED_BY_DATA = frozenset(
 )
 # Whether these give a view or a copy depends on the memory order of the argument.
 VIEWS_BY_LAYOUT = frozenset(["reshape", "ravel", "ascontiguousarray", "asfortranarray", "require"])
-# Their values depend on the memory order of the argument, as does any call with `order=`.
-READS_LAYOUT = frozenset(["view", "tobytes", "ravel", "flatten", "reshape", "isfortran"])
+MEASURING = frozenset(
+    {"builtins.len", "numpy.shape", "numpy.size", "jax.numpy.shape", "jax.numpy.size"}
+)
+MAKES_A_GENERATOR = frozenset(map(qualified_name, (np.random.default_rng, np.random.RandomState)))
+_HARMLESS_MAGICS = "matplotlib config pip conda env pwd cd ls who whos load_ext reload_ext xmode"
 
 # The generator behind `np.random.normal` and its like.
 GLOBAL_GENERATOR: Any = inspect.getattr_static(np.random, "normal").__self__
@@ -147,6 +170,21 @@ def effect_of(name: str) -> Effect:
     while name and name not in _EFFECTS:
         name = name.rpartition(".")[0]
     return _EFFECTS.get(name, Effect.UNKNOWN)
+
+
+def reaches_variables(name: str, first_argument: Any) -> bool:
+    """Whether a call of a function that reflects can get at the user's variables."""
+    if name.endswith("_magic"):
+        return str(first_argument) not in _HARMLESS_MAGICS.split()
+    return name != "builtins.vars" or first_argument is None
+
+
+def reads_layout(name: str, leaves: Sequence[Any]) -> bool:
+    """Whether the values that a NumPy call gives depend on its argument's memory order."""
+    last = name.rpartition(".")[2]
+    if last in ("tobytes", "ravel", "flatten", "reshape"):
+        return any(type(leaf) is str and leaf.upper() in ("A", "K") for leaf in leaves)
+    return last in ("view", "isfortran")
 
 
 def written_arguments(

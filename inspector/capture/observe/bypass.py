@@ -10,7 +10,6 @@ import builtins
 import collections
 import dis
 import functools
-import inspect
 import types
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -19,6 +18,7 @@ from inspector.capture.functions import Follower
 from inspector.capture.observe.activation import Activation
 from inspector.capture.operations.reach import closure_leaves, global_names
 from inspector.capture.rewrite.sites import Site
+from inspector.capture.rewrite.syntax import SUSPENDS
 from inspector.capture.state.provenance import Operand, Provenance, hidden_parts
 from inspector.capture.state.variables import Variables, storage_of
 from inspector.ir import tree as trees
@@ -34,7 +34,6 @@ _PLAIN_MODULES = frozenset(
 )
 _REACHES_OUT = frozenset({"eval", "exec", "globals", "locals", "vars", "__import__", "open"})
 _REBINDING = frozenset({"STORE_GLOBAL", "DELETE_GLOBAL", "IMPORT_NAME"})
-_LEAVES_CODE_BEHIND = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
 class _MayMeetArraysError(Exception):
@@ -142,7 +141,7 @@ class Bypass:
 
     def _globals_of(self, function: types.FunctionType) -> list[tuple[Any, str]]:
         code = self._follower.original_of(function)
-        if code.co_flags & _LEAVES_CODE_BEHIND or _rebinds_globals(code):
+        if code.co_flags & SUSPENDS or _rebinds_globals(code):
             raise _MayMeetArraysError
         return [(function.__globals__, name) for name in global_names(code)]
 

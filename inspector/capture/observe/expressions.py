@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from inspector.capture.observe.activation import Activation
 from inspector.capture.observe.iteration import Iteration
-from inspector.capture.operations.calls import Call, Collected
+from inspector.capture.operations.call import Call
 from inspector.capture.operations.operators import operator_operation
 from inspector.capture.rewrite.sites import Kind, Site, Use
 from inspector.capture.state.provenance import Operand
@@ -194,7 +194,9 @@ class Expressions:
         receiver = (
             activation.take(function.operands[0]) if function.kind is Kind.ATTRIBUTE else None
         )
-        call = Call(activation.take(function), receiver, function.name, site.span, function.span)
+        text = function.span.one_line(40)
+        call = Call(activation.take(function), site.span, text, receiver, function.name)
+        call.is_collected = activation.slots.pop(site, False)
         count = len(arguments) - len(site.keywords)
         for part in arguments[:count]:
             operand = activation.take(part)
@@ -254,9 +256,8 @@ class Expressions:
             and "key" not in call.keywords
             and _is_lazy(value)
         ):
-            collected = Collected(self._provenance, call.span)
-            activation.slots[site] = Operand(collected.items)
-            value = self._iteration.noting(value, collected.note)
+            items, value = self._iteration.collecting(value, call.span)
+            activation.slots[site], activation.slots[call] = Operand(items), True
         return value
 
     def _spread(self, activation: Activation, site: Site, operand: Operand) -> Any:

@@ -71,6 +71,20 @@ class Iteration:
 
         return itertools.chain(self.each(iterable, noted), ending())
 
+    def collecting(self, iterable: Any, span: Span) -> tuple[list[Any], Iterator[Any]]:
+        """A list that fills with the items as they are taken from the iterator beside it."""
+        items: list[Any] = []
+
+        def note(item: Any) -> None:
+            symbol = self._provenance.symbol(Operand(item), span)
+            if symbol is not None and symbol.meta.is_array:
+                # Its meta holds its place, so that the array itself can be freed.
+                item = symbol.meta
+                self._provenance.remember(items, len(items), Operand(item, symbol))
+            items.append(item)
+
+        return items, self.noting(iterable, note)
+
     def unpack(
         self, operand: Operand, pattern: Pattern, bound: dict[str, Operand], span: Span
     ) -> Any:

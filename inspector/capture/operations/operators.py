@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from inspector.capture.functions import Follower
+from inspector.capture.operations.arguments import Arguments
 from inspector.capture.operations.pending import Followed, Lookup, Pending
 from inspector.capture.operations.placement import is_plain
 from inspector.capture.operations.recorded import Recorded
@@ -21,7 +22,7 @@ from inspector.ir.meta import NUMBER_TYPES, is_generator, is_ndarray
 from inspector.ir.nodes import Operation
 from inspector.ir.source import Span
 from inspector.ir.tree import PLAIN_TYPES
-from inspector.rules.effects import Effect
+from inspector.rules.effects import Callee, Effect
 from inspector.rules.jax_internals import is_at_helper
 
 _COMPUTED_ATTRIBUTES = frozenset({"T", "mT", "real", "imag"})
@@ -64,9 +65,8 @@ class Operators:
         )
         if any(type(o.value).__module__.startswith("jax") for o in operands[:1]):
             owner = "jax"
-        return Recorded(
-            self._provenance, span, operation, f"{owner}.{operation.name}", effect, operands, {}
-        )
+        callee = Callee(operation, f"{owner}.{operation.name}", effect)
+        return Recorded(callee, Arguments(self._provenance, span, operands, {}))
 
     def operator(self, name: str, operands: Sequence[Operand], span: Span) -> Pending | None:
         provenance = self._provenance

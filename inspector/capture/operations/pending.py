@@ -102,23 +102,3 @@ class Followed(Pending):
         if self._returned is not None:
             self._provenance.steer(self._returned, self._span)
         return None
-
-
-class Moving(Pending):
-    """A library call that only passes objects along."""
-
-    def __init__(self, *, reads_callbacks: bool = False) -> None:
-        self.reads_callbacks = reads_callbacks
-
-
-class FillsDict(Pending):
-    """`dict(pairs)` and its like, which hash whatever they take for a key."""
-
-    def __init__(self, provenance: Provenance, span: Span, filled: Any) -> None:
-        self._provenance, self._span, self._filled = provenance, span, filled
-
-    def finish(self, result: Any) -> Symbol | None:
-        for mapping in (self._filled, result):
-            if isinstance(mapping, dict):
-                self._provenance.steer(Operand(list(dict.keys(mapping))), self._span)
-        return None

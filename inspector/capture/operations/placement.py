@@ -9,14 +9,15 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from inspector.capture.operations.arguments import Arguments
+from inspector.capture.operations.sizes import is_sized_by_data
 from inspector.ir.meta import NUMBER_TYPES, MetaInfo, is_array
 from inspector.ir.nodes import Node, Place, Symbol
 from inspector.ir.origins import is_user_class
-from inspector.ir.tree import PLAIN_TYPES, Tree
+from inspector.ir.tree import PLAIN_TYPES, Tree, object_types
 from inspector.rules import effects, registry
 from inspector.rules.effects import Effect
 from inspector.rules.names import public_name
-from inspector.rules.numpy_indexing import has_mask
 from inspector.rules.numpy_values import is_supported
 
 _INDEX_TRICKS = [
@@ -27,6 +28,7 @@ _INDEX_TRICKS = [
 _REPLAYABLE_OBJECTS = frozenset(
     {"bool", "int", "float", "complex", "list", "tuple", "Generator", "RandomState"}
 )
+_CODE = (type, types.ModuleType, types.FunctionType, types.BuiltinFunctionType, np.dtype)
 _JAX_VALUES = (
     jax.Device,
     jax.sharding.Sharding,
@@ -65,18 +67,16 @@ def _is_pure_function(value: Any) -> bool:
     return name is not None and effects.effect_of(name) in (Effect.COMPUTES, Effect.INSPECTS)
 
 
-def is_sized_by_data(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
-    last = name.rpartition(".")[2]
-    if last == "getitem":
-        return has_mask(args[1])
-    if "size" in kwargs or "length" in kwargs or "total_repeat_length" in kwargs:
-        return False
-    if last in ("repeat", "delete"):
-        return any(is_array(arg) for arg in [*args, *kwargs.values()][1:])
-    return last in effects.SIZED_BY_DATA or (last == "where" and len(args) + len(kwargs) == 1)
+def is_data(value: Any) -> bool:
+    return value is not None and value is not NotImplemented and not issubclass(type(value), _CODE)
 
 
-def place(node: Node, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Placement:
+def is_stateful(value: Any) -> bool:
+    """Whether it is some library's object, which a call may change."""
+    return is_data(value) and not (is_array(value) or is_plain(value))
+
+
+def place(node: Node, name: str, arguments: Arguments) -> Placement:
     """For a pure call whose operands and outputs are already in `node`."""
     metas = [symbol.meta for symbol in (*node.symbols(), *node.outputs)]
     if not all(map(_is_replayable, metas)) or not all(
@@ -87,10 +87,14 @@ def place(node: Node, name: str, args: Sequence[Any], kwargs: Mapping[str, Any])
         return Placement("host", "random")
     if not node.outputs or not all(symbol.meta.is_array for symbol in node.outputs):
         return Placement("host", "converted")
-    if is_sized_by_data(name, args, kwargs):
+    if is_sized_by_data(name, arguments):
         return Placement("host", "sized")
     is_jax = all(symbol.meta.holder == "jax" for symbol in node.outputs)
-    found = _with_jax(node, name) if is_jax else _with_rule(node, name, args, kwargs)
+    found = (
+        _with_jax(node, name)
+        if is_jax
+        else _with_rule(node, name, arguments.args, arguments.kwargs)
+    )
     if found is None or not all(
         meta.is_array or meta.dtype in ("bool", "int", "float", "complex") for meta in metas
     ):
@@ -182,7 +186,4 @@ def _in_slice(tree: Tree, *, inside: bool = False) -> Iterator[bool]:
 
 def holds_users_objects(tree: Tree) -> bool:
     """A library would call their methods, and so the user's code, at replay."""
-    return tree is not None and (
-        (tree.kind == "object" and tree.maker is not types.SimpleNamespace)
-        or any(map(holds_users_objects, tree.children))
-    )
+    return any(kind is not types.SimpleNamespace for kind in object_types(tree))

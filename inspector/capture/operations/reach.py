@@ -40,7 +40,6 @@ class Reach:
         self.operands: list[Operand] = []
         self.is_all_jax = True
         """Whether calling all that was found runs only JAX and hooked code."""
-        self.has_unfollowed = False
         self._follower = follower
         self._provenance = provenance
         self._variables = variables
@@ -70,6 +69,10 @@ class Reach:
             return []
         if kind is types.FunctionType and self._follower.is_users(value):
             return [(leaf, False) for leaf in self._users_function(value)]
+        if kind is types.BuiltinFunctionType and type(value.__self__) is not types.ModuleType:
+            # Such as `scores.get`.
+            self.is_all_jax &= in_library
+            return [(Leaf(value.__self__), in_library)]
         is_users = self._follower.follow_class(kind)
         if callable(value) and not is_users and kind not in (types.MethodType, functools.partial):
             name = qualified_name(value)
@@ -94,7 +97,6 @@ class Reach:
 
     def _users_function(self, function: types.FunctionType) -> list[Leaf]:
         is_followed = self._follower.follow(function)
-        self.has_unfollowed |= not is_followed
         self.is_all_jax &= is_followed
         if is_followed and (self._entered is None or id(function.__code__) in self._entered):
             return []

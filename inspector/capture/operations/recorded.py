@@ -9,24 +9,21 @@ from typing import Any
 
 import numpy as np
 
-from inspector.capture.operations import placement
+from inspector.capture.operations import placement, results, sizes
+from inspector.capture.operations.arguments import Arguments
 from inspector.capture.operations.pending import Pending
 from inspector.capture.operations.placement import Placement
-from inspector.capture.state.buffers import Tracked, View, sized_like
-from inspector.capture.state.provenance import Operand, Provenance, has_identity
+from inspector.capture.operations.writes import WriteWatch
+from inspector.capture.state.provenance import Operand
 from inspector.ir import tree as trees
-from inspector.ir.meta import NUMBER_TYPES, MetaInfo, is_array, is_generator, is_ndarray, is_tracer
-from inspector.ir.nodes import Node, Operation, Symbol
-from inspector.ir.source import Span
-from inspector.ir.tree import PLAIN_TYPES, Branch, Leaf, Tree
-from inspector.rules import contexts, effects, registry
-from inspector.rules.effects import Effect
-from inspector.runtime.kept import checksum
+from inspector.ir.meta import MetaInfo, is_array, is_generator, is_ndarray, is_tracer
+from inspector.ir.nodes import Node, StatementKind, Symbol
+from inspector.ir.tree import PLAIN_TYPES, Leaf
+from inspector.rules import contexts, effects
+from inspector.rules.effects import Callee, Effect
 
 # A result with more Python values than this is tracked as one object.
 MOST_RESULT_LEAVES = 64
-
-_NOT_DATA = (type, types.ModuleType, types.FunctionType, types.BuiltinFunctionType, np.dtype)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,374 +36,192 @@ class Opaque:
         return f"<{self.type_name}>"
 
 
-def flatten_call(
-    provenance: Provenance, args: Sequence[Operand], kwargs: dict[str, Operand]
-) -> tuple[Tree, list[Operand]]:
-    operands: list[Operand] = []
-
-    def flatten(operand: Operand) -> Tree:
-        if operand.shadow is not None or operand.value in provenance.tracked:
-            operands.append(operand)
-            return None
-        leaves: list[Leaf] = []
-        tree = trees.flatten(operand.value, leaves, provenance.open_argument)
-        operands.extend(map(provenance.operand, leaves))
-        return tree
-
-    positional = Branch("sequence", tuple, range(len(args)), tuple(map(flatten, args)))
-    named = Branch("mapping", (dict, None), tuple(kwargs), tuple(map(flatten, kwargs.values())))
-    return Branch("sequence", tuple, range(2), (positional, named)), operands
-
-
 class Recorded(Pending):
-    """`name` keys the tables of rules and effects, and `operation` is what the IR shows."""
-
-    def __init__(
-        self,
-        provenance: Provenance,
-        span: Span,
-        operation: Operation,
-        name: str,
-        effect: Effect,
-        args: Sequence[Operand],
-        kwargs: dict[str, Operand],
-    ) -> None:
-        self._provenance = provenance
-        self._graph = provenance.graph
-        self._span = span
-        self._operation = operation
-        self._name = name
-        self._effect = effect
-        self._args, self._kwargs = args, kwargs
+    def __init__(self, callee: Callee, arguments: Arguments) -> None:
+        self.reads_callbacks = callee.effect is not Effect.SHOWS
+        self._callee, self._arguments = callee, arguments
+        self._provenance, self._graph = arguments.provenance, arguments.provenance.graph
+        self._span = arguments.span
         self._called_back = False
-        self.reads_callbacks = effect is not Effect.SHOWS
-        self.read_operands()
-        self._checksums = self._watch_for_writes()
-        self._global_draws = _global_generator_position() if name.startswith("scipy.") else None
+        self._guard_what_is_not_followed()
+        self._watch = WriteWatch(callee, arguments)
+        self._draws = _global_draws() if callee.name.startswith("scipy.") else None
 
-    def read_operands(self) -> None:
-        provenance, span = self._provenance, self._span
-        self._form, self._leaves = flatten_call(provenance, self._args, self._kwargs)
-        self._symbols = [provenance.symbol(leaf, span) for leaf in self._leaves]
-        graph = self._graph
-        is_unknown = self._effect in (Effect.UNKNOWN, Effect.VARIES)
-        for position, (leaf, symbol) in enumerate(zip(self._leaves, self._symbols, strict=True)):
-            if symbol is None:
-                if self._effect is not Effect.SHOWS:
-                    provenance.steer_hidden(leaf.value, span)
-            elif symbol.id in graph.roots and (is_unknown or graph.is_tired_of_numbers):
-                graph.guard(symbol, leaf.value, span)
-                self._symbols[position] = None
-
-    def _watch_for_writes(self) -> dict[int, int]:
-        if (
-            self._effect is Effect.SHOWS
-            or registry.lookup(self._name)
-            or self._name.startswith("jax.")
-        ):
-            return {}
-        return {
-            position: checksum(leaf.value)
-            for position, leaf in enumerate(self._leaves)
-            if self._symbols[position] and is_ndarray(leaf.value) and leaf.value.flags.writeable
-        }
+    def _guard_what_is_not_followed(self) -> None:
+        arguments, graph = self._arguments, self._graph
+        is_unknown = self._callee.effect in (Effect.UNKNOWN, Effect.VARIES)
+        for position, value in enumerate(arguments.leaves):
+            symbol = arguments.symbols[position]
+            if symbol is None and self._callee.effect is not Effect.SHOWS:
+                self._provenance.steer_hidden(value, self._span)
+            elif symbol and symbol.id in graph.roots and (is_unknown or graph.is_tired_of_numbers):
+                graph.guard(symbol, value, self._span)
+                arguments.symbols[position] = None
 
     def entered(self, code: types.CodeType) -> dict[str, Operand]:
         self._called_back = True
         return {}
 
     def fail(self, error: BaseException | None) -> None:
-        if not any(self._symbols):
+        if not any(self._arguments.symbols):
             return
         node = self._node()
-        node.implicit = not any(symbol.meta.is_array for symbol in node.symbols())
+        node.implicit = not self._arguments.has_arrays
         is_pure = self._is_pure() and not any(type(o) is Opaque for o in node.operands)
         node.kind, node.place = "host", "host" if is_pure else "nowhere"
         self._graph.emit_failed(node, error)
 
     def finish(self, result: Any) -> Symbol | None:
-        written = self._written(result)
+        arguments = self._arguments
+        written = self._watch.written(result)
+        changed = [arguments.leaves[position] for position in written]
         leaves = self._result_leaves(result)
-        picks = [i for i, leaf in enumerate(leaves) if self._is_output(leaf.value, written)]
+        picks = [i for i, leaf in enumerate(leaves) if self._is_output(leaf.value, changed)]
         self._pin_if_unseen_work()
-        has_arrays = any(symbol and symbol.meta.is_array for symbol in self._symbols)
-        if not (picks or written or (has_arrays and not any(is_array(x.value) for x in leaves))):
-            self._note_layout(is_view=True)
+        self._note_layout()
+        takes_values_out = arguments.has_arrays and not any(is_array(x.value) for x in leaves)
+        if not (picks or written or takes_values_out):
             return None
         values = [leaves[i].value for i in picks]
-        node = self._node()
+        node = self._node(self._outputs(values, written))
         node.picks, node.returned, node.writes = tuple(picks), len(leaves), tuple(written)
-        node.outputs = self._outputs(values, written)
-        node.implicit = not has_arrays and not any(is_array(v) or is_generator(v) for v in values)
-        node.implicit &= not any(is_generator(self._leaves[i].value) for i in written)
-        self._place(node, values)
-        self._graph.emit(node, made_tracers=any(map(is_tracer, values)))
-        for position, symbol in zip(written, node.outputs[len(picks) :], strict=True):
-            self._write(self._leaves[position].value, symbol)
-        shadows = [self._track(node, n, leaves[i]) for n, i in enumerate(picks)]
-        return shadows[0] if picks and leaves[picks[0]].container is None else None
-
-    def _node(self) -> Node:
-        operands = tuple(
-            symbol or _constant(leaf.value)
-            for leaf, symbol in zip(self._leaves, self._symbols, strict=True)
+        node.implicit = not arguments.has_arrays and not any(
+            is_array(value) or is_generator(value) for value in (*values, *changed)
         )
-        kind: Any = "api" if self._operation.style == "function" else "method"
-        node = Node(kind, self._operation, self._span, self._form, operands)
-        is_jax = any(symbol and symbol.meta.holder == "jax" for symbol in self._symbols)
+        made_tracers = any(map(is_tracer, values))
+        self._place(node, self._placement(node, values), made_tracers=made_tracers)
+        self._graph.emit(node, made_tracers=made_tracers)
+        return results.track(node, arguments, [leaves[i] for i in picks])
+
+    def _node(self, outputs: tuple[Symbol, ...] = ()) -> Node:
+        arguments, operation = self._arguments, self._callee.operation
+        pairs = zip(arguments.symbols, arguments.leaves, strict=True)
+        operands = tuple(symbol or _constant(value) for symbol, value in pairs)
+        kind: StatementKind = "api" if operation.style == "function" else "method"
+        node = Node(kind, operation, self._span, arguments.form, operands, outputs)
+        arrays = [s for s in outputs if s.meta.is_array] or node.symbols()
+        is_jax = any(symbol.meta.holder == "jax" for symbol in arrays)
         node.settings = contexts.jax_settings() if is_jax else contexts.numpy_settings()
         return node
-
-    def _values(self) -> tuple[list[Any], dict[str, Any]]:
-        return [a.value for a in self._args], {k: a.value for k, a in self._kwargs.items()}
-
-    def _is_pure(self) -> bool:
-        drew = self._global_draws is not None and self._global_draws != _global_generator_position()
-        copies = self._name.startswith("copy.")
-        return (
-            self._effect in (Effect.COMPUTES, Effect.STAGES)
-            and not (self._called_back or drew or self._name.endswith(".rvs"))
-            and (copies or not placement.holds_users_objects(self._form))
-            and not any(_is_subclass_array(leaf.value) for leaf in self._leaves)
-        )
-
-    def _written(self, result: Any) -> list[int]:
-        """Positions of the operands that it changed, each object once."""
-        if self._effect is Effect.SHOWS:
-            return []
-        args, kwargs = self._values()
-        if self._operation.style == "operator":
-            in_place = self._operation.name == "setitem" or (
-                self._operation.name[0] == "i" and result is args[0]
-            )
-            named = args[:1] if in_place and self._operation.name != "invert" else []
-        elif self._name.startswith(("numpy.", "scipy.", "ndarray.")):
-            named = effects.written_arguments(self._name, self._operation.function, args, kwargs)
-        else:
-            named = []
-        is_tainting = self._effect is Effect.UNKNOWN and any(self._symbols)
-        chooses = not self._name.startswith(("numpy.", "scipy.", "ndarray.", "jax."))
-        returned = {id(leaf) for leaf in trees.leaves_of(result)} if chooses else set()
-        found: dict[int, int] = {}
-        for position, (value, _) in enumerate(self._leaves):
-            if is_ndarray(value):
-                is_written = any(value is array for array in named) or id(value) in returned
-                is_written |= position in self._checksums and self._checksums[position] != checksum(
-                    value
-                )
-                is_written &= self._symbols[position] is not None
-                # Which operand a function such as `max` hands back depends on the values.
-                self._called_back |= id(value) in returned
-            else:
-                is_written = is_generator(value) or (is_tainting and _is_stateful(value))
-            if is_written:
-                found[id(value)] = position
-        return sorted(found.values())
 
     def _result_leaves(self, result: Any) -> list[Leaf]:
         if is_array(result) or type(result) in PLAIN_TYPES:
             return [Leaf(result)]
         leaves: list[Leaf] = []
         trees.flatten(result, leaves, self._provenance.open_argument)
-        is_small = len(leaves) <= MOST_RESULT_LEAVES and (bool(leaves) or not any(self._symbols))
+        is_small = 0 < len(leaves) <= MOST_RESULT_LEAVES
         return leaves if is_small or any(is_array(x.value) for x in leaves) else [Leaf(result)]
 
-    def _is_output(self, value: Any, written: list[int]) -> bool:
-        provenance = self._provenance
+    def _is_output(self, value: Any, changed: list[Any]) -> bool:
+        provenance, effect = self._provenance, self._callee.effect
         if is_ndarray(value):
-            if self._effect is Effect.UNKNOWN and _holds_stateful_objects(value):
+            is_of_objects = effect is Effect.UNKNOWN and value.dtype == object and value.size
+            if is_of_objects and placement.is_stateful(value.flat[0]):
                 provenance.ignored[value] = True
             return value not in provenance.tracked and value not in provenance.ignored
-        if is_array(value) or is_generator(value):
-            return not any(value is self._leaves[i].value for i in written)
-        if value is None or value is NotImplemented or issubclass(type(value), _NOT_DATA):
+        if not placement.is_data(value) or any(value is other for other in changed):
             return False
-        if any(value is self._leaves[i].value for i in written):
-            return False
+        if is_array(value) or is_generator(value) or any(self._arguments.symbols):
+            return True
         # A lazy library iterator reads its source later, out of this call's sight.
-        is_lazy = isinstance(value, Iterator) and any(
-            isinstance(x.value, Iterator) for x in self._leaves
-        )
-        varies = self._effect is Effect.VARIES and type(value) is not str
-        return any(self._symbols) or is_lazy or varies
+        sources = (leaf for leaf in self._arguments.leaves if isinstance(leaf, Iterator))
+        is_lazy = isinstance(value, Iterator) and next(sources, None) is not None
+        return is_lazy or (effect is Effect.VARIES and type(value) is not str)
+
+    def _outputs(self, values: list[Any], written: list[int]) -> tuple[Symbol, ...]:
+        arguments, graph = self._arguments, self._graph
+        metas = sizes.result_metas(self._callee.name, arguments, values)
+        symbols = [graph.symbol(meta) for meta in metas]
+        for position in written:
+            old, meta = arguments.symbols[position], MetaInfo.of(arguments.leaves[position])
+            meta = old.meta if old and old.meta.admits(meta) else meta
+            symbols.append(graph.symbol(meta, old.name if old else ""))
+        return tuple(symbols)
 
     def _pin_if_unseen_work(self) -> None:
         """It called the user's code, or rearranged a container, in ways that depend on values."""
-        if self._effect is Effect.SHOWS:
+        if self._callee.effect is Effect.SHOWS:
             return
-        rearranged = (
-            self._name.startswith(("builtins.list.", "_heapq.", "_bisect."))
-            and self._effect is Effect.UNKNOWN
-        )
-        if self._effect in (Effect.UNKNOWN, Effect.VARIES) or self._name.endswith("shuffle"):
-            form, leaves = flatten_call(self._provenance, self._args, self._kwargs)
-            same = len(leaves) == len(self._leaves) and all(
-                new.value is old.value for new, old in zip(leaves, self._leaves, strict=True)
-            )
-            rearranged |= not same or form != self._form
-        if rearranged and self._effect is Effect.VARIES:
-            self._graph.refuse(self._operation.name, self._span)
-        for symbol in dict.fromkeys(self._symbols) if rearranged or self._called_back else ():
-            if symbol is not None:
+        rearranged = self._watch.rearranged_a_container()
+        if rearranged and self._callee.effect is Effect.VARIES:
+            self._graph.refuse(self._callee.operation.name, self._span)
+        if rearranged or self._called_back or self._watch.chose_an_operand:
+            for symbol in dict.fromkeys(filter(None, self._arguments.symbols)):
                 self._graph.pin(symbol, self._span)
 
-    def _outputs(self, values: list[Any], written: list[int]) -> tuple[Symbol, ...]:
-        unknown_sizes = {
-            size
-            for leaf, symbol in zip(self._leaves, self._symbols, strict=True)
-            if symbol is not None and symbol.meta.is_sized_by_data
-            for size, known in zip(leaf.value.shape, symbol.meta.shape, strict=False)
-            if known is None
-        }
-        metas = [sized_like(MetaInfo.of(value), unknown_sizes) for value in values]
-        if (
-            values
-            and any(self._symbols)
-            and placement.is_sized_by_data(self._name, *self._values())
-        ):
-            metas = [self._with_unknown_axis(meta) for meta in metas]
-        symbols = [self._graph.symbol(meta) for meta in metas]
-        for position in written:
-            old = self._symbols[position]
-            value = self._leaves[position].value
-            keeps_meta = old is not None and old.meta.admits(MetaInfo.of(value))
-            meta = old.meta if old and keeps_meta else MetaInfo.of(value)
-            symbols.append(self._graph.symbol(meta, old.name if old else ""))
-        return tuple(symbols)
+    def _is_pure(self) -> bool:
+        name = self._callee.name
+        drew = name.endswith(".rvs") or (self._draws is not None and self._draws != _global_draws())
+        return (
+            self._callee.effect is Effect.COMPUTES
+            and not (drew or self._called_back or self._watch.chose_an_operand)
+            and (
+                name.startswith("copy.") or not placement.holds_users_objects(self._arguments.form)
+            )
+            and not any(map(_is_subclass_array, self._arguments.leaves))
+        )
 
-    def _with_unknown_axis(self, meta: MetaInfo) -> MetaInfo:
-        if not meta.shape:
-            return meta
-        axis = 0
-        if self._operation.name == "getitem" and type(index := self._args[1].value) is tuple:
-            axis = next((i for i, part in enumerate(index) if type(part) is not slice), 0)
-        axis = min(axis, len(meta.shape) - 1)
-        return dataclasses.replace(meta, shape=(*meta.shape[:axis], None, *meta.shape[axis + 1 :]))
+    def _note_layout(self) -> None:
+        if self._callee.is_numpy:
+            last = self._callee.name.rpartition(".")[2]
+            is_view = last in effects.VIEWS_BY_LAYOUT or "order" in self._arguments.kwargs
+            self._graph.views_by_layout |= is_view
+            self._graph.reads_layout |= self._reads_layout()
 
-    def _place(self, node: Node, values: list[Any]) -> None:
-        if any(symbol.meta.holder == "jax" for symbol in node.outputs):
-            node.settings = contexts.jax_settings()
-        elif any(symbol.meta.is_numpy for symbol in node.outputs):
-            node.settings = contexts.numpy_settings()
-        if self._effect is Effect.SHOWS or (
-            values and all(type(v) is str for v in values) and self._is_pure()
-        ):
-            found = Placement("nowhere", "shown")
-        elif (
-            self._is_pure()
-            and not any(map(_is_subclass_array, values))
-            and self._note_layout(is_view=False)
-        ):
-            found = placement.place(node, self._name, *self._values())
-        else:
-            found = Placement("nowhere", "unknown")
+    def _reads_layout(self) -> bool:
+        return self._callee.is_numpy and effects.reads_layout(
+            self._callee.name, self._arguments.leaves
+        )
+
+    def _placement(self, node: Node, values: list[Any]) -> Placement:
+        is_pure = self._is_pure() and not any(map(_is_subclass_array, values))
+        is_text = bool(values) and all(type(value) is str for value in values)
+        if self._callee.effect is Effect.SHOWS or (is_pure and is_text):
+            return Placement("nowhere", "shown")
+        # A replay's intermediate arrays are all in C order.
+        arrays = filter(is_ndarray, self._arguments.leaves) if self._reads_layout() else ()
+        if is_pure and all(array.flags.c_contiguous for array in arrays):
+            return placement.place(node, self._callee.name, self._arguments)
+        return Placement("nowhere", "unknown")
+
+    def _place(self, node: Node, found: Placement, *, made_tracers: bool) -> None:
         node.place, node.cause = found.place, found.cause
-        node.operation = node.operation._replace(rule=found.rule)
-        if found.place == "nowhere":
-            # A bound method would keep its object alive.
-            node.operation = node.operation._replace(function=None)
+        # A function that is never called again must not keep a library's objects alive.
+        function = None if found.place == "nowhere" else node.operation.function
+        node.operation = node.operation._replace(rule=found.rule, function=function)
         if found.cause and not node.implicit:
             node.kind = "host"
-        self._fix_operands(node, found.fixed, staged=any(map(is_tracer, values)))
-
-    def _fix_operands(self, node: Node, fixed: Sequence[int], *, staged: bool) -> None:
-        graph, operands = self._graph, list(node.operands)
-        staged = staged or any(symbol.id in graph.bound for symbol in node.symbols())
-        for position, operand in enumerate(operands):
-            if type(operand) is not Symbol or operand.id in graph.bound:
-                continue
+        fixed = list(found.fixed)
+        is_staged = made_tracers or any(s.id in self._graph.bound for s in node.symbols())
+        if is_staged and found.place == "device":
             # A transform is staged with the Python numbers that it saw.
-            if position in fixed or (
-                staged and not operand.meta.is_array and node.place == "device"
-            ):
-                value = self._leaves[position].value
-                graph.guard(operand, value, self._span)
+            fixed += [i for i, _, s in self._arguments.tracked() if not s.meta.is_array]
+        if fixed:
+            self._fix_operands(node, fixed)
+
+    def _fix_operands(self, node: Node, positions: Sequence[int]) -> None:
+        operands = list(node.operands)
+        for position, value, symbol in self._arguments.tracked():
+            if position in positions and symbol.id not in self._graph.bound:
+                self._graph.guard(symbol, value, self._span)
                 operands[position] = value.item() if is_array(value) else value
         node.operands = tuple(operands)
 
-    def _note_layout(self, *, is_view: bool) -> bool:
-        """False if the result depends on a memory order that a replay would not reproduce."""
-        last = self._name.rpartition(".")[2]
-        if not self._name.startswith(("numpy.", "ndarray.")):
-            return True
-        self._graph.views_by_layout |= last in effects.VIEWS_BY_LAYOUT or "order" in self._kwargs
-        orders = [leaf.value for leaf in self._leaves if type(leaf.value) is str]
-        if is_view or not (
-            last in ("view", "isfortran")
-            or (last in effects.READS_LAYOUT and {"A", "K", "a", "k"}.intersection(orders))
-        ):
-            return True
-        self._graph.reads_layout = True
-        return all(leaf.value.flags.c_contiguous for leaf in self._leaves if is_ndarray(leaf.value))
 
-    def _write(self, value: Any, symbol: Symbol) -> None:
-        provenance = self._provenance
-        tracked = provenance.tracked.get(value)
-        if tracked is not None and is_ndarray(value):
-            provenance.buffers.write(tracked, symbol, self._span)
-        elif tracked is not None and is_generator(value):
-            tracked.symbol = symbol
-        else:
-            exposes = self._expose()
-            provenance.tracked[value] = Tracked(symbol, exposes=exposes)
-            if self._operation.name in ("setitem", "setattr") and type(value).__module__ in (
-                "numpy",
-                "builtins",
-            ):
-                for array in exposes:
-                    array.root.is_stale = True
+class Draining(Recorded):
+    """`sum(x for ...)` and its like, recorded as if they had been given a list."""
 
-    def _expose(self) -> tuple[Tracked, ...]:
-        """The arrays that a library's object may now refer to, and so may write later."""
-        exposed: dict[Tracked, None] = {}
-        for leaf in self._leaves:
-            if (tracked := self._provenance.tracked.get(leaf.value)) is None:
-                continue
-            exposed.update(dict.fromkeys(tracked.exposes))
-            if is_ndarray(leaf.value) and leaf.value.flags.writeable:
-                self._provenance.buffers.watch(tracked, leaf.value)
-                exposed[tracked] = None
-        return tuple(exposed)
+    def __init__(self, callee: Callee, arguments: Arguments) -> None:
+        super().__init__(callee, arguments)
+        self.reads_callbacks = False
 
-    def _track(self, node: Node, number: int, leaf: Leaf) -> Symbol | None:
-        """Tie a result to its symbol. Returns the symbol if only a shadow can carry it."""
-        provenance, graph = self._provenance, self._graph
-        value, symbol = leaf.value, node.outputs[number]
-        if type(value) in NUMBER_TYPES:
-            graph.numbers[symbol.id] = value
-            roots = [graph.roots.get(operand.id) for operand in node.symbols()]
-            if node.place == "host" and roots and None not in roots:
-                graph.roots[symbol.id] = frozenset().union(*filter(None, roots))
-        is_operand = any(value is operand.value for operand in self._leaves)
-        if is_operand and node.place == "device":
-            graph.equal_to_operand.add(symbol.id)
-        if is_operand or value in provenance.tracked or not has_identity(value):
-            if leaf.container is not None:
-                provenance.remember(leaf.container, leaf.key, Operand(value, symbol))
-            return symbol
-        if is_ndarray(value) and value.base is not None:
-            self._track_view(node, number, value)
-        else:
-            is_object = not (is_array(value) or type(value) in (*PLAIN_TYPES, list, tuple))
-            provenance.tracked[value] = Tracked(symbol, exposes=self._expose() if is_object else ())
-        return None
+    def entered(self, code: types.CodeType) -> dict[str, Operand]:
+        return {}
 
-    def _track_view(self, node: Node, number: int, value: Any) -> None:
-        provenance, symbol = self._provenance, node.outputs[number]
-        for position, leaf in enumerate(self._leaves):
-            parent = provenance.tracked.get(leaf.value) if is_ndarray(leaf.value) else None
-            if parent is None or node.place == "nowhere" or node.writes:
-                continue
-            if (
-                value.base is leaf.value
-                or value.base is leaf.value.base
-                or np.may_share_memory(value, leaf.value)
-            ):
-                view = View(parent, parent.root, node, position, number)
-                provenance.tracked[value] = Tracked(symbol, view=view, version=parent.root.version)
-                return
-        # It may still share memory with another result, or with what a library kept.
-        provenance.adopt(value, symbol).is_stale = False
+    def finish(self, result: Any) -> Symbol | None:
+        self._arguments.read()
+        self._guard_what_is_not_followed()
+        return super().finish(result)
 
 
 def _constant(value: Any) -> Any:
@@ -415,18 +230,10 @@ def _constant(value: Any) -> Any:
     return value if placement.is_plain(value) else Opaque(type(value).__name__)
 
 
-def _is_stateful(value: Any) -> bool:
-    return not (is_array(value) or placement.is_plain(value) or issubclass(type(value), _NOT_DATA))
-
-
-def _holds_stateful_objects(array: Any) -> bool:
-    return bool(array.dtype == object and array.size and _is_stateful(array.flat[0]))
-
-
 def _is_subclass_array(value: Any) -> bool:
     return is_ndarray(value) and type(value) is not np.ndarray
 
 
-def _global_generator_position() -> Any:
+def _global_draws() -> str:
     state = effects.GLOBAL_GENERATOR.get_state(legacy=False)["state"]
     return repr(state.get("pos", state))

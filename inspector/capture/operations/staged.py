@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 import jax
 
+from inspector.capture.operations.arguments import Arguments
 from inspector.capture.operations.pending import Pending
 from inspector.capture.operations.reach import Reach
-from inspector.capture.operations.recorded import flatten_call
 from inspector.capture.operations.regions import Region, StandIns, argument_leaves
 from inspector.capture.rewrite.sites import Site
 from inspector.capture.state.buffers import Tracked
@@ -25,7 +25,8 @@ from inspector.ir.nodes import Node, Operation, Symbol
 from inspector.ir.source import Span
 from inspector.ir.tree import Leaf
 from inspector.rules import contexts
-from inspector.rules.jax_internals import is_jitted
+from inspector.rules.jax_internals import is_jitted, transform_name
+from inspector.rules.names import public_name
 from inspector.rules.programs import Program, call_program
 
 logger = logging.getLogger("inspector")
@@ -49,26 +50,16 @@ class Stager:
 
 
 class Staged(Pending):
-    def __init__(
-        self,
-        stager: Stager,
-        span: Span,
-        name: str,
-        callee: Any,
-        args: Sequence[Operand],
-        kwargs: dict[str, Operand],
-        *,
-        is_transform: bool,
-    ) -> None:
-        self._stager = stager
-        self._provenance = provenance = stager.provenance
-        self._graph = graph = provenance.graph
-        self._span = span
-        self._callee = callee
-        self._form, self._leaves = flatten_call(provenance, args, kwargs)
-        self._symbols = [provenance.symbol(leaf, span) for leaf in self._leaves]
-        operation = Operation(name, "function", call_program, "jax")
-        self._node = Node("transform" if is_transform else "api", operation, span)
+    def __init__(self, stager: Stager, callee: Any, text: str, arguments: Arguments) -> None:
+        self._stager, self._callee, self._arguments = stager, callee, arguments
+        self._provenance = stager.provenance
+        self._graph = graph = stager.provenance.graph
+        self._span = arguments.span
+        label = _label(callee)
+        # One that calls the user's functions turns out to be a transform in any case.
+        is_transform = label is not None and not label.startswith(("jax.tree", "optax", "einops"))
+        operation = Operation(label or text, "function", call_program, "jax")
+        self._node = Node("transform" if is_transform else "api", operation, self._span)
         self._regions: list[Region] = []
         self._entered: set[int] = set()
         self._outside = graph.outside_transforms
@@ -114,7 +105,7 @@ class Staged(Pending):
 
     def fail(self, error: BaseException | None) -> None:
         node = self._close()
-        node.operands = tuple(symbol for symbol in self._symbols if symbol)
+        node.operands = tuple(symbol for symbol in self._arguments.symbols if symbol)
         node.form, node.place = plain_form(len(node.operands)), "nowhere"
         self._graph.emit_failed(node, error)
 
@@ -130,14 +121,16 @@ class Staged(Pending):
             return None
         staging = self._staging(picks, len(leaves))
         if staging is None:
-            node.operands = tuple(symbol for symbol in self._symbols if symbol)
+            node.operands = tuple(symbol for symbol in self._arguments.symbols if symbol)
             node.place, node.cause = "nowhere", "unstaged"
-            self._guard_fixed([i for i, x in enumerate(self._leaves) if is_array(x.value)])
+            self._guard_fixed(self._array_positions())
             if any(not is_array(x.value) and x.value is not None for x in leaves):
                 self._pin(node.operands)
         else:
             self._guard_fixed(staging.dynamic)
-            arguments = [self._symbols[i] or self._leaves[i].value for i in staging.dynamic]
+            arguments = [
+                self._arguments.symbols[i] or self._arguments.leaves[i] for i in staging.dynamic
+            ]
             node.operands = (staging.program, *arguments, *staging.captured)
         node.form = plain_form(len(node.operands))
         node.picks, node.returned = tuple(range(len(picks))), len(picks)
@@ -149,9 +142,9 @@ class Staged(Pending):
 
     def _finish_without_work(self, leaves: list[Leaf]) -> None:
         """Such as `jax.jit(f)` or `optax.adam(rate)`: the result only holds its arguments."""
-        self._guard_fixed([i for i, leaf in enumerate(self._leaves) if is_array(leaf.value)])
+        self._guard_fixed(self._array_positions())
         if any(type(leaf.value) in trees.PLAIN_TYPES - {type(None)} for leaf in leaves):
-            self._pin([s for s in self._symbols if s and s.meta.is_array])
+            self._pin([s for s in self._arguments.symbols if s and s.meta.is_array])
 
     def _track(self, leaves: list[Leaf], symbols: Sequence[Symbol]) -> Symbol | None:
         shadow = None
@@ -165,17 +158,20 @@ class Staged(Pending):
 
     def _guard_fixed(self, dynamic: Sequence[int]) -> None:
         free = set(dynamic)
-        for position, symbol in enumerate(self._symbols):
+        for position, symbol in enumerate(self._arguments.symbols):
             if symbol is not None and position not in free:
-                self._graph.guard(symbol, self._leaves[position].value, self._span)
+                self._graph.guard(symbol, self._arguments.leaves[position], self._span)
+
+    def _array_positions(self) -> list[int]:
+        return [i for i, leaf in enumerate(self._arguments.leaves) if is_array(leaf)]
 
     def _pin(self, symbols: Sequence[Symbol]) -> None:
         for symbol in dict.fromkeys(symbols):
             self._graph.pin(symbol, self._span)
 
     def _staging(self, picks: list[int], count: int) -> _Staging | None:
-        values = [leaf.value for leaf in self._leaves]
-        arrays = [i for i, value in enumerate(values) if is_array(value)]
+        values = self._arguments.leaves
+        arrays = self._array_positions()
         if contexts.jax_flag("disable_jit"):
             return None
         if not is_jitted(self._callee):
@@ -202,10 +198,10 @@ class Staged(Pending):
             for i, value in enumerate(values)
         ]
         try:
-            hash(self._form)
+            hash(self._arguments.form)
         except TypeError:
             return object()
-        return self._form, self._node.settings, tuple(parts)
+        return self._arguments.form, self._node.settings, tuple(parts)
 
     def _stage(self, dynamic: list[int], picks: list[int], count: int) -> _Staging | None:
         free = list(dict.fromkeys(s for region in self._regions for s in region.free_symbols()))
@@ -216,8 +212,8 @@ class Staged(Pending):
             return None
         provenance = self._provenance
         # This makes inputs of the globals that cached functions read, so it comes before lifting.
-        pairs = zip(self._leaves, self._symbols, strict=True)
-        callables = [self._callee, *(leaf.value for leaf, symbol in pairs if not symbol)]
+        pairs = zip(self._arguments.leaves, self._arguments.symbols, strict=True)
+        callables = [self._callee, *(leaf for leaf, symbol in pairs if not symbol)]
         reached = self._stager.reach(self._span, self._entered).walk(callables).operands
         program = Program(
             closed, lambda c: is_tracer(c) or (c in provenance.tracked and not is_ndarray(c))
@@ -234,14 +230,14 @@ class Staged(Pending):
         self, dynamic: list[int], free: list[Symbol], picks: list[int], count: int
     ) -> Any:
         stand_ins = self._stager.stand_ins
-        values = [leaf.value for leaf in self._leaves]
+        values = self._arguments.leaves
 
         def call(*tracers: Any) -> list[Any]:
             leaves = list(values)
             for position, tracer in zip(dynamic, tracers, strict=False):
                 leaves[position] = tracer
             stand_ins.values = {s.id: t for s, t in zip(free, tracers[len(dynamic) :], strict=True)}
-            args, kwargs = trees.build(self._form, iter(leaves))
+            args, kwargs = trees.build(self._arguments.form, iter(leaves))
             results = trees.leaves_of(self._callee(*args, **kwargs))
             if len(results) != count:
                 raise TypeError("the staged call returns another structure")
@@ -270,3 +266,13 @@ class Staged(Pending):
                 self._pin([symbol])
             else:
                 self._graph.guard(symbol, operand.value, self._span)
+
+
+def _label(callee: Any) -> str | None:
+    """`jit(step)` for a jitted function, and `grad(loss)` for what `jax.grad(loss)` returned."""
+    wrapped = trees.attributes(callee).get("__wrapped__")
+    transform = wrapped is not None and transform_name(callee)
+    if public_name(callee) or not transform:
+        return public_name(callee)
+    inner = _label(wrapped) or getattr(wrapped, "__name__", type(wrapped).__name__).strip("<>")
+    return f"{transform}({inner})"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import inspect
 import types
 from typing import Any
 
@@ -12,8 +11,6 @@ from inspector.capture.rewrite import syntax
 from inspector.capture.rewrite.expressions import ExpressionRewriter
 from inspector.capture.rewrite.sites import Kind, Scope, Site, Storage, Use
 from inspector.capture.rewrite.syntax import OPERATOR_NAMES, Source, changed
-
-_SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
 def rewrite_cell(module: ast.Module, source: Source) -> tuple[ast.Module, list[Site]]:
@@ -46,7 +43,7 @@ def rewrite_function(
             return "cell"
         return "local" if name in local else "global"
 
-    kind: Any = "suspending" if code.co_flags & _SUSPENDS else "function"
+    kind: Any = "suspending" if code.co_flags & syntax.SUSPENDS else "function"
     scope = Scope(kind, code.co_name.strip("<>"))
     rewriter = _Rewriter(source, scope, lambda: ast.Constant(HOOKS_CONSTANT), storage, class_name)
     return rewriter.function(node), rewriter.sites

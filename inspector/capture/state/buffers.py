@@ -12,7 +12,6 @@ import numpy as np
 
 from inspector.capture.state.graph import Graph, plain_form
 from inspector.capture.state.identity import IdentityMap
-from inspector.ir.meta import MetaInfo
 from inspector.ir.nodes import Node, Operation, Symbol
 from inspector.ir.source import Span
 from inspector.ir.tree import build, leaves_of
@@ -207,12 +206,3 @@ def _setitem(array: Any, index: Any, value: Any) -> None:
 
 
 _SETITEM = Operation("setitem", "operator", _setitem, "ndarray.setitem")
-
-
-def sized_like(meta: MetaInfo, unknown_sizes: set[int]) -> MetaInfo:
-    """Mark the axes whose size came from data. A wrong guess only makes a replay refuse."""
-    if unknown_sizes.isdisjoint(meta.shape):
-        return meta
-    return dataclasses.replace(
-        meta, shape=tuple(None if n in unknown_sizes else n for n in meta.shape)
-    )

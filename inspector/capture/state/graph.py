@@ -141,6 +141,12 @@ class Graph:
         self._open[-1].append(node)
         return node
 
+    def note_number(self, symbol: Symbol, value: Any, node: Node) -> None:
+        self.numbers[symbol.id] = value
+        roots = [self.roots.get(operand.id) for operand in node.symbols()]
+        if node.place == "host" and roots and None not in roots:
+            self.roots[symbol.id] = frozenset().union(*filter(None, roots))
+
     def untraced(self, meta: MetaInfo, span: Span, name: str = "") -> Symbol:
         """A symbol for a value whose origin the hooks did not see."""
         symbol = self.symbol(meta, name)

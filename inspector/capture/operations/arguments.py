@@ -1,0 +1,73 @@
+"""The arguments of an operation, flattened, each with its symbol."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from inspector.capture.state.provenance import Operand, Provenance
+from inspector.ir import tree as trees
+from inspector.ir.nodes import Symbol
+from inspector.ir.source import Span
+from inspector.ir.tree import Branch, Leaf, Tree
+
+
+class Arguments:
+    def __init__(
+        self,
+        provenance: Provenance,
+        span: Span,
+        args: Sequence[Operand],
+        kwargs: dict[str, Operand],
+    ) -> None:
+        self.provenance, self.span = provenance, span
+        self._args, self._kwargs = args, kwargs
+        self.read()
+
+    def read(self) -> None:
+        self.form, leaves = self._flatten()
+        self.leaves = [leaf.value for leaf in leaves]
+        self.symbols = [self.provenance.symbol(leaf, self.span) for leaf in leaves]
+
+    @property
+    def args(self) -> list[Any]:
+        return [operand.value for operand in self._args]
+
+    @property
+    def kwargs(self) -> dict[str, Any]:
+        return {name: operand.value for name, operand in self._kwargs.items()}
+
+    @property
+    def has_arrays(self) -> bool:
+        return any(symbol and symbol.meta.is_array for symbol in self.symbols)
+
+    def tracked(self) -> Iterator[tuple[int, Any, Symbol]]:
+        """The position, value and symbol of each leaf that is not a constant."""
+        for position, symbol in enumerate(self.symbols):
+            if symbol is not None:
+                yield position, self.leaves[position], symbol
+
+    def holds(self, value: Any) -> bool:
+        return any(value is leaf for leaf in self.leaves)
+
+    def were_rearranged(self) -> bool:
+        form, leaves = self._flatten()
+        pairs = zip(leaves, self.leaves, strict=True)
+        return form != self.form or any(new.value is not old for new, old in pairs)
+
+    def _flatten(self) -> tuple[Tree, list[Operand]]:
+        provenance, operands = self.provenance, list[Operand]()
+
+        def flatten(operand: Operand) -> Tree:
+            if operand.shadow is not None or operand.value in provenance.tracked:
+                operands.append(operand)
+                return None
+            leaves: list[Leaf] = []
+            tree = trees.flatten(operand.value, leaves, provenance.open_argument)
+            operands.extend(map(provenance.operand, leaves))
+            return tree
+
+        args, kwargs = self._args, self._kwargs
+        positional = Branch("sequence", tuple, range(len(args)), tuple(map(flatten, args)))
+        named = Branch("mapping", (dict, None), tuple(kwargs), tuple(map(flatten, kwargs.values())))
+        return Branch("sequence", tuple, range(2), (positional, named)), operands

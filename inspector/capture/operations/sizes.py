@@ -1,0 +1,59 @@
+"""Which axes of a result have a size that depends on data.
+
+A wrong guess is safe: a replay checks every size that is not marked, and refuses if one differs.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+from inspector.capture.operations.arguments import Arguments
+from inspector.ir.meta import MetaInfo, is_array
+from inspector.rules import effects
+from inspector.rules.numpy_indexing import has_mask
+
+_FIXES_THE_SIZE = frozenset({"size", "length", "total_repeat_length"})
+
+
+def is_sized_by_data(name: str, arguments: Arguments) -> bool:
+    last = name.rpartition(".")[2]
+    if last == "getitem":
+        return has_mask(arguments.args[1])
+    if last not in ("repeat", "delete", "where") and last not in effects.SIZED_BY_DATA:
+        return False
+    if not _FIXES_THE_SIZE.isdisjoint(arguments.kwargs):
+        return False
+    given = [*arguments.args, *arguments.kwargs.values()]
+    if last == "where":
+        return len(given) == 1
+    return last in effects.SIZED_BY_DATA or any(map(is_array, given[1:]))
+
+
+def result_metas(name: str, arguments: Arguments, values: list[Any]) -> list[MetaInfo]:
+    inherited = {
+        size
+        for _, value, symbol in arguments.tracked()
+        if symbol.meta.is_sized_by_data
+        for size, known in zip(value.shape, symbol.meta.shape, strict=False)
+        if known is None
+    }
+    is_sized = bool(values) and arguments.has_arrays and is_sized_by_data(name, arguments)
+    metas = [MetaInfo.of(value) for value in values]
+    if not (inherited or is_sized):
+        return metas
+    selected = _selected_axis(name, arguments) if is_sized else None
+    return [_marked(meta, inherited, selected) for meta in metas]
+
+
+def _selected_axis(name: str, arguments: Arguments) -> int:
+    index = arguments.args[1] if name.endswith(".getitem") else None
+    parts = index if type(index) is tuple else ()
+    return next((axis for axis, part in enumerate(parts) if type(part) is not slice), 0)
+
+
+def _marked(meta: MetaInfo, inherited: set[int], selected: int | None) -> MetaInfo:
+    shape = [None if size in inherited else size for size in meta.shape]
+    if selected is not None and shape:
+        shape[min(selected, len(shape) - 1)] = None
+    return dataclasses.replace(meta, shape=tuple(shape))
