@@ -47,9 +47,10 @@ def test_compiles_once(trace, lowered):
     assert len(lowered) == 3
 
 
-def test_long_loop_compiles_a_bounded_amount(nb, lowered):
+@pytest.mark.parametrize("body", ["z = np.sin(z) + 0.01", "z[i % 4] = z[i % 3 - 1] / 2 + i * 0.01"])
+def test_long_loop_compiles_a_bounded_amount(nb, lowered, body):
     nb.setup("z = np.linspace(0, 1, 4)")
-    trace = nb.trace("for _ in range(4000):\n    z = np.sin(z) + 0.01")
+    trace = nb.trace(f"for i in range(3000):\n    {body}")
     assert_same(trace.run()["z"], nb["z"])
     assert len(lowered) <= 600
 

@@ -83,6 +83,8 @@ class Node:
     """How many leaves the returned value has."""
     writes: tuple[int, ...] = ()
     """Which operands it changes in place."""
+    data: tuple[int, ...] = ()
+    """Which operands a compiled program can take as arguments, even if they are constants."""
     place: Place = "device"
     """Where a replay runs it."""
     cause: str | None = None

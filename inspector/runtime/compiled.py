@@ -34,6 +34,7 @@ class Compiled:
         self._inputs = [symbol for symbol in read if symbol.id not in local]
         self._outputs = [symbol for symbol in defined if symbol.id in wanted]
         self._wide = any(map(uses_x64, nodes))
+        self._narrowed = {s.id for node in nodes if not uses_x64(node) for s in node.symbols()}
         key = self._structure(statements, defined)
         if key not in cache:
             has_numpy = any(not node.settings.jax for node in nodes)
@@ -69,12 +70,10 @@ class Compiled:
     def _argument(self, symbol: Symbol, value: Any) -> Any:
         if symbol.meta.is_array:
             return value
-        if not self._wide:
-            return (value,)
+        if not self._wide or symbol.id not in self._narrowed:
+            return (None, value) if self._wide else (value, None)
         with jax.enable_x64(False):
-            # Only JAX's own statements read the narrow one, and those were given 32 bits.
-            fits = type(value) is not int or -(2**31) <= value < 2**31
-            return (jnp.asarray(value) if fits else None), value
+            return jnp.asarray(value), value
 
 
 def _function(

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 from inspector.errors import ReplayError
 from inspector.interpreter import Interpreter
 from inspector.ir.findings import explain
+from inspector.ir.meta import MetaInfo
 from inspector.ir.nodes import Node, Symbol
 from inspector.ir.program import StatementIR
 from inspector.ir.statement import Statement
@@ -15,7 +17,7 @@ from inspector.rules import registry
 
 # XLA's compile time grows faster than the program. A longer one is cut where an iteration
 # begins, so that a loop's parts are alike and compile once.
-WHOLE_PROGRAM = 3000
+WHOLE_PROGRAM = 1500
 PART_OF_A_LOOP = 200
 
 
@@ -104,6 +106,37 @@ def _may_raise(node: Node) -> bool:
 def _refusal(statement: Statement) -> ReplayError:
     reason, hint = explain(statement._node)
     return ReplayError(f"Cannot replay {statement._where()}. {reason} {hint}")
+
+
+def lift_varying_numbers(statements: list[Statement], first_id: int) -> dict[int, Any]:
+    """In a long program, give symbols to the constants that differ between a loop's iterations.
+
+    The statements are replaced in place. Returns the values of the new symbols.
+    """
+    if len(statements) <= WHOLE_PROGRAM:
+        return {}
+    first_seen: dict[tuple[int, int], Any] = {}
+    varying = {
+        (statement.id, position)
+        for statement in statements
+        for position, number in _numbers(statement._node)
+        if first_seen.setdefault((statement.id, position), number) != number
+    }
+    values: dict[int, Any] = {}
+    for index, statement in enumerate(statements):
+        node, operands = statement._node, list(statement._node.operands)
+        lifted = [(p, number) for p, number in _numbers(node) if (node.id, p) in varying]
+        for position, number in lifted:
+            operands[position] = Symbol(first_id + len(values), repr(number), MetaInfo.of(number))
+            values[operands[position].id] = number
+        if lifted:
+            node = dataclasses.replace(node, operands=tuple(operands))
+            statements[index] = Statement(node, statement._ir, statement.parent, statement.indices)
+    return values
+
+
+def _numbers(node: Node) -> Iterator[tuple[int, Any]]:
+    return ((p, node.operands[p]) for p in node.data if type(node.operands[p]) in (int, float))
 
 
 def partition(statements: Sequence[Statement], on_host: set[int]) -> list[Part]:

@@ -30,6 +30,8 @@ class Replay:
         self._ir = ir
         self._inputs = inputs
         self._selection = plan.select(ir)
+        unused_id = ir._nodes[-1].stop if ir._nodes else 0
+        self._numbers = plan.lift_varying_numbers(self._selection.statements, unused_id)
         self._binder = Binder(inputs, self._selection.needed)
         self._cache: dict[Hashable, Callable[..., Any]] = {}
         self._on_host: set[int] = set()
@@ -55,7 +57,7 @@ class Replay:
         with jax.default_device(device) if device is not None else contextlib.nullcontext():
             while True:
                 try:
-                    return self._results(self._execute(dict(values), device), device)
+                    return self._results(self._execute(values | self._numbers, device), device)
                 except LoweringError as error:
                     cause = str(error.__cause__).partition("\n")[0]
                     logger.warning("%s runs on the host: %s", error, cause)

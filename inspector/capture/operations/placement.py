@@ -47,6 +47,7 @@ class Placement(NamedTuple):
     rule: str = ""
     fixed: Sequence[int] = ()
     """Operands whose values a compiled program must know, and which are therefore guarded."""
+    data: tuple[int, ...] = ()
 
 
 def is_plain(value: Any) -> bool:
@@ -167,7 +168,7 @@ def _with_rule(
             if operand.meta.is_array and (operand.meta.shape or operand.meta.is_floating):
                 return None
             fixed.append(position)
-    return Placement("device", None, name, fixed)
+    return Placement("device", None, name, fixed, tuple(i for i, data in enumerate(roles) if data))
 
 
 def _is_numeric_constant(value: Any, name: str) -> bool:

@@ -185,7 +185,7 @@ class Recorded(Pending):
         return Placement("nowhere", "unknown")
 
     def _place(self, node: Node, found: Placement, *, made_tracers: bool) -> None:
-        node.place, node.cause = found.place, found.cause
+        node.place, node.cause, node.data = found.place, found.cause, found.data
         # A function that is never called again must not keep a library's objects alive.
         function = None if found.place == "nowhere" else node.operation.function
         node.operation = node.operation._replace(rule=found.rule, function=function)

@@ -162,7 +162,7 @@ class Buffers:
             args, kwargs = source.form.children[0], source.form.children[1]
             args = args._replace(keys=range(3), children=(*args.children, None))
             node.form = source.form._replace(children=(args, kwargs))
-            node.operands = (base, *source.operands[1:], value)
+            node.operands, node.data = (base, *source.operands[1:], value), source.data
         else:
             node.operation = Operation(
                 "write_back", "function", _write_through, "ndarray.write_back"
