@@ -65,6 +65,8 @@ def test_last_value_and_semicolon(nb):
         "for",
         "--follow 'x",
         "--params a+b",
+        "--params nosuch",
+        "--follow nosuch",
     ],
 )
 @pytest.mark.parametrize(

@@ -94,6 +94,18 @@ def test_missing_device(trace, device, message):
         trace.run(device=device)
 
 
+def test_dict_order_is_free_unless_the_code_iterates(trace):
+    params = {"kind": "dense", "b": jnp.ones(2), "w": jnp.zeros((3, 2))}
+    assert_same(trace.run({"params": params})["result"], jnp.full((4, 2), 0.5))
+
+
+def test_deleted_input_is_named(trace):
+    x = jnp.ones((4, 3))
+    x.delete()
+    with pytest.raises(inspector.InputError, match="input x has been donated or deleted"):
+        trace.run({"x": x})
+
+
 def test_objects_are_matched_by_path(nb):
     define = """
         class Net:
@@ -152,10 +164,18 @@ def test_side_effects_are_not_repeated(nb, capsys, tmp_path):
 
 @pytest.mark.parametrize(
     "code",
-    ["np.random.default_rng().random(2)", "random.random()", "time.time()", "np.loadtxt(['1 2'])"],
+    [
+        "np.random.default_rng().random(2)",
+        "random.random()",
+        "time.time()",
+        "np.loadtxt(['1 2'])",
+        "int(time.strftime('%S'))",
+        "len(open(os.devnull).read())",
+        "float(io.StringIO('1').read())",
+    ],
 )
 def test_what_differs_each_time_is_refused(nb, code):
-    nb.setup("import random, time")
+    nb.setup("import io, os, random, time")
     trace = nb.trace(f"a = np.ones(2)\nb = a * {code}")
     with pytest.raises(inspector.ReplayError, match=r"line 3.*earlier cell"):
         trace.run()

@@ -30,7 +30,7 @@ from inspector.capture.state.graph import (
 )
 from inspector.capture.state.provenance import Operand, Provenance
 from inspector.capture.state.variables import Variables
-from inspector.errors import InspectorWarning
+from inspector.errors import GraphBreakError, InspectorWarning
 from inspector.ir import assembly
 from inspector.ir.findings import Failure
 from inspector.ir.nodes import Node, Operation, Symbol
@@ -162,7 +162,8 @@ class Recording:
             result = observer.cell.result
             results = variables.outputs(result and (result, self._span), self._span)
         nodes = graph.finish()
-        failed = self._mark_failure(nodes, error) if error else None
+        is_strict_stop = isinstance(error, GraphBreakError)
+        failed = self._mark_failure(nodes, error) if error and not is_strict_stop else None
         results = {
             name: Variable(result.tree, tuple(map(graph.constant_or, result.leaves)))
             for name, result in results.items()

@@ -10,7 +10,7 @@ from inspector.ir.source import Span
 from inspector.ir.statement import Statement, walk
 from inspector.ir.text import constant_text
 
-_MAKE_AN_INPUT = "Compute it in an earlier cell, so that the result is an input of this one."
+_MAKE_AN_INPUT = "Give it a variable of its own in an earlier cell, to make it an input here."
 
 # The reason and the hint for each cause of a graph break.
 CAUSES = {
@@ -49,11 +49,11 @@ CAUSES = {
         "A replay draws the same stream on the host. Use `jax.random` to draw on the device.",
     ),
     "unknown": (
-        "`{name}` is not known to be free of side effects, so a replay does not call it.",
+        "`{name}` is not known to depend on its arguments alone, so a replay does not call it.",
         f"A replay refuses if an output needs its result. {_MAKE_AN_INPUT}",
     ),
     "untraced": (
-        "This array was made or changed by code that was not traced.",
+        "This array comes from, or was changed by, code that was not traced.",
         f"A replay refuses if an output needs it. {_MAKE_AN_INPUT}",
     ),
     "unstaged": (
@@ -62,6 +62,10 @@ CAUSES = {
             "Make the function fit for `jax.jit`, without prints or callbacks. "
             "As it is, a replay refuses if an output needs its result."
         ),
+    ),
+    "overlap": (
+        "This write overlaps the array that it copies from, and NumPy reads changed values.",
+        "Assign a `.copy()` instead. As it is, a replay refuses if an output needs the result.",
     ),
     "unseen": (
         "`{name}` can read and change any variable, out of the trace's sight.",

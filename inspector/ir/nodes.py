@@ -79,8 +79,8 @@ class Node:
     """A leaf's picked results, then its written operands; the arguments that a callback got."""
     picks: tuple[int, ...] = ()
     """Which leaves of the returned value are outputs."""
-    returned: int = 0
-    """How many leaves the returned value has."""
+    returned: int | None = None
+    """How many leaves the returned value has, unless it is taken whole."""
     writes: tuple[int, ...] = ()
     """Which operands it changes in place."""
     data: tuple[int, ...] = ()

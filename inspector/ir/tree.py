@@ -40,6 +40,13 @@ class Branch(NamedTuple):
     keys: Sequence[Any]
     children: tuple[Tree, ...]
 
+    @property
+    def type_name(self) -> str:
+        """The same for a class that was defined again."""
+        if self.kind == "pytree":
+            return str(self.maker.node_data()[0].__name__)
+        return str((self.maker[0] if self.kind == "mapping" else self.maker).__name__)
+
 
 Tree: TypeAlias = Branch | None
 """The structure of a value; `None` stands for a leaf."""
@@ -73,6 +80,13 @@ def _opener(kind: type) -> Opener | None:
         )
     if kind in (dict, collections.OrderedDict, collections.defaultdict):
         return lambda d: Level("mapping", _mapping_maker(d), tuple(d), tuple(d.values()))
+    if issubclass(kind, dict) and is_user_class(kind):
+        return lambda d: Level(
+            "mapping",
+            (kind, getattr(d, "__dict__", None) is d),
+            tuple(dict.keys(d)),
+            tuple(dict.values(d)),
+        )
     if kind is collections.deque:
         return lambda d: Level("sequence", kind, range(len(d)), tuple(d))
     if issubclass(kind, tuple) and hasattr(kind, "_fields"):
@@ -164,8 +178,8 @@ def build(tree: Tree, leaves: Iterator[Any]) -> Any:
         return tree.maker.unflatten(parts)
     pairs = zip(tree.keys, parts, strict=True)
     if tree.kind == "mapping":
-        kind, factory = tree.maker
-        return kind(factory, pairs) if kind is collections.defaultdict else kind(pairs)
+        kind, option = tree.maker
+        return _build_mapping(kind, option, pairs)
     is_namespace = issubclass(tree.maker, types.SimpleNamespace)
     instance = (types.SimpleNamespace if is_namespace else object).__new__(tree.maker)
     for name, part in pairs:
@@ -173,15 +187,25 @@ def build(tree: Tree, leaves: Iterator[Any]) -> Any:
     return instance
 
 
+def _build_mapping(kind: Any, option: Any, pairs: Iterator[tuple[Any, Any]]) -> Any:
+    """`option` is a defaultdict's factory, or whether a subclass's items are its attributes."""
+    if kind in (dict, collections.OrderedDict, collections.defaultdict):
+        return kind(option, pairs) if kind is collections.defaultdict else kind(pairs)
+    base = collections.OrderedDict if issubclass(kind, collections.OrderedDict) else dict
+    mapping = base.__new__(kind)
+    for key, part in pairs:
+        base.__setitem__(mapping, key, part)
+    if option:
+        object.__setattr__(mapping, "__dict__", mapping)
+    return mapping
+
+
 def count_leaves(tree: Tree) -> int:
     return 1 if tree is None else sum(map(count_leaves, tree.children))
 
 
 def object_types(tree: Tree) -> Iterator[type]:
-    if tree is not None:
-        yield from [tree.maker] if tree.kind == "object" else []
-        for child in tree.children:
-            yield from object_types(child)
+    return (branch.maker for _, branch in branches(tree) if branch.kind == "object")
 
 
 def step_text(kind: Kind, key: Any) -> str:
@@ -200,6 +224,14 @@ def paths(tree: Tree, prefix: str = "") -> Iterator[str]:
         return
     for key, child in zip(tree.keys, tree.children, strict=True):
         yield from paths(child, prefix + step_text(tree.kind, key))
+
+
+def branches(tree: Tree, prefix: str = "") -> Iterator[tuple[str, Branch]]:
+    """Each container, with its path."""
+    if tree is not None:
+        yield prefix, tree
+        for key, child in zip(tree.keys, tree.children, strict=True):
+            yield from branches(child, prefix + step_text(tree.kind, key)) if child else ()
 
 
 def as_plain_data(tree: Tree) -> Tree:

@@ -51,7 +51,8 @@ class _Extension:
         if match is None:
             return lines
         try:
-            option_parsing.parse_cell_line(match[1] or "")
+            options = option_parsing.parse_cell_line(match[1] or "")
+            option_parsing.check_params(options, self._shell.user_ns)
         except OptionError:
             # The magic itself will report it.
             return lines
@@ -147,6 +148,7 @@ class _Extension:
                 options, code = option_parsing.parse_statement_line(line)
             else:
                 options, code = option_parsing.parse_cell_line(line), cell
+            option_parsing.check_params(options, self._shell.user_ns)
         except OptionError as error:
             raise UsageError(str(error)) from None
         return self._run(

@@ -84,8 +84,12 @@ _TABLE = {
     + _names("ndarray", "tofile dump dumps")
     + _names("jax.debug", "print visualize_array_sharding")
     + _names("tqdm.std.tqdm", "set_postfix set_postfix_str set_description update write")
-    + "logging pprint warnings.warn IPython.core.display_functions numpy.testing",
-    Effect.VARIES: "random _random secrets time uuid posix.urandom datetime.datetime.now",
+    + "logging pprint warnings.warn IPython.core.display_functions",
+    Effect.VARIES: "random _random secrets time uuid posix.urandom datetime.datetime.now "
+    "_io io os.getenv builtins.open builtins.input "
+    + _names("pathlib.Path", "open read_text read_bytes")
+    + _names("pathlib._local.Path", "open read_text read_bytes")
+    + "pathlib._abc.PathBase.read_bytes IPython.core.interactiveshell._modified_open",
     Effect.REFLECTS: _names("builtins", "eval exec globals locals vars")
     + _names("IPython.core.interactiveshell.InteractiveShell", "run_line_magic run_cell_magic")
     + "IPython.core.interactiveshell.InteractiveShell.run_cell",
@@ -96,6 +100,7 @@ _TABLE = {
     + _names("numpy.lib.stride_tricks", "as_strided")
     + _names("ndarray", "resize setflags setfield getfield base data ctypes flat flags strides")
     + _names("builtins.list", "sort remove")
+    + _names("collections.deque", "count index remove")
     + _names("scipy", "io datasets")
     + _names("jax", "debug config pure_callback experimental profiler distributed new_ref ref")
     + _names("jax._src", "config callback debugging stages")
@@ -147,6 +152,8 @@ SIZED_BY_DATA = frozenset(
 )
 # Whether these give a view or a copy depends on the memory order of the argument.
 VIEWS_BY_LAYOUT = frozenset(["reshape", "ravel", "ascontiguousarray", "asfortranarray", "require"])
+# Whether these hand back their argument itself depends on its values.
+PASSES_BY_VALUE = frozenset({"numpy.asarray_chkfinite", "numpy.real_if_close", "numpy.trim_zeros"})
 MEASURING = frozenset(
     {"builtins.len", "numpy.shape", "numpy.size", "jax.numpy.shape", "jax.numpy.size"}
 )
@@ -200,7 +207,9 @@ def written_arguments(
         written += first
     elif last == "shuffle":
         written += [*args, *kwargs.values()][1:2]
-    elif last == "nan_to_num" and not kwargs.get("copy", args[1] if len(args) > 1 else True):
+    elif (last == "nan_to_num" and not kwargs.get("copy", args[1] if len(args) > 1 else True)) or (
+        last == "byteswap" and len(args) > 1 and args[1]
+    ):
         written += first
     elif any(key.startswith(_IN_PLACE_KEYWORDS) and kwargs[key] is True for key in kwargs):
         written += [*args, *kwargs.values()]

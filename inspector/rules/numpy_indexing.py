@@ -22,6 +22,34 @@ def has_mask(index: Any) -> bool:
     )
 
 
+def reads_what_it_wrote(array: Any, index: Any, value: Any) -> bool:
+    """Whether `array[index] = value` overwrites parts of `value` before it has read them.
+
+    NumPy copies an overlapping value first, except between two rows with different strides.
+    """
+    if type(value) is not np.ndarray or value.ndim != 1 or not np.may_share_memory(array, value):
+        return False
+    target = array[index]
+    if target.shape != value.shape or target.strides == value.strides or target.base is None:
+        return False
+    bounds = [np.lib.array_utils.byte_bounds(row) for row in (target, value)]
+    low, size = min(start for start, _ in bounds), value.itemsize
+    if target.itemsize != size or not np.may_share_memory(target, value):
+        return False
+    positions = np.arange((max(end for _, end in bounds) - low) // size)
+    written, read = (
+        np.lib.stride_tricks.as_strided(
+            positions[(row.ctypes.data - low) // size :],
+            row.shape,
+            (row.strides[0] // size * positions.itemsize,),
+        )
+        for row in (target, value)
+    )
+    expected = read.copy()
+    written[...] = read
+    return not np.array_equal(written, expected)
+
+
 def _checked(target: Target, shape: tuple[int, ...], index: Any) -> tuple[Any, ...]:
     """The index as a tuple that JAX takes. JAX would clamp what is out of range."""
     parts = list(index) if isinstance(index, tuple) else [index]

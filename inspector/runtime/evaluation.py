@@ -85,8 +85,9 @@ class Lowering(Interpreter):
 
 
 def _picked(node: Node, result: Any) -> list[Any]:
-    is_whole_object = node.returned == 1 and not node.outputs[0].meta.is_array
-    leaves = [result] if is_whole_object else leaves_of(result)
+    if node.returned is None:
+        return [result]
+    leaves = leaves_of(result)
     if len(leaves) != node.returned:
         raise TypeError(f"{len(leaves)} results instead of {node.returned}")
     return [leaves[position] for position in node.picks]

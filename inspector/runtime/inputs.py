@@ -16,9 +16,9 @@ import numpy as np
 
 from inspector.errors import GuardError, InputError, ShapeError
 from inspector.ir import tree as trees
-from inspector.ir.meta import NUMBER_TYPES, MetaInfo, is_array, is_generator, is_ndarray
+from inspector.ir.meta import NUMBER_TYPES, MetaInfo, is_array, is_generator, is_ndarray, is_tracer
 from inspector.ir.nodes import Symbol
-from inspector.ir.origins import is_user_file
+from inspector.ir.origins import is_user_class, is_user_file
 from inspector.ir.program import Variable
 from inspector.ir.text import constant_text
 from inspector.rules.jax_internals import is_jitted
@@ -36,6 +36,8 @@ class Inputs:
     written: set[Symbol] = dataclasses.field(default_factory=set)
     layouts: dict[Symbol, tuple[bool, bool]] = dataclasses.field(default_factory=dict)
     """The memory order of NumPy inputs, if the program's results depend on it."""
+    iterated_keys: set[tuple[Any, ...]] = dataclasses.field(default_factory=set)
+    """Dicts with these keys must keep them in this order."""
 
 
 def open_input(value: Any) -> trees.Level | None:
@@ -44,12 +46,14 @@ def open_input(value: Any) -> trees.Level | None:
     if kind in trees.PLAIN_TYPES:
         return None
     if kind is types.MethodType:
-        return trees.Level("object", types.SimpleNamespace, ("__self__",), (value.__self__,))
+        return _namespace({"__self__": value.__self__, "__name__": value.__name__})
     if kind is functools.partial:
-        parts = (value.func, value.args, value.keywords)
-        return trees.Level("object", types.SimpleNamespace, ("func", "args", "keywords"), parts)
+        return _namespace({"func": value.func, "args": value.args, "keywords": value.keywords})
     if is_jitted(value):
-        return trees.Level("object", types.SimpleNamespace, ("__wrapped__",), (value.__wrapped__,))
+        return _namespace({"__wrapped__": value.__wrapped__})
+    if issubclass(kind, type) and is_user_class(value):
+        arrays = {name: part for name, part in vars(value).items() if is_array(part)}
+        return _namespace(arrays) if arrays else None
     if kind is types.FunctionType:
         return _open_function(value)
     return None if is_long_sequence(value) else trees.open_level(value)
@@ -78,6 +82,10 @@ def _open_function(function: types.FunctionType) -> trees.Level | None:
         parts = {"__code__": function.__code__, "__wrapped__": wrapped}
     elif function.__defaults__ or function.__kwdefaults__:
         parts["__defaults__"] = (function.__defaults__, function.__kwdefaults__)
+    return _namespace(parts)
+
+
+def _namespace(parts: dict[str, Any]) -> trees.Level:
     return trees.Level("object", types.SimpleNamespace, tuple(parts), tuple(parts.values()))
 
 
@@ -170,9 +178,10 @@ class Binder:
             if type(leaf) is not Symbol:
                 # An ellipsis stands for what the trace itself had put there before it was read.
                 if found is not None and leaf is not Ellipsis and not same_value(leaf, found[path]):
+                    old, new = constant_text(leaf), constant_text(found[path])
                     raise GuardError(
-                        f"The input {path} is part of the recorded program, and must stay "
-                        f"{constant_text(leaf)}, but got {constant_text(found[path])}. Trace again."
+                        f"The input {path} is part of the recorded program, and must stay {old}, "
+                        f"but got {'another one' if new == old else new}. Trace again."
                     )
             elif leaf.id in self._needed:
                 kept = self._inputs.kept[leaf]
@@ -188,7 +197,7 @@ class Binder:
         leaves: list[trees.Leaf] = []
         tree = trees.flatten(value, leaves, open_input)
         found = {p: leaf.value for p, leaf in zip(trees.paths(tree, name), leaves, strict=True)}
-        missing = next((path for path in recorded if path not in found), None)
+        missing = next((p for p in recorded if p not in found and recorded[p] is not ...), None)
         if missing is not None:
             leaf = recorded[missing]
             expected = leaf.meta if type(leaf) is Symbol else constant_text(leaf)
@@ -196,7 +205,24 @@ class Binder:
         extra = next((path for path in found if path not in recorded), None)
         if extra is not None:
             raise InputError(f"The input {name} has {extra}, which the recorded one did not have.")
+        self._check_containers(name, tree)
         return found
+
+    def _check_containers(self, name: str, tree: trees.Tree) -> None:
+        given = dict(trees.branches(tree, name))
+        for path, recorded in trees.branches(self._inputs.variables[name].tree, name):
+            branch = given.get(path, recorded)
+            if branch.type_name != recorded.type_name:
+                raise InputError(
+                    f"The input {path} must be a {recorded.type_name}, as recorded, "
+                    f"not a {branch.type_name}."
+                )
+            is_iterated = recorded.kind == "mapping" and recorded.keys in self._inputs.iterated_keys
+            if is_iterated and branch.keys != tuple(k for k in recorded.keys if k in branch.keys):
+                raise GuardError(
+                    f"The code iterates over the input {path}, so its keys must be in the "
+                    f"recorded order: {', '.join(map(constant_text, recorded.keys))}."
+                )
 
     def _check_memory(self, values: dict[int, Any]) -> None:
         symbols = [symbol for symbol in self._inputs.kept if symbol.id in values]
@@ -237,6 +263,8 @@ def _fit(path: str, symbol: Symbol, value: Any) -> Any:
         raise InputError(
             f"The input {path} must be a plain array, {meta}, not a {type(value).__name__}."
         )
+    if isinstance(value, jax.Array) and not is_tracer(value) and value.is_deleted():
+        raise InputError(f"The input {path} has been donated or deleted.")
     is_for_jax = meta.holder == "jax" and not isinstance(value, jax.Array)
     if is_for_jax and jax.dtypes.canonicalize_dtype(value.dtype) == meta.dtype:
         # JAX narrows 64-bit NumPy arrays itself, wherever they meet its functions.

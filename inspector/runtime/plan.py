@@ -56,21 +56,25 @@ def select(ir: StatementIR) -> Selection:
     needed = {symbol.id for symbol in ir.outputs}
     pinned: dict[int, Statement] = {}
     statements = []
+    blocker = None
     for statement in reversed(collector.steps):
         node = statement._node
         if node.is_guard and node.operation.name == "unchanged":
             pinned.update((symbol.id, statement) for symbol in node.symbols())
             continue
         if guard := next((pinned[s.id] for s in node.outputs if s.id in pinned), None):
-            if node.cause in ("unknown", "untraced"):
-                raise _refusal(statement)
+            if node.place == "nowhere" and node.cause != "shown":
+                blocker = statement
             pinned.update((symbol.id, guard) for symbol in node.symbols())
         wanted = node.is_guard or any(symbol.id in needed for symbol in node.outputs)
         if wanted and node.place == "nowhere":
-            raise _refusal(statement)
+            blocker = statement
         if wanted or (_may_raise(node) and all(s.id in computable for s in node.symbols())):
             needed.update(symbol.id for symbol in node.symbols())
             statements.append(statement)
+    if blocker is not None:
+        # The earliest one: those after it often only inherit its fault.
+        raise _refusal(blocker)
     if leaked := {i for i in needed if i >= 0} - computable:
         name = next(s.name for s in _all_read(ir, statements) if s.id in leaked)
         raise ReplayError(f"Cannot replay {ir.name}: {name} leaked out of a JAX transform.")

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import dataclasses
 import difflib
+import importlib.util
 import keyword
 import re
-from collections.abc import Iterable
+import sys
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from inspector.errors import OptionError
@@ -50,7 +52,17 @@ def from_keywords(keywords: dict[str, Any]) -> Options:
         not isinstance(name, str) or not name.isidentifier() or keyword.iskeyword(name)
     ):
         raise OptionError(f"The trace's name must be a Python identifier, not {name!r}.")
+    for module in values.get("follow", ()):
+        package = module.partition(".")[0]
+        if package not in sys.modules and importlib.util.find_spec(package) is None:
+            raise OptionError(f"Cannot follow {module}: there is no such module.")
     return Options(**values)
+
+
+def check_params(options: Options, variables: Collection[str]) -> None:
+    for name in options.params or ():
+        if name.partition(".")[0] not in variables and name.partition(".")[0] not in sys.modules:
+            raise _usage_error(f"--params names {name}, but there is no such variable.")
 
 
 def parse_cell_line(line: str) -> Options:

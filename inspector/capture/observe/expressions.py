@@ -255,6 +255,7 @@ class Expressions:
             and position == 0
             and "key" not in call.keywords
             and _is_lazy(value)
+            and value not in self._provenance.tracked
         ):
             items, value = self._iteration.collecting(value, call.span)
             activation.slots[site], activation.slots[call] = Operand(items), True
@@ -398,7 +399,8 @@ def _is_lazy(value: Any) -> bool:
 
 
 def _is_iterable(value: Any) -> bool:
-    return hasattr(type(value), "__iter__") or hasattr(type(value), "__getitem__")
+    kind = type(value)
+    return not is_array(value) and (hasattr(kind, "__iter__") or hasattr(kind, "__getitem__"))
 
 
 def _is_scalar(value: Any) -> bool:

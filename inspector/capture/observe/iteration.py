@@ -32,6 +32,7 @@ class Iteration:
         if operand.shadow is not None or value in provenance.tracked:
             provenance.steer(operand, span)
         provenance.open_up(value, span)
+        provenance.note_order(value)
         return value
 
     def _rows(self, array: Operand, span: Span) -> Iterator[Any]:

@@ -59,7 +59,9 @@ class Observer:
         self.is_listening = False
         try:
             result = function(*args)
-        except GraphBreakError:
+        except GraphBreakError as error:
+            # The frames of ours below this one say nothing to the user.
+            error.__traceback__ = None
             raise
         except Exception as error:
             self.fault = error

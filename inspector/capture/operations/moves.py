@@ -37,7 +37,11 @@ class Moving(Pending):
             provenance.remember(owner, len(owner), call.first)
             return
         provenance.open_up(owner, call.span)
+        if call.method in ("keys", "values", "items", "popitem", "copy"):
+            provenance.note_order(owner)
         for position, operand in enumerate(call.operands):
+            if not name.startswith("jax."):
+                provenance.note_order(operand.value)
             if self._is_read(operand.value, name, is_first=position == 0):
                 provenance.steer(operand, call.span)
             else:
@@ -50,7 +54,9 @@ class Moving(Pending):
         if is_first and name in ("builtins.getattr", "builtins.setattr"):
             return value in provenance.tracked
         if provenance.is_array(value):
-            return is_exact(MetaInfo.of(value)) and not name.startswith(_ONLY_STORE)
+            # The items of a mask are shared objects, which nothing could tell from constants.
+            is_mask = MetaInfo.of(value).is_numpy and value.dtype.kind in "bO"
+            return (is_mask or is_exact(MetaInfo.of(value))) and not name.startswith(_ONLY_STORE)
         return value in provenance.tracked and type(value) is not float and not is_generator(value)
 
     def finish(self, result: Any) -> Symbol | None:

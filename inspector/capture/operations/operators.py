@@ -112,7 +112,10 @@ class Operators:
             # The index stays in the helper until its method is called.
             provenance.drop_shadow(operands[1], span)
             return None
-        is_builtin = issubclass(kind, (list, tuple, dict, str, bytes, range))
+        builtins = (list, tuple, dict, str, bytes, range)
+        is_builtin = kind in builtins or (
+            issubclass(kind, builtins) and container not in provenance.tracked
+        )
         if not is_builtin and (
             container in provenance.tracked or trees.open_level(container) is None
         ):

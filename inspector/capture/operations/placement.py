@@ -87,7 +87,7 @@ def place(node: Node, name: str, arguments: Arguments) -> Placement:
     if any(meta.dtype in ("Generator", "RandomState") for meta in metas if not meta.is_array):
         return Placement("host", "random")
     if not node.outputs or not all(symbol.meta.is_array for symbol in node.outputs):
-        return Placement("host", "converted")
+        return Placement("host", "converted" if node.outputs else "no-rule")
     if is_sized_by_data(name, arguments):
         return Placement("host", "sized")
     is_jax = all(symbol.meta.holder == "jax" for symbol in node.outputs)

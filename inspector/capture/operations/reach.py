@@ -20,6 +20,7 @@ from inspector.rules.jax_internals import is_jitted
 from inspector.rules.names import public_name, qualified_name
 from inspector.runtime.inputs import open_input
 
+_BOUND_BUILTINS = (types.BuiltinFunctionType, types.MethodWrapperType)
 _HARMLESS = (Effect.STAGES, Effect.INSPECTS, Effect.MOVES)
 
 
@@ -69,7 +70,7 @@ class Reach:
             return []
         if kind is types.FunctionType and self._follower.is_users(value):
             return [(leaf, False) for leaf in self._users_function(value)]
-        if kind is types.BuiltinFunctionType and type(value.__self__) is not types.ModuleType:
+        if kind in _BOUND_BUILTINS and type(value.__self__) is not types.ModuleType:
             # Such as `scores.get`.
             self.is_all_jax &= in_library
             return [(Leaf(value.__self__), in_library)]

@@ -21,6 +21,7 @@ from inspector.ir.nodes import Node, StatementKind, Symbol
 from inspector.ir.tree import PLAIN_TYPES, Leaf
 from inspector.rules import contexts, effects
 from inspector.rules.effects import Callee, Effect
+from inspector.rules.numpy_indexing import reads_what_it_wrote
 
 # A result with more Python values than this is tracked as one object.
 MOST_RESULT_LEAVES = 64
@@ -81,10 +82,13 @@ class Recorded(Pending):
         self._note_layout()
         takes_values_out = arguments.has_arrays and not any(is_array(x.value) for x in leaves)
         if not (picks or written or takes_values_out):
+            if self._callee.name in effects.PASSES_BY_VALUE:
+                self._pin_operands()
             return None
         values = [leaves[i].value for i in picks]
         node = self._node(self._outputs(values, written))
-        node.picks, node.returned, node.writes = tuple(picks), len(leaves), tuple(written)
+        node.picks, node.writes = tuple(picks), tuple(written)
+        node.returned = len(leaves) if leaves[0].container is not None else None
         node.implicit = not arguments.has_arrays and not any(
             is_array(value) or is_generator(value) for value in (*values, *changed)
         )
@@ -126,7 +130,8 @@ class Recorded(Pending):
         # A lazy library iterator reads its source later, out of this call's sight.
         sources = (leaf for leaf in self._arguments.leaves if isinstance(leaf, Iterator))
         is_lazy = isinstance(value, Iterator) and next(sources, None) is not None
-        return is_lazy or (effect is Effect.VARIES and type(value) is not str)
+        is_measurement = effect is Effect.UNKNOWN and type(value) in (float, complex)
+        return is_lazy or is_measurement or effect is Effect.VARIES
 
     def _outputs(self, values: list[Any], written: list[int]) -> tuple[Symbol, ...]:
         arguments, graph = self._arguments, self._graph
@@ -146,8 +151,11 @@ class Recorded(Pending):
         if rearranged and self._callee.effect is Effect.VARIES:
             self._graph.refuse(self._callee.operation.name, self._span)
         if rearranged or self._called_back or self._watch.chose_an_operand:
-            for symbol in dict.fromkeys(filter(None, self._arguments.symbols)):
-                self._graph.pin(symbol, self._span)
+            self._pin_operands()
+
+    def _pin_operands(self) -> None:
+        for symbol in dict.fromkeys(filter(None, self._arguments.symbols)):
+            self._graph.pin(symbol, self._span)
 
     def _is_pure(self) -> bool:
         name = self._callee.name
@@ -178,6 +186,8 @@ class Recorded(Pending):
         is_text = bool(values) and all(type(value) is str for value in values)
         if self._callee.effect is Effect.SHOWS or (is_pure and is_text):
             return Placement("nowhere", "shown")
+        if self._callee.name == "ndarray.setitem" and reads_what_it_wrote(*self._arguments.args):
+            return Placement("nowhere", "overlap")
         # A replay's intermediate arrays are all in C order.
         arrays = filter(is_ndarray, self._arguments.leaves) if self._reads_layout() else ()
         if is_pure and all(array.flags.c_contiguous for array in arrays):

@@ -62,6 +62,7 @@ class Staged(Pending):
         self._node = Node("transform" if is_transform else "api", operation, self._span)
         self._regions: list[Region] = []
         self._entered: set[int] = set()
+        self._older_symbols = graph.newest
         self._outside = graph.outside_transforms
         if self._outside is None:
             graph.outside_transforms = graph.current
@@ -75,7 +76,9 @@ class Staged(Pending):
         provenance, parameters = self._provenance, list[Symbol | None]()
         for value in argument_leaves(values, site):
             symbol = None
-            if is_array(value) and value not in provenance.tracked and not is_ndarray(value):
+            tracked = provenance.tracked.get(value)
+            is_new = tracked is None or self._is_its_own(tracked.symbol)
+            if is_array(value) and is_new and not is_ndarray(value):
                 symbol = self._graph.symbol(MetaInfo.of(value))
                 self._graph.bound.add(symbol.id)
                 provenance.tracked[value] = Tracked(symbol)
@@ -83,6 +86,9 @@ class Staged(Pending):
         group.outputs = tuple(symbol for symbol in parameters if symbol)
         self._regions.append(Region(site, group, parameters))
         return self._regions[-1]
+
+    def _is_its_own(self, symbol: Symbol) -> bool:
+        return symbol.id > self._older_symbols and symbol.id in self._graph.bound
 
     def end_region(self, region: Region, result: Operand) -> None:
         provenance = self._provenance
@@ -149,7 +155,10 @@ class Staged(Pending):
     def _track(self, leaves: list[Leaf], symbols: Sequence[Symbol]) -> Symbol | None:
         shadow = None
         for leaf, symbol in zip(leaves, symbols, strict=True):
-            if leaf.value not in self._provenance.tracked:
+            tracked = self._provenance.tracked.get(leaf.value)
+            if tracked is None or (
+                self._is_its_own(tracked.symbol) and tracked.symbol not in symbols
+            ):
                 self._provenance.tracked[leaf.value] = Tracked(symbol)
             elif leaf.container is None:
                 self._graph.equal_to_operand.add(symbol.id)
@@ -205,6 +214,9 @@ class Staged(Pending):
 
     def _stage(self, dynamic: list[int], picks: list[int], count: int) -> _Staging | None:
         free = list(dict.fromkeys(s for region in self._regions for s in region.free_symbols()))
+        if any(map(self._is_its_own, free)):
+            # One function's value reached another past JAX, through a closure or a container.
+            return None
         try:
             closed = self._make_jaxpr(dynamic, free, picks, count)
         except Exception as error:

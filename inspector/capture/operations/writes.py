@@ -14,7 +14,13 @@ from inspector.rules.effects import Callee, Effect
 from inspector.runtime.kept import checksum
 
 _AUGMENTED = frozenset(f"i{name}" for name in BINARY_SIGNS)
-_REARRANGE_BY_VALUE = ("builtins.list.sort", "builtins.list.remove", "_heapq.", "_bisect.")
+_REARRANGE_BY_VALUE = (
+    "builtins.list.sort",
+    "builtins.list.remove",
+    "collections.deque.remove",
+    "_heapq.",
+    "_bisect.",
+)
 
 
 class WriteWatch:

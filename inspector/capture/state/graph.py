@@ -151,7 +151,7 @@ class Graph:
         """A symbol for a value whose origin the hooks did not see."""
         symbol = self.symbol(meta, name)
         operation = Operation("untraced", "function")
-        node = Node("host", operation, span, plain_form(0), (), (symbol,), (0,), 1)
+        node = Node("host", operation, span, plain_form(0), (), (symbol,), (0,))
         node.place, node.cause = "nowhere", "untraced"
         self.emit(node)
         return symbol

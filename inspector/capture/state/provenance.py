@@ -47,6 +47,8 @@ class Provenance:
         self.tracked: IdentityMap[Tracked] = IdentityMap()
         self.ignored: IdentityMap[bool] = IdentityMap()
         """Arrays of a library's objects, such as Matplotlib's axes: no data of the program's."""
+        self.iterated_keys: set[tuple[Any, ...]] = set()
+        """The keys of each dict whose order Python saw."""
         self._shadows: IdentityMap[dict[Any, Operand]] = IdentityMap()
 
     def is_array(self, value: Any) -> bool:
@@ -132,6 +134,10 @@ class Provenance:
     def drop_shadow(self, operand: Operand, span: Span) -> None:
         if operand.shadow is not None:
             self.graph.guard(operand.shadow, operand.value, span)
+
+    def note_order(self, value: Any) -> None:
+        if issubclass(type(value), dict) and PLAIN_TYPES.issuperset(map(type, dict.keys(value))):
+            self.iterated_keys.add(tuple(dict.keys(value)))
 
     def open_up(self, container: Any, span: Span) -> None:
         """Python is about to take items out of this container, unseen."""

@@ -160,15 +160,17 @@ class Variables:
             if variable and (is_bound or self._differs(name, variable)):
                 outputs[name] = variable
         if result is not None and (variable := self._output(*result, numbers_count=True)):
-            outputs["result"] = variable
+            outputs["_" if "result" in outputs else "result"] = variable
         return outputs
 
     def _changed_unseen(self, name: str, value: Any) -> bool:
-        """Bound by code without hooks, or another name for an array that was written."""
+        """Bound by code without hooks, or another name for what the code may have changed."""
         if name.startswith("_") and (name.strip("_") == "" or name[1:].isdigit()):
             return False
         if self._ids_at_start.get(name) != id(value):
             return is_array(value)
+        if value in self._seen_leaves:
+            return True
         tracked = self._provenance.tracked.get(value) if is_ndarray(value) else None
         return tracked is not None and tracked.root.version > 0
 
@@ -176,6 +178,8 @@ class Variables:
         def arrays(v: Variable | None) -> list[int]:
             return [symbol.id for symbol in v.symbols() if symbol.meta.is_array] if v else []
 
+        if name not in self._inputs and name not in self._touched:
+            return not {symbol.id for symbol in self.symbols()}.issuperset(arrays(variable))
         return arrays(variable) != arrays(self._inputs.get(name))
 
     def _output(
@@ -233,7 +237,8 @@ class Variables:
         written = {
             symbol for symbol in list(self._provenance.buffers.written_inputs) if symbol in kept
         }
-        return Inputs(self._inputs, kept, written, orders if layout_matters else {})
+        orders = orders if layout_matters else {}
+        return Inputs(self._inputs, kept, written, orders, self._provenance.iterated_keys)
 
 
 def storage_of(leaf: Leaf) -> tuple[Any, Any]:
