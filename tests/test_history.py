@@ -95,3 +95,11 @@ print(moved.device.id)
 """)
     done = subprocess.run([sys.executable, script], capture_output=True, text=True, check=False)
     assert done.stdout.split() == ["[1.]", "False", "1"], done.stderr
+
+
+def test_function_from_the_command_line_is_followed():
+    code = "import inspector, numpy; print(inspector.trace(lambda a: -a)(numpy.ones(1)).run())"
+    done = subprocess.run(
+        [sys.executable, "-c", code, "x"], capture_output=True, text=True, check=True
+    )
+    assert done.stdout.strip() == "{'result': array([-1.])}"

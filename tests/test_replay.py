@@ -115,6 +115,7 @@ def test_objects_are_matched_by_path(nb):
     nb.setup(define)
     nb.setup("net, x = Net(1.0), np.ones(2)")
     trace = nb.trace("y = net(x)")
+    assert trace.ir.statements[0].name == "Net"
     nb.setup(define)
     assert trace.run({"net": nb["Net"](3.0)})["y"].tolist() == [3, 3]
 

@@ -63,6 +63,7 @@ def test_edited_source_is_not_run(nb, tmp_path, monkeypatch):
     trace = nb.trace("y = edited_module.f(np.ones(1))")
     assert nb["y"].tolist() == [2]
     assert [s.kind for s in trace.ir.statements] == ["api", "host"]
+    assert "has changed" in trace.breaks[0].reason
 
 
 def test_trace_inside_a_trace(nb):

@@ -8,6 +8,7 @@ import dis
 import functools
 import linecache
 import logging
+import sys
 import types
 import warnings
 import weakref
@@ -85,7 +86,7 @@ class Follower:
         self._classes.clear()
 
     def _compile(self, code: types.CodeType, namespace: dict[str, Any]) -> list[types.CodeType]:
-        lines = linecache.getlines(code.co_filename, namespace)
+        lines = linecache.getlines(code.co_filename, namespace) or _command_lines(code.co_filename)
         try:
             chain = _locate(_parse("".join(lines)), code)
             if chain and _is_current(chain[0], code):
@@ -95,6 +96,12 @@ class Follower:
             pass
         logger.info("%s is not followed: its source is missing or has changed", code.co_qualname)
         return []
+
+
+def _command_lines(filename: str) -> list[str]:
+    """The source of `python -c`, which older Pythons do not cache."""
+    is_command = filename == "<string>" and sys.argv[:1] == ["-c"]
+    return sys.orig_argv[-len(sys.argv)].splitlines(keepends=True) if is_command else []
 
 
 def _functions_in(member: Any) -> Iterator[types.FunctionType]:

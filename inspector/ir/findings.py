@@ -52,6 +52,10 @@ CAUSES = {
         "`{name}` is not known to depend on its arguments alone, so a replay does not call it.",
         f"A replay refuses if an output needs its result. {_MAKE_AN_INPUT}",
     ),
+    "no-source": (
+        "`{name}` was not followed: its source cannot be read, or has changed since it was loaded.",
+        "Define it in a cell or a file, or reload its module. As it is, a replay refuses.",
+    ),
     "untraced": (
         "This array comes from, or was changed by, code that was not traced.",
         f"A replay refuses if an output needs it. {_MAKE_AN_INPUT}",

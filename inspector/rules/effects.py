@@ -38,6 +38,8 @@ class Callee(NamedTuple):
     operation: Operation
     name: str
     effect: Effect
+    cause: str = "unknown"
+    """The graph break that it makes, if it cannot be called again."""
 
     @property
     def is_numpy(self) -> bool:

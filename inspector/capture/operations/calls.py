@@ -201,9 +201,9 @@ class Calls:
         for kind in trees.object_types(arguments.form):
             # The library may call their methods.
             self._follower.follow_class(kind)
-        return (Draining if call.is_collected else Recorded)(
-            Callee(operation, name, effect), arguments
-        )
+        is_users = type(function) is types.FunctionType and self._follower.is_users(function)
+        callee = Callee(operation, name, effect, "no-source" if is_users else "unknown")
+        return (Draining if call.is_collected else Recorded)(callee, arguments)
 
     def _hidden_operands(self, call: Call) -> list[Operand]:
         """What the functions in a call can read and write without a hook seeing it."""

@@ -192,7 +192,7 @@ class Recorded(Pending):
         arrays = filter(is_ndarray, self._arguments.leaves) if self._reads_layout() else ()
         if is_pure and all(array.flags.c_contiguous for array in arrays):
             return placement.place(node, self._callee.name, self._arguments)
-        return Placement("nowhere", "unknown")
+        return Placement("nowhere", self._callee.cause)
 
     def _place(self, node: Node, found: Placement, *, made_tracers: bool) -> None:
         node.place, node.cause, node.data = found.place, found.cause, found.data

@@ -44,7 +44,8 @@ def rewrite_function(
         return "local" if name in local else "global"
 
     kind: Any = "suspending" if code.co_flags & syntax.SUSPENDS else "function"
-    scope = Scope(kind, code.co_name.strip("<>"))
+    is_the_class = class_name and code.co_name in ("__call__", "__init__")
+    scope = Scope(kind, class_name if is_the_class else code.co_name.strip("<>"))
     rewriter = _Rewriter(source, scope, lambda: ast.Constant(HOOKS_CONSTANT), storage, class_name)
     return rewriter.function(node), rewriter.sites
 
