@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import collections
-import itertools
 import weakref
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
@@ -57,13 +56,12 @@ class History(Mapping[str, "Trace"]):
         self._evict_down_to(self._budget, spare=None)
 
     def _unique_name(self, stem: str) -> str:
-        for _ in itertools.count():
+        while True:
             self._taken_names[stem] += 1
             count = self._taken_names[stem]
             name = stem if count == 1 else f"{stem}_{count}"
             if name not in self._traces:
-                break
-        return name
+                return name
 
     def _add(self, trace: Trace) -> None:
         self._traces.pop(trace.name, None)

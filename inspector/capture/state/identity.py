@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 import weakref
-from collections.abc import Iterator, KeysView
+from collections.abc import KeysView
 from typing import Any, Generic, TypeVar
 
 V = TypeVar("V")
@@ -33,9 +33,6 @@ class IdentityMap(Generic[V]):
 
     def ids(self) -> KeysView[int]:
         return self._values.keys()
-
-    def values(self) -> Iterator[V]:
-        return iter(list(self._values.values()))
 
     def __setitem__(self, key: Any, value: V) -> None:
         number = id(key)
