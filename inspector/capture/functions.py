@@ -50,7 +50,7 @@ class Follower:
             return True
         if not self.is_users(function):
             return False
-        if any(constant is HOOKS for constant in code.co_consts):
+        if _is_hooked(code):
             return True
         if (found := _hooked.get(code)) is None:
             found = _hooked[code] = self._compile(code, function.__globals__)
@@ -74,7 +74,7 @@ class Follower:
     def unfollow(self, function: types.FunctionType) -> None:
         code = self._swapped.pop(function, None)
         # A reloader may have given it new code meanwhile.
-        if code is not None and any(constant is HOOKS for constant in function.__code__.co_consts):
+        if code is not None and _is_hooked(function.__code__):
             function.__code__ = code
 
     def original_of(self, function: types.FunctionType) -> types.CodeType:
@@ -96,6 +96,15 @@ class Follower:
             pass
         logger.info("%s is not followed: its source is missing or has changed", code.co_qualname)
         return []
+
+
+def instructions(code: types.CodeType) -> Iterator[dis.Instruction]:
+    """Its own instructions, and those of the functions and comprehensions in it."""
+    return (step for inner in _nested(code) for step in dis.get_instructions(inner))
+
+
+def _is_hooked(code: types.CodeType) -> bool:
+    return any(constant is HOOKS for constant in code.co_consts)
 
 
 def _command_lines(filename: str) -> list[str]:

@@ -67,13 +67,19 @@ def is_long_sequence(value: Any) -> bool:
     )
 
 
-def _open_function(function: types.FunctionType) -> trees.Level | None:
-    parts: dict[str, Any] = {"__code__": function.__code__}
+def closure_values(function: types.FunctionType) -> dict[str, Any]:
+    """The variables that a function closes over, but for those that are not bound."""
+    values = {}
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         try:
-            parts[name] = cell.cell_contents
+            values[name] = cell.cell_contents
         except ValueError:
             continue
+    return values
+
+
+def _open_function(function: types.FunctionType) -> trees.Level | None:
+    parts: dict[str, Any] = {"__code__": function.__code__, **closure_values(function)}
     if not is_user_file(function.__code__.co_filename):
         # Of a library's wrapper, such as `jax.grad(f)`, only what it wraps is the user's.
         wrapped = function.__dict__.get("__wrapped__")

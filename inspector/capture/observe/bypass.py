@@ -8,18 +8,17 @@ from __future__ import annotations
 
 import builtins
 import collections
-import dis
 import functools
 import types
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from inspector.capture.functions import Follower
+from inspector.capture.functions import Follower, instructions
 from inspector.capture.observe.activation import Activation
 from inspector.capture.operations.reach import closure_leaves, global_names
 from inspector.capture.rewrite.sites import Site
 from inspector.capture.rewrite.syntax import SUSPENDS
-from inspector.capture.state.provenance import Operand, Provenance, hidden_parts
+from inspector.capture.state.provenance import Operand, Provenance, hidden_parts, shadow_for
 from inspector.capture.state.variables import Variables, storage_of
 from inspector.ir import tree as trees
 from inspector.ir.source import Span
@@ -71,8 +70,7 @@ class Bypass:
         operands = [Operand(activation.iterables.get(loop))]
         operands += (self._operand(leaf) for leaf in closure_leaves(getter))
         for name, value in _locals(frame, [v.name for v in loop.operands if v.storage == "local"]):
-            known = activation.shadows.get(name)
-            operands.append(known if known and known.value is value else Operand(value))
+            operands.append(Operand(value, shadow_for(activation.shadows.get(name), value)))
         names = [(frame.f_globals, v.name) for v in loop.operands if v.storage == "global"]
         self._try(loop, operands, names)
 
@@ -114,9 +112,9 @@ class Bypass:
         pending = [*operands, *(self._global(namespace, name) for namespace, name in names)]
         numbers, functions, seen = [], [], set()
         while pending:
-            value, shadow = operand = pending.pop()
-            tracked = provenance.tracked.get(value)
-            if symbol := shadow or (tracked and tracked.symbol):
+            operand = pending.pop()
+            value = operand.value
+            if symbol := provenance.peek(operand):
                 if symbol.id not in provenance.graph.roots:
                     raise _MayMeetArraysError
                 numbers.append(operand)
@@ -188,6 +186,4 @@ def _locals(frame: types.FrameType, names: list[str]) -> list[tuple[str, Any]]:
 
 @functools.lru_cache(maxsize=512)
 def _rebinds_globals(code: types.CodeType) -> bool:
-    nested = (c for c in code.co_consts if type(c) is types.CodeType)
-    steps = dis.get_instructions(code)
-    return any(step.opname in _REBINDING for step in steps) or any(map(_rebinds_globals, nested))
+    return any(step.opname in _REBINDING for step in instructions(code))

@@ -10,7 +10,7 @@ from inspector.capture.observe.iteration import Iteration
 from inspector.capture.operations.call import Call
 from inspector.capture.operations.operators import operator_operation
 from inspector.capture.rewrite.sites import Kind, Site, Use
-from inspector.capture.state.provenance import Operand
+from inspector.capture.state.provenance import Operand, shadow_for
 from inspector.ir import tree as trees
 from inspector.ir.meta import NUMBER_TYPES, is_array, is_generator
 from inspector.ir.nodes import Symbol
@@ -49,8 +49,7 @@ class Expressions:
         elif kind is Kind.DISPLAY:
             self._display(activation, site, value)
         elif kind is Kind.CHOICE:
-            chosen = activation.slots.pop(site, None)
-            shadow = chosen.shadow if chosen is not None and chosen.value is value else None
+            shadow = shadow_for(activation.slots.pop(site, None), value)
         elif kind is Kind.COMPREHENSION:
             self._observer.close_loop(activation, site)
         elif kind is Kind.BIND:
@@ -92,8 +91,7 @@ class Expressions:
             return self._variables.read(frame.f_globals, site.name, value, site.span)
         if site.storage == "cell":
             return self._provenance.recall(getter.__closure__[0], None, value)
-        known = activation.shadows.get(site.name)
-        return known.shadow if known is not None and known.value is value else None
+        return shadow_for(activation.shadows.get(site.name), value)
 
     def read_unseen(
         self, activation: Activation, site: Site, frame: types.FrameType, getter: Any
@@ -135,7 +133,7 @@ class Expressions:
             if site.operands
             else activation.binding.pop(site.name, None)
         )
-        operand = known if known is not None and known.value is value else Operand(value)
+        operand = Operand(value, shadow_for(known, value))
         self.bind(activation, site, frame, operand, getter)
         return operand.shadow
 
@@ -158,8 +156,7 @@ class Expressions:
         self._name(activation, site.name, operand)
 
     def _name(self, activation: Activation, name: str, operand: Operand) -> None:
-        tracked = self._provenance.tracked.get(operand.value)
-        symbol = operand.shadow or (tracked.symbol if tracked else None)
+        symbol = self._provenance.peek(operand)
         if symbol is not None and not symbol.name and symbol.id > activation.older_symbols:
             symbol.name = name
 

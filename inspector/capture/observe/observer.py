@@ -19,7 +19,7 @@ from inspector.capture.operations.regions import parameter_value
 from inspector.capture.operations.staged import Staged
 from inspector.capture.rewrite.sites import Kind, Scope, Site
 from inspector.capture.state.graph import OpenLoop
-from inspector.capture.state.provenance import Operand, Provenance
+from inspector.capture.state.provenance import Operand, Provenance, shadow_for
 from inspector.capture.state.variables import Variables
 from inspector.errors import GraphBreakError
 from inspector.ir.nodes import Symbol
@@ -156,8 +156,7 @@ class Observer:
                 activation.region = caller.begin_region(site, activation.group, values)
         for parameter, given in zip(site.operands, values, strict=True):
             value = parameter_value(given, parameter)
-            operand = arguments.get(parameter.name)
-            operand = operand if operand is not None and operand.value is value else Operand(value)
+            operand = Operand(value, shadow_for(arguments.get(parameter.name), value))
             self._expressions.bind(activation, parameter, frame, operand, given)
             if activation.region is not None:
                 self._expressions.name_parts(activation, parameter.name, value)

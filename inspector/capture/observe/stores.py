@@ -7,7 +7,7 @@ import types
 from typing import TYPE_CHECKING, Any
 
 from inspector.capture.rewrite.sites import Site
-from inspector.capture.state.provenance import Operand
+from inspector.capture.state.provenance import Operand, shadow_for
 
 if TYPE_CHECKING:
     from inspector.capture.observe.activation import Activation
@@ -79,8 +79,7 @@ class Store:
     def _stored(self, value: Any) -> Operand:
         if self._site.name:
             return Operand(value, self._observer.pop(self._site, value))
-        assigned = self._activation.assigned
-        return assigned if assigned is not None and assigned.value is value else Operand(value)
+        return Operand(value, shadow_for(self._activation.assigned, value))
 
     def _finish(self, name: str, result: Any) -> None:
         shadow = self._observer.pop(self._site, result)

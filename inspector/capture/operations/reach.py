@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import dis
 import functools
 import types
 from collections.abc import Iterable
 from typing import Any
 
-from inspector.capture.functions import Follower
+from inspector.capture.functions import Follower, instructions
 from inspector.capture.state.provenance import Operand, Provenance
 from inspector.capture.state.variables import Variables, storage_of
 from inspector.ir import tree as trees
@@ -18,7 +17,7 @@ from inspector.ir.tree import PLAIN_TYPES, Leaf
 from inspector.rules.effects import Effect, effect_of
 from inspector.rules.jax_internals import is_jitted
 from inspector.rules.names import public_name, qualified_name
-from inspector.runtime.inputs import open_input
+from inspector.runtime.inputs import closure_values, open_input
 
 _BOUND_BUILTINS = (types.BuiltinFunctionType, types.MethodWrapperType)
 _HARMLESS = (Effect.STAGES, Effect.INSPECTS, Effect.MOVES)
@@ -114,19 +113,11 @@ class Reach:
 
 
 def closure_leaves(function: types.FunctionType) -> list[Leaf]:
-    leaves = [Leaf(function.__defaults__), Leaf(function.__kwdefaults__)]
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        try:
-            leaves.append(Leaf(cell.cell_contents, function, name))
-        except ValueError:
-            continue
-    return leaves
+    cells = [Leaf(value, function, name) for name, value in closure_values(function).items()]
+    return [Leaf(function.__defaults__), Leaf(function.__kwdefaults__), *cells]
 
 
 @functools.lru_cache(maxsize=512)
 def global_names(code: types.CodeType) -> tuple[str, ...]:
-    names = [step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL"]
-    for constant in code.co_consts:
-        if type(constant) is types.CodeType:
-            names += global_names(constant)
+    names = (step.argval for step in instructions(code) if step.opname == "LOAD_GLOBAL")
     return tuple(dict.fromkeys(names))

@@ -83,7 +83,7 @@ class Recorded(Pending):
         takes_values_out = arguments.has_arrays and not any(is_array(x.value) for x in leaves)
         if not (picks or written or takes_values_out):
             if self._callee.name in effects.PASSES_BY_VALUE:
-                self._pin_operands()
+                self._graph.pin_all(self._arguments.symbols, self._span)
             return None
         values = [leaves[i].value for i in picks]
         node = self._node(self._outputs(values, written))
@@ -151,11 +151,7 @@ class Recorded(Pending):
         if rearranged and self._callee.effect is Effect.VARIES:
             self._graph.refuse(self._callee.operation.name, self._span)
         if rearranged or self._called_back or self._watch.chose_an_operand:
-            self._pin_operands()
-
-    def _pin_operands(self) -> None:
-        for symbol in dict.fromkeys(filter(None, self._arguments.symbols)):
-            self._graph.pin(symbol, self._span)
+            self._graph.pin_all(self._arguments.symbols, self._span)
 
     def _is_pure(self) -> bool:
         name = self._callee.name

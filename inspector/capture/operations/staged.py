@@ -131,7 +131,7 @@ class Staged(Pending):
             node.place, node.cause = "nowhere", "unstaged"
             self._guard_fixed(self._array_positions())
             if any(not is_array(x.value) and x.value is not None for x in leaves):
-                self._pin(node.operands)
+                self._graph.pin_all(node.operands, self._span)
         else:
             self._guard_fixed(staging.dynamic)
             arguments = [
@@ -150,7 +150,8 @@ class Staged(Pending):
         """Such as `jax.jit(f)` or `optax.adam(rate)`: the result only holds its arguments."""
         self._guard_fixed(self._array_positions())
         if any(type(leaf.value) in trees.PLAIN_TYPES - {type(None)} for leaf in leaves):
-            self._pin([s for s in self._arguments.symbols if s and s.meta.is_array])
+            arrays = [symbol for _, _, symbol in self._arguments.tracked() if symbol.meta.is_array]
+            self._graph.pin_all(arrays, self._span)
 
     def _track(self, leaves: list[Leaf], symbols: Sequence[Symbol]) -> Symbol | None:
         shadow = None
@@ -173,10 +174,6 @@ class Staged(Pending):
 
     def _array_positions(self) -> list[int]:
         return [i for i, leaf in enumerate(self._arguments.leaves) if is_array(leaf)]
-
-    def _pin(self, symbols: Sequence[Symbol]) -> None:
-        for symbol in dict.fromkeys(symbols):
-            self._graph.pin(symbol, self._span)
 
     def _staging(self, picks: list[int], count: int) -> _Staging | None:
         values = self._arguments.leaves
@@ -269,13 +266,14 @@ class Staged(Pending):
     def _pin_baked_in(self, reached: list[Operand], lifted: set[int]) -> None:
         """What the functions closed over, and the program holds as a constant, must not change."""
         cached = [region for region in self._regions if not region.has_stood_in]
-        self._pin([s for region in cached for s in region.free_symbols() if s.id not in lifted])
+        baked = [s for region in cached for s in region.free_symbols() if s.id not in lifted]
+        self._graph.pin_all(baked, self._span)
         for operand in reached:
             symbol = self._provenance.symbol(operand, self._span)
             if symbol is None or symbol.id in lifted:
                 continue
             if symbol.meta.is_array:
-                self._pin([symbol])
+                self._graph.pin(symbol, self._span)
             else:
                 self._graph.guard(symbol, operand.value, self._span)
 

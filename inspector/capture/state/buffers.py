@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import operator
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -201,8 +202,4 @@ def _write_through(base: Any, value: Any, viewer: Callable[[Any], Any]) -> None:
     base.flat[positions] = value
 
 
-def _setitem(array: Any, index: Any, value: Any) -> None:
-    array[index] = value
-
-
-_SETITEM = Operation("setitem", "operator", _setitem, "ndarray.setitem")
+_SETITEM = Operation("setitem", "operator", operator.setitem, "ndarray.setitem")

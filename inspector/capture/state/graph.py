@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import logging
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from inspector.errors import GraphBreakError
@@ -183,6 +183,10 @@ class Graph:
         """Demand that the inputs behind `symbol` are the recorded ones: its own value would
         differ by rounding, or is too big to keep."""
         self.emit(_guard_node("unchanged", symbol, None, span, is_break=is_break))
+
+    def pin_all(self, symbols: Iterable[Symbol | None], span: Span) -> None:
+        for symbol in dict.fromkeys(filter(None, symbols)):
+            self.pin(symbol, span)
 
     def check(self, measure: str, symbol: Symbol, expected: Any, span: Span) -> None:
         if symbol.id in self.roots and self.is_tired_of_numbers:

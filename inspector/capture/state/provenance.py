@@ -30,6 +30,11 @@ class Operand(NamedTuple):
     shadow: Symbol | None = None
 
 
+def shadow_for(known: Operand | None, value: Any) -> Symbol | None:
+    """A remembered shadow holds only for the very object that it was remembered with."""
+    return known.shadow if known is not None and known.value is value else None
+
+
 def has_identity(value: Any) -> bool:
     """False for the objects that Python or NumPy hand out more than once."""
     kind = type(value)
@@ -54,12 +59,17 @@ class Provenance:
     def is_array(self, value: Any) -> bool:
         return is_array(value) and value not in self.ignored
 
+    def peek(self, operand: Operand) -> Symbol | None:
+        """The symbol that it had last. Unlike `symbol`, this records nothing."""
+        tracked = self.tracked.get(operand.value)
+        return operand.shadow or (tracked.symbol if tracked else None)
+
     def measure(self, operand: Operand, span: Span) -> bool:
         """Python reads its size. True if that may differ at replay, and so must be recorded."""
         tracked = self.tracked.get(operand.value)
         if tracked is None and self.is_array(operand.value):
             return has_identity(operand.value)
-        symbol = operand.shadow or (tracked.symbol if tracked else None)
+        symbol = self.peek(operand)
         if symbol is None:
             return False
         if symbol.id in self.graph.unverified or not symbol.meta.is_array:
@@ -106,8 +116,7 @@ class Provenance:
 
     def recall(self, container: Any, key: Any, value: Any) -> Symbol | None:
         shadows = self._shadows.get(container)
-        found = shadows.get(key) if shadows else None
-        return found.shadow if found is not None and found.value is value else None
+        return shadow_for(shadows.get(key), value) if shadows else None
 
     def holds_shadows(self, container: Any) -> bool:
         return container in self._shadows

@@ -8,7 +8,7 @@ from typing import Any
 
 from inspector.capture.functions import Follower
 from inspector.capture.state.identity import IdentityMap
-from inspector.capture.state.provenance import Operand, Provenance, has_identity
+from inspector.capture.state.provenance import Operand, Provenance, has_identity, shadow_for
 from inspector.ir import tree as trees
 from inspector.ir.meta import NUMBER_TYPES, MetaInfo, is_array, is_generator, is_ndarray
 from inspector.ir.nodes import Symbol
@@ -56,13 +56,12 @@ class Variables:
                     name = f"{namespace.get('__name__')}.{name}"
                 shadow = self.add_input(name, value, span)
                 self._bindings[key] = Operand(value, shadow) if shadow else None
-        known = self._bindings[key]
-        return known.shadow if known is not None and known.value is value else None
+        return shadow_for(self._bindings[key], value)
 
     def peek(self, namespace: Namespace, name: str) -> Operand:
         """A global with the shadow that it has so far, without making an input of it."""
         known, value = self._bindings.get((id(namespace), name)), namespace[name]
-        return known if known is not None and known.value is value else Operand(value)
+        return Operand(value, shadow_for(known, value))
 
     def bind(self, namespace: Namespace, name: str, operand: Operand, span: Span) -> None:
         self._bindings[id(namespace), name] = operand if operand.shadow else None
@@ -197,8 +196,7 @@ class Variables:
         return Variable(tree, tuple(self._output_leaf(o, span) for o in operands))
 
     def _is_derived(self, operand: Operand) -> bool:
-        tracked = self._provenance.tracked.get(operand.value)
-        symbol = operand.shadow or (tracked.symbol if tracked else None)
+        symbol = self._provenance.peek(operand)
         is_data = type(operand.value) in NUMBER_TYPES or type(operand.value) is list
         return is_data and symbol is not None and symbol.id not in self._graph.roots
 
