@@ -34,7 +34,7 @@ class Follower:
     """Swaps `__code__`, which also catches the calls that libraries make."""
 
     def __init__(self, describe_file: Callable[[str], str], modules: Sequence[str]) -> None:
-        self._describe_file = describe_file
+        self.describe_file = describe_file
         self._prefixes = tuple(f"{module}." for module in modules)
         self._swapped: weakref.WeakKeyDictionary[Any, types.CodeType] = weakref.WeakKeyDictionary()
         self._classes: dict[type, bool] = {}
@@ -90,7 +90,7 @@ class Follower:
         try:
             chain = _locate(_parse("".join(lines)), code)
             if chain and _is_current(chain[0], code):
-                source = syntax.Source(self._describe_file(code.co_filename), lines)
+                source = syntax.Source(self.describe_file(code.co_filename), lines)
                 return [_with_hooks(chain, code, source)]
         except (SyntaxError, RecursionError):
             pass

@@ -67,7 +67,7 @@ def _skeleton(nodes: list[Node], start: int, operands: list[Any]) -> list[Any]:
     return [
         (
             (node.kind, node.operation, node.span, node.form, node.picks, node.returned),
-            (node.writes, node.place, node.cause, node.raised, node.settings),
+            (node.writes, node.place, node.cause, node.raised, node.settings, node.backward),
             [context.text for context in node.contexts],
             [(symbol.name, symbol.meta) for symbol in node.outputs],
             wiring(node.operands),

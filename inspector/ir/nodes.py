@@ -74,7 +74,8 @@ class Node:
     form: Tree = None
     """The structure of `(args, kwargs)`, whose leaves are `operands`."""
     operands: tuple[Any, ...] = ()
-    """Symbols and constants."""
+    """Symbols and constants. A group has, for each of its `outputs`, the symbol outside the
+    transform that it stands for, or None; a layer then has its name."""
     outputs: tuple[Symbol, ...] = ()
     """A leaf's picked results, then its written operands; the arguments that a callback got."""
     picks: tuple[int, ...] = ()
@@ -93,6 +94,10 @@ class Node:
     """Not an array operation of the user's: Python arithmetic, or keeping views in step."""
     raised: str | None = None
     """The type of the exception that it raised."""
+    backward: bool = False
+    """Part of a backward pass. A leaf's last operand is then an output of its forward statement."""
+    equations: tuple[Any, ...] = ()
+    """For a statement that was recovered from a jaxpr, its part of that."""
     contexts: tuple[Context, ...] = ()
     settings: Settings = Settings()  # noqa: RUF009 - immutable
     body: list[Node] = dataclasses.field(default_factory=list)

@@ -42,7 +42,9 @@ class Statement:
 
     @property
     def name(self) -> str:
-        return self._node.operation.name
+        """A layer's is the one that its framework knows it by."""
+        node = self._node
+        return str(node.operands[-1] if node.kind == "layer" else node.operation.name)
 
     @property
     def span(self) -> Span:

@@ -18,6 +18,7 @@ from inspector.capture.operations.pending import Followed, Pending
 from inspector.capture.operations.reach import Reach
 from inspector.capture.operations.recorded import Draining, Recorded
 from inspector.capture.operations.staged import Staged, Stager
+from inspector.capture.recovery.description import Describer
 from inspector.capture.rewrite.syntax import SUSPENDS
 from inspector.capture.state.provenance import Operand, Provenance
 from inspector.capture.state.variables import Variables
@@ -64,7 +65,7 @@ class Calls:
         self._follower = follower
         self._variables = variables
         self.operators = Operators(provenance, follower)
-        self.stager = Stager(provenance, self._reach)
+        self.stager = Stager(provenance, self._reach, Describer(provenance.graph, follower))
 
     def _reach(self, span: Span, entered: set[int] | None = None) -> Reach:
         return Reach(self._follower, self._provenance, self._variables, span, entered)

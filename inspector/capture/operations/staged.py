@@ -13,7 +13,8 @@ import jax
 from inspector.capture.operations.arguments import Arguments
 from inspector.capture.operations.pending import Pending
 from inspector.capture.operations.reach import Reach
-from inspector.capture.operations.regions import Region, StandIns, argument_leaves
+from inspector.capture.operations.regions import Region, StandIns, argument_leaves, outer_symbols
+from inspector.capture.recovery.description import Describer
 from inspector.capture.rewrite.sites import Site
 from inspector.capture.state.buffers import Tracked
 from inspector.capture.state.graph import plain_form
@@ -37,15 +38,19 @@ class _Staging(NamedTuple):
     dynamic: list[int]
     """The arguments' leaves that the program takes. Then come `captured`."""
     captured: list[Symbol]
+    closed: Any
 
 
 class Stager:
     """What the staged calls of one trace share."""
 
-    def __init__(self, provenance: Provenance, reach: Callable[[Span, set[int]], Reach]) -> None:
+    def __init__(
+        self, provenance: Provenance, reach: Callable[[Span, set[int]], Reach], describer: Describer
+    ) -> None:
         self.provenance = provenance
         self.reach = reach
-        self.stand_ins = StandIns()
+        self.describer = describer
+        self.stand_ins = StandIns(describer)
         self.jitted: IdentityMap[dict[Any, _Staging | None]] = IdentityMap()
 
 
@@ -84,6 +89,8 @@ class Staged(Pending):
                 provenance.tracked[value] = Tracked(symbol)
             parameters.append(symbol)
         group.outputs = tuple(symbol for symbol in parameters if symbol)
+        sources = outer_symbols(site, values, parameters, self._arguments)
+        group.operands = (*sources, *group.operands)
         self._regions.append(Region(site, group, parameters))
         return self._regions[-1]
 
@@ -138,6 +145,7 @@ class Staged(Pending):
                 self._arguments.symbols[i] or self._arguments.leaves[i] for i in staging.dynamic
             ]
             node.operands = (staging.program, *arguments, *staging.captured)
+            self._describe(staging)
         node.form = plain_form(len(node.operands))
         node.picks, node.returned = tuple(range(len(picks))), len(picks)
         node.outputs = tuple(self._graph.symbol(MetaInfo.of(leaves[i].value)) for i in picks)
@@ -145,6 +153,15 @@ class Staged(Pending):
             node.place = "nowhere"
         self._graph.emit(node, made_tracers=any(is_tracer(leaves[i].value) for i in picks))
         return self._track([leaves[i] for i in picks], node.outputs)
+
+    def _describe(self, staging: _Staging) -> None:
+        given = [*(self._arguments.symbols[i] for i in staging.dynamic), *staging.captured]
+        self._stager.describer.describe(
+            self._node,
+            staging.closed,
+            given[: len(staging.closed.jaxpr.invars)],
+            lambda constant: self._provenance.peek(Operand(constant)),
+        )
 
     def _finish_without_work(self, leaves: list[Leaf]) -> None:
         """Such as `jax.jit(f)` or `optax.adam(rate)`: the result only holds its arguments."""
@@ -233,7 +250,7 @@ class Staged(Pending):
         program.lifted = []
         captured = [*free, *filter(None, lifted)]
         self._pin_baked_in(reached, {symbol.id for symbol in lifted if symbol})
-        return _Staging(program, dynamic, captured)
+        return _Staging(program, dynamic, captured, closed)
 
     def _make_jaxpr(
         self, dynamic: list[int], free: list[Symbol], picks: list[int], count: int

@@ -1,0 +1,5 @@
+"""Flax NNX."""
+
+from inspector.frameworks.adapter import Framework
+
+FRAMEWORK = Framework(base="flax.nnx.Module", packages=("flax.nnx",))
