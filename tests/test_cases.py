@@ -7,7 +7,7 @@ import tomllib
 import pytest
 
 import inspector
-from inspector.runtime.inputs import same_value
+from inspector.runtime.equality import same_value
 from notebook_driver import assert_same, is_array
 
 CASES = [
@@ -16,8 +16,6 @@ CASES = [
     for case in tomllib.loads(path.read_text())["case"]
 ]
 RAISING = {"shape-error", "traceback"}
-# Flax modules are not followed, so these must refuse.
-REFUSED = {"linen-cnn", "nnx-with-state"}
 # These replay through a host call, where a rule could compile them.
 ON_THE_HOST = {"eigh-triangle", "mask-read", "numpy-masked-escape"}
 
@@ -60,7 +58,7 @@ def test_case(nb, case):
         for seed in (0, 1):
             check_replay(nb, case, trace, seed)
         may_break = case.get("may_break") or case.get("may_refuse")
-        assert may_break or case["id"] in REFUSED | ON_THE_HOST or not trace.breaks
+        assert may_break or case["id"] in ON_THE_HOST or not trace.breaks
 
 
 def check_replay(nb, case, trace, seed):
@@ -74,9 +72,7 @@ def check_replay(nb, case, trace, seed):
         got, error = None, raised
 
     assert_same({name: inputs[name] for name in arrays}, arrays, exact=True)
-    if case["id"] in REFUSED:
-        assert isinstance(error, inspector.ReplayError)
-    elif error is not None:
+    if error is not None:
         assert case.get("may_refuse") or (plain.error and isinstance(error, type(plain.error))), (
             error
         )

@@ -1,240 +1,158 @@
-"""Give the user's functions hooked code for the duration of a trace."""
+"""Give functions hooked code for the duration of a trace."""
 
 from __future__ import annotations
-import __future__
 
-import ast
-import dis
+import collections
 import functools
-import linecache
-import logging
-import sys
+import threading
 import types
-import warnings
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from inspector.capture.hooks import HOOKS, HOOKS_CONSTANT
-from inspector.capture.rewrite import syntax
-from inspector.capture.rewrite.sites import release_sites
+from inspector.capture.hooks import HOOKS
+from inspector.capture.library.hooks import LIBRARY_HOOKS, call_natively
+from inspector.capture.library.rewrite import rewrite_library_function
+from inspector.capture.rewrite import code as compiling
 from inspector.capture.rewrite.statements import rewrite_function
 from inspector.capture.state.identity import IdentityMap
+from inspector.frameworks import packages
 from inspector.ir.origins import is_user_class, is_user_file
 
-logger = logging.getLogger("inspector")
+_OPERATORS = "add sub mul matmul truediv floordiv mod pow and or xor lshift rshift"
+# The methods of a library's class that Python calls unseen, and that may compute.
+_CALLED_UNSEEN = frozenset(
+    f"__{name}__"
+    for name in (
+        *["init", "post_init", "new", "call", "next", "iter", "getattr", "getitem", "setitem"],
+        *(f"i{operator}" for operator in _OPERATORS.split()),
+    )
+)
 
-_hooked: IdentityMap[list[types.CodeType]] = IdentityMap()
-_FUTURE_FLAGS = __future__.annotations.compiler_flag
-# How a method call compiles depends on the imports that are compiled along with it.
-_INCIDENTAL = frozenset({"PUSH_NULL", "EXTENDED_ARG", "NOP", "CACHE", "PRECALL", "NOT_TAKEN"})
+_hooked: dict[object, IdentityMap[list[types.CodeType]]] = collections.defaultdict(IdentityMap)
+_originals: weakref.WeakKeyDictionary[Any, types.CodeType] = weakref.WeakKeyDictionary()
+_followers: set[Follower] = set()
+_lock = threading.RLock()
 
 
 class Follower:
-    """Swaps `__code__`, which also catches the calls that libraries make."""
+    """Swaps `__code__`, which also catches the calls that libraries make.
+
+    The user's functions get all the hooks. Those of frameworks, and of other libraries written in
+    JAX, get the few that find their calls of JAX.
+    """
 
     def __init__(self, describe_file: Callable[[str], str], modules: Sequence[str]) -> None:
         self.describe_file = describe_file
         self._prefixes = tuple(f"{module}." for module in modules)
-        self._swapped: weakref.WeakKeyDictionary[Any, types.CodeType] = weakref.WeakKeyDictionary()
         self._classes: dict[type, bool] = {}
 
     def is_users(self, function: types.FunctionType) -> bool:
         module = f"{function.__globals__.get('__name__')}."
         return is_user_file(function.__code__.co_filename) or module.startswith(self._prefixes)
 
+    def is_librarys(self, function: types.FunctionType) -> bool:
+        return packages.is_followed(function.__globals__) and not self.is_users(function)
+
+    def is_followed(self, function: types.FunctionType) -> bool:
+        return packages.is_followed(function.__globals__) or self.is_users(function)
+
     def follow(self, function: types.FunctionType) -> bool:
         """Hook the function if it is the user's and its source is at hand."""
-        code = function.__code__
-        if function in self._swapped:
-            return True
-        if not self.is_users(function):
-            return False
-        if _is_hooked(code):
-            return True
-        if (found := _hooked.get(code)) is None:
-            found = _hooked[code] = self._compile(code, function.__globals__)
-        if found:
-            self._swapped[function], function.__code__ = code, found[0]
-        return bool(found)
+        return self.is_users(function) and self._swap(function, rewrite_function, HOOKS)
+
+    def meet(self, value: Any) -> None:
+        """Hook whatever a call of `value`, or Python's use of it, may run first."""
+        kind = type(value)
+        if kind is types.FunctionType:
+            if not self.follow(value) and self.is_librarys(value):
+                self._follow_library(value)
+            if "__wrapped__" in value.__dict__:
+                self.meet(value.__wrapped__)
+        elif kind is types.MethodType:
+            self.meet(value.__func__)
+            self.follow_class(type(value.__self__))
+        elif issubclass(kind, functools.partial):
+            self.meet(value.func)
+        else:
+            self.follow_class(value if issubclass(kind, type) else kind)
 
     def follow_class(self, kind: type) -> bool:
-        """Hook all its methods, since Python calls some of them unseen."""
+        """Hook the methods that Python may call unseen. Returns whether the class is the user's."""
         if kind not in self._classes:
-            own = [base for base in kind.__mro__ if self._is_users_class(base)]
+            bases = type.__getattribute__(kind, "__mro__")
+            own = [base for base in bases if self._is_users_class(base)]
             self._classes[kind] = bool(own)
-            for member in [member for base in own for member in vars(base).values()]:
-                for function in _functions_in(member):
-                    self.follow(function)
+            members = [member for base in own for member in vars(base).values()]
+            for base in filter(packages.defines, {*bases, *type(kind).__mro__}):
+                members += [m for name, m in vars(base).items() if name in _CALLED_UNSEEN]
+            for member in members:
+                for function in functions_in(member):
+                    self.meet(function)
         return self._classes[kind]
 
     def _is_users_class(self, kind: type) -> bool:
         return is_user_class(kind) or f"{kind.__module__}.".startswith(self._prefixes)
 
+    def _follow_library(self, function: types.FunctionType) -> None:
+        if not packages.is_bookkeeping(function):
+            rewrite = functools.partial(rewrite_library_function, function.__globals__)
+            self._swap(function, rewrite, LIBRARY_HOOKS)
+        if "__wrapped__" not in function.__dict__:
+            call_natively(function.__code__)
+
+    def _swap(self, function: types.FunctionType, rewrite: compiling.Rewrite, hooks: Any) -> bool:
+        code = function.__code__
+        with _lock:
+            _followers.add(self)
+            if function in _originals or _is_hooked(code):
+                return True
+            if (found := _hooked[hooks].get(code)) is None:
+                file = self.describe_file(code.co_filename)
+                hooked = compiling.compile_with_hooks(function, file, rewrite, hooks)
+                found = _hooked[hooks][code] = [hooked] if hooked else []
+            if found:
+                _originals[function] = code
+                function.__code__ = found[0]
+        return bool(found)
+
     def unfollow(self, function: types.FunctionType) -> None:
-        code = self._swapped.pop(function, None)
+        code = _originals.get(function)
         # A reloader may have given it new code meanwhile.
         if code is not None and _is_hooked(function.__code__):
             function.__code__ = code
+        _originals.pop(function, None)
 
     def original_of(self, function: types.FunctionType) -> types.CodeType:
-        return self._swapped.get(function, function.__code__)
+        return _originals.get(function, function.__code__)
 
     def restore(self) -> None:
-        for function in list(self._swapped):
-            self.unfollow(function)
+        """Traces that run at once share the hooked code, so the last one takes it away."""
         self._classes.clear()
-
-    def _compile(self, code: types.CodeType, namespace: dict[str, Any]) -> list[types.CodeType]:
-        lines = linecache.getlines(code.co_filename, namespace) or _command_lines(code.co_filename)
-        try:
-            chain = _locate(_parse("".join(lines)), code)
-            if chain and _is_current(chain[0], code):
-                source = syntax.Source(self.describe_file(code.co_filename), lines)
-                return [_with_hooks(chain, code, source)]
-        except (SyntaxError, RecursionError):
-            pass
-        logger.info("%s is not followed: its source is missing or has changed", code.co_qualname)
-        return []
-
-
-def instructions(code: types.CodeType) -> Iterator[dis.Instruction]:
-    """Its own instructions, and those of the functions and comprehensions in it."""
-    return (step for inner in _nested(code) for step in dis.get_instructions(inner))
+        with _lock:
+            _followers.discard(self)
+            if not _followers:
+                for function in list(_originals):
+                    self.unfollow(function)
+                compiling.forget_sources()
 
 
 def _is_hooked(code: types.CodeType) -> bool:
-    return any(constant is HOOKS for constant in code.co_consts)
+    return any(constant is HOOKS or constant is LIBRARY_HOOKS for constant in code.co_consts)
 
 
-def _command_lines(filename: str) -> list[str]:
-    """The source of `python -c`, which older Pythons do not cache."""
-    is_command = filename == "<string>" and sys.argv[:1] == ["-c"]
-    return sys.orig_argv[-len(sys.argv)].splitlines(keepends=True) if is_command else []
-
-
-def _functions_in(member: Any) -> Iterator[types.FunctionType]:
+def functions_in(member: Any) -> Iterator[types.FunctionType]:
+    """The functions behind a member of a class."""
     kind = type(member)
     if kind is types.FunctionType:
         yield member
-        yield from _functions_in(member.__dict__.get("__wrapped__"))
     elif kind in (staticmethod, classmethod):
-        yield from _functions_in(member.__func__)
+        yield from functions_in(member.__func__)
     elif kind is property:
         for accessor in (member.fget, member.fset, member.fdel):
-            yield from _functions_in(accessor)
+            yield from functions_in(accessor)
     elif kind is functools.cached_property:
-        yield from _functions_in(member.func)
-
-
-@functools.lru_cache(maxsize=16)
-def _parse(text: str) -> ast.Module:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        return ast.parse(text)
-
-
-def _locate(module: ast.Module, code: types.CodeType) -> list[Any]:
-    """The nodes from a top-level statement down to the definition of `code`."""
-    positions = [p for p in code.co_positions() if None not in p and (p[2], p[3]) != (0, 0)]
-    found: list[Any] = []
-
-    def visit(node: Any, chain: list[Any]) -> None:
-        if hasattr(node, "end_lineno"):
-            first = min(n.lineno for n in (node, *getattr(node, "decorator_list", ())))
-            if not first <= code.co_firstlineno <= node.end_lineno:
-                return
-            if first == code.co_firstlineno and _defines(node, code, positions):
-                found[:] = [*chain, node]
-        for child in ast.iter_child_nodes(node):
-            visit(child, [*chain, node])
-
-    for statement in module.body:
-        visit(statement, [])
-    return found
-
-
-def _defines(node: Any, code: types.CodeType, positions: list[Any]) -> bool:
-    if not isinstance(node, ast.Lambda):
-        return (
-            isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef)) and node.name == code.co_name
-        )
-    # Lambdas on one line are told apart by where their bodies are.
-    body = node.body
-    start, end = (body.lineno, body.col_offset), (body.end_lineno, body.end_col_offset)
-    inside = [
-        start <= (line, column) and (last, stop) <= end for line, last, column, stop in positions
-    ]
-    return code.co_name == "<lambda>" and all(inside) and bool(inside)
-
-
-def _compiled(statement: ast.stmt, like: types.CodeType) -> Iterator[types.CodeType]:
-    flags = (like.co_flags & _FUTURE_FLAGS) | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        pending = [compile(ast.Module([statement], []), like.co_filename, "exec", flags, True)]
-    while pending:
-        code = pending.pop()
-        pending += [constant for constant in code.co_consts if type(constant) is types.CodeType]
-        if (code.co_name, code.co_firstlineno) == (like.co_name, like.co_firstlineno):
-            yield code
-
-
-def _is_current(statement: ast.stmt, code: types.CodeType) -> bool:
-    """Whether the source still says what the code does: a file may have been edited."""
-    if any("@pytest_ar" in other.co_names for other in _nested(code)):
-        return True
-    return _behaviour(code) in map(_behaviour, _compiled(statement, code))
-
-
-def _nested(code: types.CodeType) -> Iterator[types.CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if type(constant) is types.CodeType:
-            yield from _nested(constant)
-
-
-def _behaviour(code: types.CodeType) -> list[Any]:
-    steps: list[Any] = []
-    for step in dis.get_instructions(code):
-        if step.opname in _INCIDENTAL:
-            continue
-        argument = None if "JUMP" in step.opname or step.opcode in dis.hasjrel else step.argval
-        if type(argument) is types.CodeType:
-            argument = _behaviour(argument)
-        elif type(argument) is frozenset:
-            argument = sorted(map(repr, argument))
-        steps.append((step.opname.replace("LOAD_METHOD", "LOAD_ATTR"), repr(argument)))
-    return steps
-
-
-def _with_hooks(chain: list[Any], code: types.CodeType, source: syntax.Source) -> types.CodeType:
-    """Compile the whole top-level statement, so that closures and private names resolve alike."""
-    class_name = next((n.name for n in reversed(chain) if isinstance(n, ast.ClassDef)), "")
-    node: Any
-    node, sites = rewrite_function(chain[-1], code, source, class_name)
-    weakref.finalize(code, release_sites, sites).atexit = False
-    for parent, old in zip(chain[-2::-1], chain[:0:-1], strict=True):
-        node = _replacing(parent, old, node)
-    for hooked in _compiled(node, code):
-        if HOOKS_CONSTANT in hooked.co_consts and hooked.co_freevars == code.co_freevars:
-            return _bound_to_hooks(hooked).replace(co_flags=code.co_flags)
-    raise SyntaxError("the hooked code does not fit the function")
-
-
-def _replacing(parent: ast.AST, old: ast.AST, new: ast.AST) -> ast.AST:
-    for name, value in ast.iter_fields(parent):
-        if value is old:
-            return syntax.changed(parent, **{name: new})
-        if isinstance(value, list) and old in value:
-            return syntax.changed(parent, **{name: [new if v is old else v for v in value]})
-    raise ValueError("not a child")
-
-
-def _bound_to_hooks(code: types.CodeType) -> types.CodeType:
-    def bound(constant: Any) -> Any:
-        if type(constant) is types.CodeType:
-            return _bound_to_hooks(constant)
-        return HOOKS if type(constant) is str and constant == HOOKS_CONSTANT else constant
-
-    return code.replace(co_consts=tuple(map(bound, code.co_consts)))
+        yield from functions_in(member.func)
+    elif packages.defines(kind):
+        # Such as linen's wrapper around a property.
+        yield from functions_in(getattr(member, "__dict__", {}).get("wrapped"))

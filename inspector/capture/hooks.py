@@ -7,15 +7,10 @@ import sys
 import threading
 from typing import TYPE_CHECKING, Any
 
-from inspector.capture.rewrite.sites import SITES
+from inspector.capture.rewrite.sites import HOOKS_NAME, SITES
 
 if TYPE_CHECKING:
     from inspector.capture.observe.observer import Observer
-
-# Functions hold the hooks among their constants, so that they survive cloudpickle. IPython
-# compiles cells itself, so those find them in `builtins`, under a name that no code can spell.
-HOOKS_CONSTANT = "<the graph inspector's hooks>"
-HOOKS_NAME = "@inspector"
 
 
 class _State(threading.local):
@@ -86,9 +81,9 @@ class Hooks:
             for other in _observers:
                 other.ran_in_another_thread = True
         elif _listening(site_id):
-            observer.guarded(observer.enter, None, SITES[site_id], sys._getframe(1), values)
+            observer.guarded(observer.entries.enter, None, SITES[site_id], sys._getframe(1), values)
         elif site_id in SITES:
-            return observer.stand_ins.prepare(SITES[site_id], values)
+            return observer.stand_ins.prepare(SITES[site_id], sys._getframe(1), values)
         return False
 
     def stand_in(self, site_id: int) -> Any:

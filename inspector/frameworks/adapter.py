@@ -7,8 +7,6 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from inspector.ir.tree import Opener
-
 
 @dataclasses.dataclass(frozen=True)
 class Framework:
@@ -16,19 +14,21 @@ class Framework:
 
     base: str
     """The dotted name of the class that its layers derive from."""
-    packages: tuple[str, ...]
-    """Modules whose code is followed, to find the calls of JAX that it makes."""
+    layers: str = ""
+    """The module that its own layers are in, if other classes derive from `base` too."""
     bookkeeping: tuple[str, ...] = ()
-    """Modules and functions among those that only pass arrays along, and so need no hooks."""
-    called_by_bookkeeping: tuple[str, ...] = ()
-    """Modules, classes and functions that compute, and that no hook would see being called."""
+    """Modules, classes and functions that never lead to a computation, and so need no hooks."""
+    partial_evaluators: tuple[str, ...] = ()
+    """The functions of JAX's with which it traces code only to take the constant results."""
+    containers: tuple[str, ...] = ()
+    """Classes that hold arrays, though they are neither pytrees nor dataclasses."""
+    serial_numbers: tuple[str, ...] = ()
+    """The classes of the objects in which two layers differ though they were made alike."""
     own_name: Callable[[Any], str | None] | None = None
     """A layer's name, if the framework gives it one; it is then also a JAX name scope.
 
     Else a layer is named by its path in the layer that holds it.
     """
-    opener: Callable[[type], Opener | None] | None = None
-    """How to take apart objects of a type, where neither attributes nor pytree children fit."""
 
     @property
     def base_class(self) -> type | None:

@@ -2,4 +2,4 @@
 
 from inspector.frameworks.adapter import Framework
 
-FRAMEWORK = Framework(base="equinox.Module", packages=("equinox",))
+FRAMEWORK = Framework(base="equinox.Module", layers="equinox.nn")

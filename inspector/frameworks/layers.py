@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from inspector.frameworks import FRAMEWORKS
 from inspector.frameworks.adapter import Framework
+from inspector.ir.origins import cached_by_type
 
 _CONSTRUCTING = frozenset({"setup"})
 
@@ -18,11 +19,24 @@ class LayerMethod(NamedTuple):
     owner: type
 
 
-@functools.lru_cache(maxsize=512)
+@cached_by_type
 def framework_of(kind: type) -> Framework | None:
     """The framework that this is a layer class of."""
     bases = type.__getattribute__(kind, "__mro__")
-    return next((framework for framework in FRAMEWORKS if framework.base_class in bases), None)
+    framework = next((f for f in FRAMEWORKS if f.base_class in bases), None)
+    is_helper = framework and kind.__module__.startswith(f"{framework.base.partition('.')[0]}.")
+    return (
+        None if is_helper and framework and framework.layers not in kind.__module__ else framework
+    )
+
+
+def is_layer_method(kind: Any, code: types.CodeType) -> bool:
+    """Whether this is the code of a method with which a class runs as a layer."""
+    if not (isinstance(kind, type) and (framework := framework_of(kind))):
+        return False
+    owner = code.co_qualname.rpartition(".")[0].rpartition(".")[2]
+    bases = [base for base in kind.__mro__ if framework.base_class in base.__mro__[1:]]
+    return runs_a_layer(code.co_name) and any(base.__name__ == owner for base in bases)
 
 
 def runs_a_layer(method_name: str) -> bool:
@@ -42,6 +56,7 @@ class LayerMethods:
             (code.co_filename, code.co_qualname): LayerMethod(framework, owner)
             for framework in FRAMEWORKS
             for owner in _subclasses(framework.base_class)
+            if framework_of(owner)
             for name, member in vars(owner).items()
             if runs_a_layer(name)
             for code in _codes(member)
@@ -60,7 +75,4 @@ def _codes(member: Any) -> Iterator[types.CodeType]:
     """The code of a method, and of what its decorators wrap."""
     if type(member) is types.FunctionType:
         yield member.__code__
-    inner = getattr(member, "__dict__", {})
-    for name in ("__wrapped__", "method"):
-        if name in inner:
-            yield from _codes(inner[name])
+        yield from _codes(member.__dict__.get("__wrapped__"))

@@ -4,6 +4,8 @@ from inspector.frameworks.adapter import Framework
 
 FRAMEWORK = Framework(
     base="flax.linen.Module",
-    packages=("flax",),
+    partial_evaluators=("trace_to_jaxpr_nounits",),
+    containers=("flax.core.scope.Scope",),
+    serial_numbers=("flax.ids.FlaxId",),
     own_name=lambda module: module.name,
 )

@@ -2,4 +2,4 @@
 
 from inspector.frameworks.adapter import Framework
 
-FRAMEWORK = Framework(base="flax.nnx.Module", packages=("flax.nnx",))
+FRAMEWORK = Framework(base="flax.nnx.Module")

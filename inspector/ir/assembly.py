@@ -16,10 +16,20 @@ def prune(nodes: list[Node], needed: set[int]) -> None:
             prune(run.body, needed)
         node.runs = [run for run in node.runs if run.body]
         prune(node.body, needed)
+        if node.optional:
+            _drop_optional(node, needed)
         if _matters(node, needed):
             needed.update(symbol.id for symbol in node.symbols())
             kept.append(node)
     nodes[:] = reversed(kept)
+
+
+def _drop_optional(node: Node, needed: set[int]) -> None:
+    first = len(node.outputs) - node.optional
+    kept = [i for i, symbol in enumerate(node.outputs) if i < first or symbol.id in needed]
+    node.outputs = tuple(node.outputs[i] for i in kept)
+    node.picks, node.optional = tuple(node.picks[i] for i in kept), 0
+    node.implicit = not kept
 
 
 def _matters(node: Node, needed: set[int]) -> bool:

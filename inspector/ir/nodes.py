@@ -82,6 +82,8 @@ class Node:
     """Which leaves of the returned value are outputs."""
     returned: int | None = None
     """How many leaves the returned value has, unless it is taken whole."""
+    optional: int = 0
+    """How many of its last outputs are dropped if nothing reads them."""
     writes: tuple[int, ...] = ()
     """Which operands it changes in place."""
     data: tuple[int, ...] = ()

@@ -5,7 +5,12 @@ from __future__ import annotations
 import functools
 import sys
 import sysconfig
+import types
+from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
+
+T = TypeVar("T")
 
 _LIBRARY_ROOTS = (Path(sysconfig.get_path("stdlib")).resolve(), Path(__file__).resolve().parents[1])
 _HEAP_TYPE = 1 << 9
@@ -18,6 +23,16 @@ def is_user_file(filename: str) -> bool:
     path = Path(filename).resolve()
     is_installed = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
     return not is_installed and not any(map(path.is_relative_to, _LIBRARY_ROOTS))
+
+
+def is_generated(code: types.CodeType) -> bool:
+    """Whether this is a method that `dataclasses` or the like wrote."""
+    return code.co_filename == "<string>" and code.co_name.startswith("__")
+
+
+def cached_by_type(function: Callable[[type], T]) -> Callable[[type], T]:
+    """`lru_cache`, with a signature that type checkers accept classes for."""
+    return functools.lru_cache(maxsize=1024)(function)
 
 
 def is_user_class(kind: type) -> bool:

@@ -6,10 +6,10 @@ taking `None` as a leaf, and never running the user's code.
 
 from __future__ import annotations
 
-import argparse
 import collections
 import dataclasses
 import functools
+import sys
 import types
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias
@@ -23,6 +23,8 @@ Kind = Literal["sequence", "record", "mapping", "object", "pytree"]
 
 PLAIN_TYPES = NUMBER_TYPES | {str, bytes, type(None), type(Ellipsis), range}
 MAX_DEPTH = 64
+CONTAINERS = {"argparse.Namespace"}
+"""Libraries' classes whose objects are opened by their attributes."""
 
 
 class Level(NamedTuple):
@@ -41,11 +43,15 @@ class Branch(NamedTuple):
     children: tuple[Tree, ...]
 
     @property
+    def type(self) -> Any:
+        if self.kind == "pytree":
+            return self.maker.node_data()[0]
+        return self.maker[0] if self.kind == "mapping" else self.maker
+
+    @property
     def type_name(self) -> str:
         """The same for a class that was defined again."""
-        if self.kind == "pytree":
-            return str(self.maker.node_data()[0].__name__)
-        return str((self.maker[0] if self.kind == "mapping" else self.maker).__name__)
+        return str(self.type.__name__)
 
 
 Tree: TypeAlias = Branch | None
@@ -91,13 +97,26 @@ def _opener(kind: type) -> Opener | None:
         return lambda d: Level("sequence", kind, range(len(d)), tuple(d))
     if issubclass(kind, tuple) and hasattr(kind, "_fields"):
         return lambda t: Level("record", kind, t._fields, tuple(tuple.__iter__(t)))
-    if issubclass(kind, (types.SimpleNamespace, argparse.Namespace)):
+    names = {f"{base.__module__}.{base.__qualname__}" for base in kind.__mro__}
+    if issubclass(kind, types.SimpleNamespace) or not names.isdisjoint(CONTAINERS):
         return _open_object
     if _has_native_storage(kind) or kind.__module__.startswith("inspector."):
         return None
-    if dataclasses.is_dataclass(kind) or is_user_class(kind):
-        return _open_object
-    return _open_pytree
+    if is_user_class(kind):
+        is_plain = dataclasses.is_dataclass(kind) or not _has_library_base(kind)
+        return _open_object if is_plain else lambda v: _open_pytree(v) or _open_object(v)
+    return _open_dataclass if dataclasses.is_dataclass(kind) else _open_pytree
+
+
+def _has_library_base(kind: type) -> bool:
+    packages = {b.__module__.partition(".")[0] for b in kind.__mro__ if not is_user_class(b)}
+    return not packages <= sys.stdlib_module_names
+
+
+def _open_dataclass(value: Any) -> Level | None:
+    """One that JAX takes as static, such as NNX's graph definition, is not worth opening."""
+    level = _open_pytree(value)
+    return level if level is not None and not level.keys else _open_object(value)
 
 
 def _has_native_storage(kind: type) -> bool:
@@ -134,10 +153,16 @@ def attributes(value: Any) -> dict[str, Any]:
 
 
 def _open_pytree(value: Any) -> Level | None:
-    if is_array(value) or jax.tree_util.all_leaves([value]):
+    try:
+        if is_array(value) or jax.tree_util.all_leaves([value]):
+            return None
+        pairs, treedef = jax.tree.flatten_with_path(value, is_leaf=lambda part: part is not value)
+    except Exception:
+        # Such as an Equinox `State` that has been replaced.
         return None
-    pairs, treedef = jax.tree.flatten_with_path(value, is_leaf=lambda part: part is not value)
     keys = tuple(jax.tree_util.keystr(path) for path, _ in pairs)
+    # A box around one value, such as a parameter, adds nothing to its path.
+    keys = ("",) if keys == (".value",) else keys
     return Level("pytree", treedef, keys, tuple(part for _, part in pairs))
 
 

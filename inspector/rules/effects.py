@@ -60,6 +60,7 @@ _TABLE = {
     + _names("numpy", "shape ndim size result_type finfo iinfo isscalar iscomplexobj isrealobj")
     + _names("numpy", "issubdtype can_cast dtype errstate")
     + _names("jax.numpy", "shape ndim size result_type finfo iinfo isscalar issubdtype")
+    + _names("jax.numpy", "iscomplexobj isrealobj can_cast isdtype")
     + _names("jax", "block_until_ready typeof tree.structure tree_util.tree_structure")
     + _names("jax.Array", "block_until_ready copy_to_host_async devices is_deleted delete")
     + "inspector",
@@ -73,14 +74,15 @@ _TABLE = {
     + _names("jax.tree", "leaves flatten unflatten transpose flatten_with_path leaves_with_path")
     + _names("jax.tree_util", "tree_leaves tree_flatten tree_unflatten Partial")
     + "types.SimpleNamespace dataclasses.replace dataclasses.field typing asyncio contextlib "
-    + "tqdm flax.core.frozen_dict equinox._filters equinox._tree.tree_at",
+    + "tqdm",
     Effect.COMPUTES: _names("builtins", "float int complex bool abs round divmod pow hash")
     + _names("builtins", "min max sum sorted any all")
     + _names("builtins.list", "index count")
     + _names("builtins.tuple", "index count")
     + "math cmath operator _operator statistics copy.copy copy.deepcopy numpy scipy ndarray "
     + "jax.device_get jax.Array",
-    Effect.STAGES: "jax jaxlib optax einops equinox chex",
+    Effect.STAGES: "jax jaxlib optax einops chex "
+    + _names("jax.experimental", "ode sparse jet checkify pallas shard_map pjit"),
     Effect.SHOWS: _names("builtins", "print repr str format ascii")
     + _names("numpy", "save savez savez_compressed savetxt array2string array_str array_repr")
     + _names("ndarray", "tofile dump dumps")
@@ -105,8 +107,7 @@ _TABLE = {
     + _names("collections.deque", "count index remove")
     + _names("scipy", "io datasets")
     + _names("jax", "debug config pure_callback experimental profiler distributed new_ref ref")
-    + _names("jax._src", "config callback debugging stages")
-    + "equinox._serialisation equinox.debug",
+    + _names("jax._src", "config callback debugging stages"),
 }
 _EFFECTS = {name: effect for effect, names in _TABLE.items() for name in names.split()}
 

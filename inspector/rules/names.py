@@ -85,7 +85,7 @@ def qualified_name(function: Any) -> str:
         return f"{function.__globals__.get('__name__')}.{function.__code__.co_qualname}"
     if kind is types.MethodType:
         return qualified_name(function.__func__)
-    if kind is functools.partial:
+    if issubclass(kind, functools.partial):
         return qualified_name(function.func)
     if kind in (types.BuiltinFunctionType, types.MethodWrapperType):
         return f"{_owner_name(function)}.{function.__name__}"

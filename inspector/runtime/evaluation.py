@@ -20,7 +20,7 @@ from inspector.ir.statement import Statement
 from inspector.ir.text import constant_text
 from inspector.ir.tree import build, leaves_of
 from inspector.rules import contexts, registry
-from inspector.runtime.inputs import same_value
+from inspector.runtime.equality import same_value
 
 
 class LoweringError(Exception):

@@ -16,12 +16,13 @@ import numpy as np
 
 from inspector.errors import GuardError, InputError, ShapeError
 from inspector.ir import tree as trees
-from inspector.ir.meta import NUMBER_TYPES, MetaInfo, is_array, is_generator, is_ndarray, is_tracer
+from inspector.ir.meta import NUMBER_TYPES, MetaInfo, is_array, is_ndarray, is_tracer
 from inspector.ir.nodes import Symbol
 from inspector.ir.origins import is_user_class, is_user_file
 from inspector.ir.program import Variable
 from inspector.ir.text import constant_text
 from inspector.rules.jax_internals import is_jitted
+from inspector.runtime.equality import closure_values, same_value
 from inspector.runtime.kept import Kept
 
 LONG_SEQUENCE = 256
@@ -47,7 +48,7 @@ def open_input(value: Any) -> trees.Level | None:
         return None
     if kind is types.MethodType:
         return _namespace({"__self__": value.__self__, "__name__": value.__name__})
-    if kind is functools.partial:
+    if issubclass(kind, functools.partial):
         return _namespace({"func": value.func, "args": value.args, "keywords": value.keywords})
     if is_jitted(value):
         return _namespace({"__wrapped__": value.__wrapped__})
@@ -65,17 +66,6 @@ def is_long_sequence(value: Any) -> bool:
         and len(value) > LONG_SEQUENCE
         and trees.PLAIN_TYPES.issuperset(map(type, value))
     )
-
-
-def closure_values(function: types.FunctionType) -> dict[str, Any]:
-    """The variables that a function closes over, but for those that are not bound."""
-    values = {}
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        try:
-            values[name] = cell.cell_contents
-        except ValueError:
-            continue
-    return values
 
 
 def _open_function(function: types.FunctionType) -> trees.Level | None:
@@ -99,43 +89,6 @@ def layout(array: Any) -> tuple[bool, bool]:
     return (
         (array.flags.c_contiguous, array.flags.f_contiguous) if is_ndarray(array) else (True, True)
     )
-
-
-def same_value(a: Any, b: Any) -> bool:
-    if a is b:
-        return True
-    if is_array(a) and is_array(b):
-        return _bytes(a) == _bytes(b)
-    if is_generator(a) and is_generator(b):
-        return _state(a) == _state(b)
-    if type(a) is types.CodeType and type(b) is types.CodeType:
-        return _instructions(a) == _instructions(b)
-    if type(a) is types.FunctionType and type(b) is types.FunctionType:
-        cells = zip(a.__closure__ or (), b.__closure__ or (), strict=False)
-        return a.__code__ is b.__code__ and all(x == y for x, y in cells)
-    if isinstance(a, type) and isinstance(b, type):
-        return (a.__module__, a.__qualname__) == (b.__module__, b.__qualname__)
-    try:
-        return type(a) is type(b) and ((a == b) is True or repr(a) == repr(b) == "nan")
-    except Exception:
-        return False
-
-
-def _instructions(code: types.CodeType) -> tuple[Any, ...]:
-    constants = [_instructions(c) if type(c) is types.CodeType else repr(c) for c in code.co_consts]
-    return code.co_code, code.co_names, constants
-
-
-def _state(generator: Any) -> str:
-    is_new = isinstance(generator, np.random.Generator)
-    state = generator.bit_generator.state if is_new else generator.get_state(legacy=False)
-    return repr(jax.tree.map(lambda x: x.tolist() if is_array(x) else x, state))
-
-
-def _bytes(array: Any) -> bytes:
-    if jnp.issubdtype(array.dtype, jax.dtypes.prng_key):
-        array = jax.random.key_data(array)
-    return np.asarray(array).tobytes()
 
 
 class Binder:
@@ -222,6 +175,13 @@ class Binder:
                 raise InputError(
                     f"The input {path} must be a {recorded.type_name}, as recorded, "
                     f"not a {branch.type_name}."
+                )
+            if recorded.kind == branch.kind == "pytree" and not same_value(
+                recorded.maker.node_data()[1], branch.maker.node_data()[1]
+            ):
+                raise GuardError(
+                    f"The static attributes of the input {path}, a {recorded.type_name}, are part "
+                    "of the recorded program, and differ from the recorded ones. Trace again."
                 )
             is_iterated = recorded.kind == "mapping" and recorded.keys in self._inputs.iterated_keys
             if is_iterated and branch.keys != tuple(k for k in recorded.keys if k in branch.keys):

@@ -17,8 +17,9 @@ from inspector.ir.nodes import Symbol
 from inspector.ir.program import StatementIR
 from inspector.runtime import devices, plan
 from inspector.runtime.compiled import Compiled
+from inspector.runtime.equality import same_value
 from inspector.runtime.evaluation import LoweringError, Native, as_recorded
-from inspector.runtime.inputs import Binder, Inputs, same_value
+from inspector.runtime.inputs import Binder, Inputs
 
 logger = logging.getLogger("inspector")
 

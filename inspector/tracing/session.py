@@ -34,10 +34,12 @@ def finish(recording: Recording, error: BaseException | None, result: Any = None
 
 
 def describe_file(filename: str) -> str:
-    """`In[3]` for a notebook's cell, and else a path, relative to the working directory."""
+    """`In[3]` for a notebook's cell, and else a path from its package or from here."""
     ipython = sys.modules.get("IPython")
     shell = ipython.get_ipython() if ipython else None
     label = shell.compile.format_code_name(filename) if shell is not None else None
     if label is not None:
         return str(label[1])
+    if "-packages" + os.sep in filename:
+        return filename.rpartition("-packages" + os.sep)[2]
     return filename.removeprefix(f"{Path.cwd()}{os.sep}")

@@ -10,6 +10,7 @@ from inspector.capture.state.provenance import Operand
 from inspector.ir.nodes import Context, Node
 
 if TYPE_CHECKING:
+    from inspector.capture.observe.layers import OpenLayer
     from inspector.capture.operations.pending import Pending
     from inspector.capture.operations.regions import Region
     from inspector.capture.state.graph import OpenLoop
@@ -24,6 +25,7 @@ class Activation:
     group: Node | None = None
     caller: Pending | None = None
     region: Region | None = None
+    layer: OpenLayer | None = None
     slots: dict[Site, Any] = dataclasses.field(default_factory=dict)
     """Operands that wait for the rest of their expression."""
     shadows: dict[str, Operand] = dataclasses.field(default_factory=dict)

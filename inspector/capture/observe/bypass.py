@@ -13,9 +13,10 @@ import types
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from inspector.capture.functions import Follower, instructions
+from inspector.capture.functions import Follower
 from inspector.capture.observe.activation import Activation
 from inspector.capture.operations.reach import closure_leaves, global_names
+from inspector.capture.rewrite.code import instructions
 from inspector.capture.rewrite.sites import Site
 from inspector.capture.rewrite.syntax import SUSPENDS
 from inspector.capture.state.provenance import Operand, Provenance, hidden_parts, shadow_for
@@ -54,7 +55,7 @@ class Bypass:
         return (
             graph.hooks_since_array > LATER_PATIENCE
             and graph.hooks_since_array > self._patience[site]
-            and graph.outside_transforms is None
+            and graph.hoisting is None
         )
 
     def try_call(self, site: Site, function: Any, operands: Sequence[Operand]) -> None:

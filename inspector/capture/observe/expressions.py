@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import types
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,7 @@ from inspector.capture.state.provenance import Operand, shadow_for
 from inspector.ir import tree as trees
 from inspector.ir.meta import NUMBER_TYPES, is_array, is_generator
 from inspector.ir.nodes import Symbol
+from inspector.ir.source import Span
 from inspector.ir.tree import PLAIN_TYPES
 from inspector.rules import contexts, effects
 from inspector.rules.effects import Effect
@@ -22,6 +24,7 @@ from inspector.rules.names import public_name
 if TYPE_CHECKING:
     from inspector.capture.observe.observer import Observer
 
+_CODE_HOLDERS = (types.FunctionType, types.MethodType, functools.partial)
 _OPERATIONS = (Kind.CALL, Kind.OPERATOR, Kind.ATTRIBUTE, Kind.FORMAT)
 
 
@@ -75,13 +78,9 @@ class Expressions:
 
     def _meet(self, value: Any) -> None:
         """Hook the user's code before Python or a library can call it unseen."""
-        follower, kind = self._observer.follower, type(value)
-        if kind is types.FunctionType:
-            follower.follow(value)
-        elif issubclass(kind, type):
-            follower.follow_class(value)
-        else:
-            follower.follow_class(kind)
+        kind = type(value)
+        self._observer.follower.meet(value)
+        if kind not in _CODE_HOLDERS and not issubclass(kind, type):
             self._known_types.add(kind)
 
     def _load(
@@ -153,9 +152,9 @@ class Expressions:
             activation.shadows[site.name] = operand
         else:
             activation.shadows.pop(site.name, None)
-        self._name(activation, site.name, operand)
+        self.name(activation, site.name, operand)
 
-    def _name(self, activation: Activation, name: str, operand: Operand) -> None:
+    def name(self, activation: Activation, name: str, operand: Operand) -> None:
         symbol = self._provenance.peek(operand)
         if symbol is not None and not symbol.name and symbol.id > activation.older_symbols:
             symbol.name = name
@@ -165,7 +164,7 @@ class Expressions:
         leaves: list[trees.Leaf] = []
         tree = trees.flatten(value, leaves, self._provenance.open_argument)
         for path, leaf in zip(trees.paths(tree, name), leaves, strict=True):
-            self._name(activation, path, Operand(leaf.value))
+            self.name(activation, path, Operand(leaf.value))
 
     def _begin(self, activation: Activation, site: Site) -> None:
         operators = self._calls.operators
@@ -290,24 +289,24 @@ class Expressions:
     def _test(self, activation: Activation, site: Site, operand: Operand) -> Any:
         if site.slot is not None:
             activation.slots[site.slot] = operand
-        self._check_truth(operand, site)
+        self.check_truth(operand, site.span)
         return operand.value
 
-    def _check_truth(self, operand: Operand, site: Site) -> None:
+    def check_truth(self, operand: Operand, span: Span) -> None:
         value = operand.value
-        if is_generator(value) or (symbol := self._provenance.symbol(operand, site.span)) is None:
+        if is_generator(value) or (symbol := self._provenance.symbol(operand, span)) is None:
             return
         if not (is_array(value) or type(value) in NUMBER_TYPES):
-            self._graph.guard(symbol, value, site.span)
+            self._graph.guard(symbol, value, span)
             return
         try:
             truth = bool(value)
         except Exception as error:
             # Python is about to raise the same.
             operation = operator_operation("bool")
-            self._calls.operators.record(site.span, operation, Effect.COMPUTES, operand).fail(error)
+            self._calls.operators.record(span, operation, Effect.COMPUTES, operand).fail(error)
         else:
-            self._graph.check("truth", symbol, truth, site.span)
+            self._graph.check("truth", symbol, truth, span)
 
     def _chain(self, activation: Activation, site: Site, operand: Operand) -> Any:
         link = site.parent
@@ -320,8 +319,8 @@ class Expressions:
                 function = operator_operation(link.name).function
                 assert function is not None
                 result = function(pair[0].value, operand.value)
-                self._check_truth(
-                    Operand(result, pending.finish(result) if pending else None), link
+                self.check_truth(
+                    Operand(result, pending.finish(result) if pending else None), link.span
                 )
             else:
                 for part in pair:
@@ -360,7 +359,7 @@ class Expressions:
                 self._provenance.open_up(value, site.span)
             else:
                 value = self._iteration.unpack(operand, pattern, activation.binding, site.span)
-        if site.kind is Kind.CALL and type(operand.value) in (tuple, dict, list):
+        if site.kind is Kind.CALL and trees.open_level(operand.value) is not None:
             for name, part in activation.binding.items():
                 if (
                     trees.open_level(part.value) is not None
@@ -374,7 +373,7 @@ class Expressions:
         return operand.value
 
     def _result(self, activation: Activation, site: Site, operand: Operand) -> Any:
-        self._name(activation, "result", operand)
+        self.name(activation, "result", operand)
         return self._return(activation, site, operand)
 
     def _yield(self, activation: Activation, site: Site, operand: Operand) -> Any:

@@ -4,22 +4,22 @@ from __future__ import annotations
 
 import sys
 import types
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from inspector.capture import hooks
 from inspector.capture.functions import Follower
+from inspector.capture.library.listener import Listener
 from inspector.capture.observe import stores
 from inspector.capture.observe.activation import Activation
 from inspector.capture.observe.bypass import Bypass
+from inspector.capture.observe.entries import Entries
 from inspector.capture.observe.expressions import Expressions
 from inspector.capture.operations.calls import Calls
 from inspector.capture.operations.pending import Pending
-from inspector.capture.operations.regions import parameter_value
-from inspector.capture.operations.staged import Staged
 from inspector.capture.rewrite.sites import Kind, Scope, Site
 from inspector.capture.state.graph import OpenLoop
-from inspector.capture.state.provenance import Operand, Provenance, shadow_for
+from inspector.capture.state.provenance import Operand, Provenance
 from inspector.capture.state.variables import Variables
 from inspector.errors import GraphBreakError
 from inspector.ir.nodes import Symbol
@@ -46,9 +46,15 @@ class Observer:
         self.ran_in_another_thread = False
         self.fault: BaseException | None = None
         self._span = span
-        self._expressions = Expressions(self)
-        self._activations: dict[int, Activation] = {}
-        self._open: list[Open] = [self.cell]
+        self.expressions = Expressions(self)
+        self.activations: dict[int, Activation] = {}
+        self.stack: list[Open] = [self.cell]
+        self.entries = Entries(self)
+        self.library = Listener(self)
+
+    @property
+    def top(self) -> Open:
+        return self.stack[-1]
 
     @property
     def is_active(self) -> bool:
@@ -89,12 +95,12 @@ class Observer:
             return self.cell
         for _ in range(site.frames):
             frame = frame.f_back or frame
-        found = self._activations.get(id(frame))
+        found = self.activations.get(id(frame))
         if found is not None and found.scope is site.scope:
             return found
         if site.scope.name:
             return None
-        found = self._activations[id(frame)] = Activation(site.scope, id(frame))
+        found = self.activations[id(frame)] = Activation(site.scope, id(frame))
         return found
 
     def see(self, site: Site, frame: types.FrameType, value: Any, getter: Any) -> Any:
@@ -103,7 +109,7 @@ class Observer:
         if activation is None:
             self._lose_sight_once()
             return value
-        return self._expressions.see(activation, site, frame, value, getter)
+        return self.expressions.see(activation, site, frame, value, getter)
 
     def _lose_sight_once(self) -> None:
         if not any(node.cause == "unseen" for node in self.graph.current[-1:]):
@@ -120,64 +126,43 @@ class Observer:
     def push(self, pending: Pending | None, site: Site) -> None:
         pending = pending or Pending()
         pending.site = site
-        self._open.append(pending)
+        self.stack.append(pending)
 
     def pop(self, site: Site, result: Any) -> Symbol | None:
         """The operation at `site` has returned."""
-        while not (isinstance(top := self._open[-1], Pending) and top.site is site):
+        while not (isinstance(top := self.stack[-1], Pending) and top.site is site):
             # An exception ended these, and a library swallowed it.
-            self._close_top(None)
-        self._open.pop()
+            self.close_top(None)
+        self.stack.pop()
         return top.finish(result)
+
+    def abort(self, site: Site, error: BaseException | None) -> None:
+        """The operation at `site` has raised, or without an error is not to be recorded."""
+        while not (isinstance(top := self.stack[-1], Pending) and top.site is site):
+            self.close_top(error)
+        self.stack.pop()
+        if error is not None:
+            top.fail(error)
 
     def hand_over(self, operand: Operand, span: Span) -> None:
         """A generator or a callback gives a value to whatever is running it."""
-        top = self._open[-1]
+        top = self.stack[-1]
         if isinstance(top, Pending) and top.reads_callbacks:
             self.provenance.steer(operand, span)
         else:
             self.provenance.drop_shadow(operand, span)
 
-    def enter(self, site: Site, frame: types.FrameType, values: Sequence[Any]) -> None:
-        activation = self._activations[id(frame)] = Activation(site.scope, id(frame))
-        activation.older_symbols = self.graph.newest
-        top = self._open[-1]
-        arguments: dict[str, Operand] = {}
-        if site.scope.kind == "function":
-            activation.caller = top if isinstance(top, Pending) else None
-            caller = activation.caller
-            span = caller.site.span if caller and caller.site else site.span
-            if isinstance(caller, Staged) or not self.graph.is_too_deep:
-                activation.group = self.graph.group("call", site.scope.name, span)
-            self.graph.open(activation.group.body if activation.group else self.graph.current)
-            self._open.append(activation)
-            arguments = caller.entered(frame.f_code) if caller else {}
-            if isinstance(caller, Staged) and activation.group is not None:
-                activation.region = caller.begin_region(site, activation.group, values)
-        for parameter, given in zip(site.operands, values, strict=True):
-            value = parameter_value(given, parameter)
-            operand = Operand(value, shadow_for(arguments.get(parameter.name), value))
-            self._expressions.bind(activation, parameter, frame, operand, given)
-            if activation.region is not None:
-                self._expressions.name_parts(activation, parameter.name, value)
-
     def leave(self, site: Site, frame: types.FrameType) -> None:
         activation = self.activation(site, frame)
         if activation is None:
             return
-        if site.scope.kind != "function":
-            self._recover(activation, None)
-            del self._activations[activation.frame_id]
-            if activation.result is not None:
-                self.hand_over(activation.result, site.span)
+        if site.scope.kind == "function":
+            self.entries.leave(site, activation)
             return
-        self._unwind_to(activation)
-        caller, result = activation.caller, activation.result or Operand(None)
-        if isinstance(caller, Staged) and activation.region is not None:
-            caller.end_region(activation.region, result)
-        self._close_top(None)
-        if activation.region is None and not (caller and caller.returned(result)):
-            self.hand_over(result, activation.group.span if activation.group else site.span)
+        self._recover(activation, None)
+        del self.activations[activation.frame_id]
+        if activation.result is not None:
+            self.hand_over(activation.result, site.span)
 
     def mark(self, site: Site, frame: types.FrameType, getter: Any) -> None:
         activation = self.activation(site, frame)
@@ -202,10 +187,10 @@ class Observer:
                     c for c in self.graph.contexts if all(c is not e for e in ended)
                 )
             case Kind.UNBIND:
-                self._expressions.bind(activation, site, frame, Operand(None), getter)
+                self.expressions.bind(activation, site, frame, Operand(None), getter)
                 self.sweep()
             case Kind.CLASS:
-                self._expressions.read_unseen(activation, site, frame, getter)
+                self.expressions.read_unseen(activation, site, frame, getter)
 
     def sweep(self) -> None:
         """Let go of containers that the user has let go of, and so of the arrays in them."""
@@ -216,54 +201,55 @@ class Observer:
         if activation.scope.kind != "suspending" and not self.graph.is_too_deep:
             activation.loops[site] = OpenLoop(self.graph, site.name, site.span)
             activation.iterables[site] = iterable
-            self._open.append((activation, site))
+            self.stack.append((activation, site))
 
     def next_iteration(self, activation: Activation, site: Site) -> None:
         if site in activation.loops:
-            self._unwind_to((activation, site))
+            self.unwind_to((activation, site))
             activation.loops[site].next()
             activation.older_symbols = self.graph.newest
 
     def close_loop(self, activation: Activation, site: Site) -> None:
         if site in activation.loops:
-            self._unwind_to((activation, site))
-            self._close_top(None)
+            self.unwind_to((activation, site))
+            self.close_top(None)
 
     def _recover(self, activation: Activation, loop: Site | None) -> None:
         """Close what an exception, a `break` or a `return` left open inside this block."""
         if sys.exception() is not None:
             activation.forget_expression()
         if activation.scope.kind != "suspending":
-            self._unwind_to((activation, loop) if loop in activation.loops and loop else activation)
+            self.unwind_to((activation, loop) if loop in activation.loops and loop else activation)
             return
         own = (
             i
-            for i, o in enumerate(self._open)
+            for i, o in enumerate(self.stack)
             if isinstance(o, Pending) and o.site and o.site.scope is activation.scope
         )
         first = max(own, default=None) if sys.exception() is not None else None
-        while first is not None and len(self._open) > first:
-            self._close_top(sys.exception())
+        while first is not None and len(self.stack) > first:
+            self.close_top(sys.exception())
 
-    def _unwind_to(self, entry: Open) -> None:
-        while self._open[-1] != entry:
-            self._close_top(sys.exception())
+    def unwind_to(self, entry: Open) -> None:
+        while self.stack[-1] != entry:
+            self.close_top(sys.exception())
 
     def unwind(self, error: BaseException | None) -> None:
-        while len(self._open) > 1:
-            self._close_top(error)
+        while len(self.stack) > 1:
+            self.close_top(error)
         self.cell.forget_expression()
-        self._activations.clear()
+        self.activations.clear()
 
-    def _close_top(self, error: BaseException | None) -> None:
-        if len(self._open) == 1:
+    def close_top(self, error: BaseException | None) -> None:
+        if len(self.stack) == 1:
             raise AssertionError("the hooks lost track of the running code")
-        top = self._open.pop()
+        top = self.stack.pop()
         if isinstance(top, Pending):
             top.fail(error)
         elif isinstance(top, Activation):
             self.graph.close()
-            self._activations.pop(top.frame_id, None)
+            self.activations.pop(top.frame_id, None)
+            self.entries.in_library.pop(top.frame_id, None)
         else:
             activation, site = top
             del activation.iterables[site]

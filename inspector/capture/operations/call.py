@@ -9,6 +9,7 @@ import types
 from typing import Any
 
 from inspector.capture.state.provenance import Operand
+from inspector.ir.meta import is_array
 from inspector.ir.source import Span
 
 
@@ -32,7 +33,9 @@ class Call:
         owner = function.__self__ if is_bound else None
         if owner is not None and type(owner) is not types.ModuleType:
             if receiver is None or receiver.value is not owner:
-                self.receiver, self.method = Operand(owner), function.__name__.lstrip("_")
+                is_forwarded = is_array(owner) and self.method and hasattr(owner, self.method)
+                self.receiver = Operand(owner)
+                self.method = self.method if is_forwarded else function.__name__.lstrip("_")
         elif receiver is not None and not type(receiver.value).__module__.startswith("jax"):
             self.receiver = None
 
@@ -61,7 +64,7 @@ def python_function(callee: Any) -> tuple[types.FunctionType | None, int | None]
     kind = type(callee)
     if kind is types.FunctionType:
         return callee, 0
-    if kind is functools.partial:
+    if issubclass(kind, functools.partial):
         return python_function(callee.func)[0], None
     if kind is types.MethodType:
         function = callee.__func__

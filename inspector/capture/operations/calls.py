@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from inspector.capture.functions import Follower
+from inspector.capture.library.boundary import LibraryCall
+from inspector.capture.library.routes import without_wrappers
 from inspector.capture.operations import placement
 from inspector.capture.operations.arguments import Arguments
 from inspector.capture.operations.call import Call, python_function
@@ -22,6 +24,7 @@ from inspector.capture.recovery.description import Describer
 from inspector.capture.rewrite.syntax import SUSPENDS
 from inspector.capture.state.provenance import Operand, Provenance
 from inspector.capture.state.variables import Variables
+from inspector.frameworks import packages
 from inspector.ir import tree as trees
 from inspector.ir.meta import MetaInfo, is_generator
 from inspector.ir.nodes import Operation
@@ -65,9 +68,9 @@ class Calls:
         self._follower = follower
         self._variables = variables
         self.operators = Operators(provenance, follower)
-        self.stager = Stager(provenance, self._reach, Describer(provenance.graph, follower))
+        self.stager = Stager(provenance, self.reach, Describer(provenance.graph, follower))
 
-    def _reach(self, span: Span, entered: set[int] | None = None) -> Reach:
+    def reach(self, span: Span, entered: set[int] | None = None) -> Reach:
         return Reach(self._follower, self._provenance, self._variables, span, entered)
 
     def _arguments(self, call: Call, *first: Operand) -> Arguments:
@@ -79,8 +82,36 @@ class Calls:
 
     def begin(self, call: Call) -> Pending | None:
         return (
-            self._draw(call) or self._array_method(call) or self._users(call) or self._library(call)
+            self._draw(call)
+            or self._array_method(call)
+            or self._into_library(call)
+            or self._users(call)
+            or self._library(call)
         )
+
+    def begin_in_library(self, call: Call) -> Pending | None:
+        """For a call that a followed library makes, of a function that is not followed."""
+        return self._array_method(call) or self._library(call)
+
+    def _into_library(self, call: Call) -> Pending | None:
+        callee = call.callee.value
+        function = python_function(callee)[0]
+        function = function and without_wrappers(function, self._follower.is_followed)
+        if issubclass(type(callee), type):
+            if not packages.derives(callee) or issubclass(callee, BaseException):
+                return None
+            home = callee.__module__
+        elif function is not None and self._follower.is_librarys(function):
+            home = function.__globals__["__name__"]
+        else:
+            return None
+        self._follower.meet(callee)
+        held = [Operand(callee)] if type(callee) is functools.partial else []
+        is_trusted = home.partition(".")[0] in packages.ADAPTED or self._follower.follow_class(
+            callee if isinstance(callee, type) else type(callee)
+        )
+        operands = [*held, *call.operands]
+        return LibraryCall(self._provenance, call.span, call.text, operands, is_trusted=is_trusted)
 
     def _draw(self, call: Call) -> Pending | None:
         generator, method = call.owner, call.method
@@ -116,7 +147,7 @@ class Calls:
         is_followed = self._is_followed(callee)
         if not (is_class or is_followed):
             return None
-        if type(callee) is functools.partial:
+        if isinstance(callee, functools.partial):
             self._provenance.escape(Operand((callee.args, callee.keywords)), call.span)
         function, bound = python_function(callee)
         arguments = {}
@@ -141,7 +172,8 @@ class Calls:
         return name, effects.effect_of(name)
 
     def _mapper_effect(self, name: str, function: Any) -> Effect:
-        if self._is_followed(function):
+        first = python_function(function)[0]
+        if self._is_followed(function) or (first and self._follower.is_librarys(first)):
             return Effect.MOVES
         if name.startswith("jax."):
             return Effect.STAGES
@@ -173,9 +205,12 @@ class Calls:
         provenance, callee = self._provenance, call.callee.value
         leaves = [leaf.value for operand in call.operands for leaf in provenance.leaves(operand)]
         others = [leaf for leaf in leaves if not provenance.is_array(leaf)]
-        if public_name(callee) and name.startswith("jax.") and all(map(_is_setting, others)):
+        is_plain = all(_is_setting(leaf) for leaf in others) and not any(
+            callable(o.value) and not _is_setting(o.value) for o in call.operands
+        )
+        if public_name(callee) and name.startswith("jax.") and is_plain:
             return self._record(call, name, Effect.COMPUTES)
-        reach = self._reach(call.span).walk([callee, *(operand.value for operand in call.operands)])
+        reach = self.reach(call.span).walk([callee, *(operand.value for operand in call.operands)])
         is_jitted = jax_internals.is_jitted(callee)
         if not (reach.is_all_jax or is_jitted):
             return self._record(call, name, Effect.UNKNOWN)
@@ -211,7 +246,7 @@ class Calls:
         given = [] if call.receiver else [call.callee]
         leaves = [leaf for o in (*given, *call.operands) for leaf in self._provenance.leaves(o)]
         functions = [leaf.value for leaf in leaves if callable(leaf.value)]
-        return self._reach(call.span).walk(functions).operands
+        return self.reach(call.span).walk(functions).operands
 
 
 def _seeding_effect(call: Call) -> Effect:

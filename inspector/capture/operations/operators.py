@@ -12,11 +12,13 @@ from typing import Any
 import numpy as np
 
 from inspector.capture.functions import Follower
+from inspector.capture.library.boundary import LibraryCall
 from inspector.capture.operations.arguments import Arguments
 from inspector.capture.operations.pending import Followed, Lookup, Pending
 from inspector.capture.operations.placement import is_plain
 from inspector.capture.operations.recorded import Recorded
 from inspector.capture.state.provenance import Operand, Provenance
+from inspector.frameworks import packages
 from inspector.ir import tree as trees
 from inspector.ir.meta import NUMBER_TYPES, is_generator, is_ndarray
 from inspector.ir.nodes import Operation
@@ -63,7 +65,8 @@ class Operators:
         owner = (
             "ndarray" if any(self._provenance.is_array(o.value) for o in operands) else "operator"
         )
-        if any(type(o.value).__module__.startswith("jax") for o in operands[:1]):
+        kind = type(operands[0].value)
+        if kind.__module__.startswith("jax") or packages.wraps_an_array(kind):
             owner = "jax"
         callee = Callee(operation, f"{owner}.{operation.name}", effect)
         return Recorded(callee, Arguments(self._provenance, span, operands, {}))
@@ -74,9 +77,13 @@ class Operators:
         if PLAIN_TYPES.issuperset(kinds) and not any(map(self._is_tracked, operands)):
             return None
         first = operands[0].value
+        if packages.derives(kinds[0]) and (pending := self._librarys(name, operands, span)):
+            return pending
         if name in ("getitem", "setitem") and not provenance.is_array(first):
             return self._subscript(name, operands, span)
         is_users = [kind not in PLAIN_TYPES and self._follower.follow_class(kind) for kind in kinds]
+        if any(map(packages.wraps_an_array, kinds)):
+            return self.record(span, operator_operation(name), Effect.COMPUTES, *operands)
         if any(is_users) and not is_ndarray(first):
             return Followed(provenance, span, operands, must_enter=True)
         has_array = any(provenance.is_array(operand.value) for operand in operands)
@@ -100,6 +107,15 @@ class Operators:
         ):
             effect = Effect.UNKNOWN
         return self.record(span, operator_operation(name), effect, *operands)
+
+    def _librarys(self, name: str, operands: Sequence[Operand], span: Span) -> Pending | None:
+        """An operator that a followed library's class defines. JAX's own take wrapped arrays."""
+        kinds = [type(operand.value) for operand in operands]
+        is_own = name in ("getitem", "setitem") or (name.startswith("i") and name != "invert")
+        if packages.wraps_an_array(kinds[0]) and not is_own:
+            return None
+        self._follower.follow_class(kinds[0])
+        return LibraryCall(self._provenance, span, name, operands[1:])
 
     def _subscript(self, name: str, operands: Sequence[Operand], span: Span) -> Pending | None:
         provenance = self._provenance
@@ -175,6 +191,8 @@ class Operators:
             # Such as `a.shape = ...`: the array is no longer what its symbol says.
             provenance.forget(value)
             return None
+        if packages.derives(type(value)):
+            return LibraryCall(provenance, span, "setattr", [stored])
         if self._follower.follow_class(type(value)) or trees.open_level(value) is not None:
             descriptor = getattr(type(value), name, None)
             is_plain = (

@@ -63,6 +63,11 @@ def is_plain(value: Any) -> bool:
     )
 
 
+def is_constant_array(value: Any) -> bool:
+    """For an operand that has no symbol: whether a replay can use its recorded value."""
+    return issubclass(type(value), (np.ndarray, np.generic)) and not value.dtype.hasobject
+
+
 def _is_pure_function(value: Any) -> bool:
     name = public_name(value)
     return name is not None and effects.effect_of(name) in (Effect.COMPUTES, Effect.INSPECTS)
@@ -81,7 +86,9 @@ def place(node: Node, name: str, arguments: Arguments) -> Placement:
     """For a pure call whose operands and outputs are already in `node`."""
     metas = [symbol.meta for symbol in (*node.symbols(), *node.outputs)]
     if not all(map(_is_replayable, metas)) or not all(
-        is_plain(operand) for operand in node.operands if type(operand) is not Symbol
+        is_plain(operand) or is_constant_array(operand)
+        for operand in node.operands
+        if type(operand) is not Symbol
     ):
         return Placement("nowhere", "unknown")
     if any(meta.dtype in ("Generator", "RandomState") for meta in metas if not meta.is_array):

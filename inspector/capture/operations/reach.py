@@ -7,9 +7,11 @@ import types
 from collections.abc import Iterable
 from typing import Any
 
-from inspector.capture.functions import Follower, instructions
+from inspector.capture.functions import Follower
+from inspector.capture.rewrite.code import instructions
 from inspector.capture.state.provenance import Operand, Provenance
 from inspector.capture.state.variables import Variables, storage_of
+from inspector.frameworks import packages
 from inspector.ir import tree as trees
 from inspector.ir.meta import is_array
 from inspector.ir.source import Span
@@ -17,9 +19,11 @@ from inspector.ir.tree import PLAIN_TYPES, Leaf
 from inspector.rules.effects import Effect, effect_of
 from inspector.rules.jax_internals import is_jitted
 from inspector.rules.names import public_name, qualified_name
-from inspector.runtime.inputs import closure_values, open_input
+from inspector.runtime.equality import closure_values
+from inspector.runtime.inputs import open_input
 
 _BOUND_BUILTINS = (types.BuiltinFunctionType, types.MethodWrapperType)
+_FORWARDING = (types.MethodType, functools.partial)
 _HARMLESS = (Effect.STAGES, Effect.INSPECTS, Effect.MOVES)
 
 
@@ -40,6 +44,10 @@ class Reach:
         self.operands: list[Operand] = []
         self.is_all_jax = True
         """Whether calling all that was found runs only JAX and hooked code."""
+        self.has_unseen_code = False
+        """Whether it found a function of the user's that JAX may have run before the trace."""
+        self.in_libraries: set[int] = set()
+        """The ids of the arrays that a followed library's objects hold."""
         self._follower = follower
         self._provenance = provenance
         self._variables = variables
@@ -55,10 +63,18 @@ class Reach:
             shadow = self._provenance.recall(*storage_of(leaf), value)
             if shadow or value in self._provenance.tracked or (is_array(value) and not in_library):
                 self.operands.append(Operand(value, shadow))
+                if packages.derives(type(leaf.container)):
+                    self.in_libraries.add(id(value))
             elif type(value) not in PLAIN_TYPES and id(value) not in self._seen:
                 self._seen[id(value)] = value
                 pending += self._parts(value, in_library=in_library)
         return self
+
+    def meet_wrapped(self, value: Any) -> None:
+        """Hook a function that has just been defined, under whatever decorators it has."""
+        self._follower.meet(value)
+        if (wrapped := trees.attributes(value).get("__wrapped__")) is not None:
+            self.meet_wrapped(wrapped)
 
     def _parts(self, value: Any, *, in_library: bool) -> list[tuple[Leaf, bool]]:
         kind = type(value)
@@ -69,12 +85,16 @@ class Reach:
             return []
         if kind is types.FunctionType and self._follower.is_users(value):
             return [(leaf, False) for leaf in self._users_function(value)]
+        if kind is types.FunctionType and self._follower.is_librarys(value):
+            self._follower.meet(value)
+            return [(leaf, True) for leaf in closure_leaves(value)]
         if kind in _BOUND_BUILTINS and type(value.__self__) is not types.ModuleType:
             # Such as `scores.get`.
             self.is_all_jax &= in_library
             return [(Leaf(value.__self__), in_library)]
         is_users = self._follower.follow_class(kind)
-        if callable(value) and not is_users and kind not in (types.MethodType, functools.partial):
+        is_followed = is_users or packages.derives(kind)
+        if callable(value) and not is_followed and not issubclass(kind, _FORWARDING):
             name = qualified_name(value)
             if effect_of(name) not in _HARMLESS and not name.startswith(
                 ("operator.", "_operator.")
@@ -91,6 +111,9 @@ class Reach:
         level = open_input(value)
         pairs = zip(level.keys, level.values, strict=False) if level else ()
         leaves = [*extra, *(Leaf(part, value, key) for key, part in pairs)]
+        if is_followed and (level is None or level.kind == "pytree"):
+            # Its static attributes may hold functions of the user's.
+            leaves += [Leaf(part) for part in trees.attributes(value).values()]
         if is_users and self._entered is not None and callable(value):
             leaves.append(Leaf(getattr(kind, "__call__", None)))  # noqa: B004
         return [(leaf, in_library and not is_users) for leaf in leaves]
@@ -100,6 +123,7 @@ class Reach:
         self.is_all_jax &= is_followed
         if is_followed and (self._entered is None or id(function.__code__) in self._entered):
             return []
+        self.has_unseen_code = True
         leaves = closure_leaves(function)
         namespace = function.__globals__
         for name in global_names(function.__code__):

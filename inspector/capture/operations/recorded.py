@@ -40,7 +40,7 @@ class Opaque:
 class Recorded(Pending):
     def __init__(self, callee: Callee, arguments: Arguments) -> None:
         self.reads_callbacks = callee.effect is not Effect.SHOWS
-        self._callee, self._arguments = callee, arguments
+        self.callee, self.arguments = callee, arguments
         self._provenance, self._graph = arguments.provenance, arguments.provenance.graph
         self._span = arguments.span
         self._called_back = False
@@ -49,11 +49,11 @@ class Recorded(Pending):
         self._draws = _global_draws() if callee.name.startswith("scipy.") else None
 
     def _guard_what_is_not_followed(self) -> None:
-        arguments, graph = self._arguments, self._graph
-        is_unknown = self._callee.effect in (Effect.UNKNOWN, Effect.VARIES)
+        arguments, graph = self.arguments, self._graph
+        is_unknown = self.callee.effect in (Effect.UNKNOWN, Effect.VARIES)
         for position, value in enumerate(arguments.leaves):
             symbol = arguments.symbols[position]
-            if symbol is None and self._callee.effect is not Effect.SHOWS:
+            if symbol is None and self.callee.effect is not Effect.SHOWS:
                 self._provenance.steer_hidden(value, self._span)
             elif symbol and symbol.id in graph.roots and (is_unknown or graph.is_tired_of_numbers):
                 graph.guard(symbol, value, self._span)
@@ -64,16 +64,16 @@ class Recorded(Pending):
         return {}
 
     def fail(self, error: BaseException | None) -> None:
-        if not any(self._arguments.symbols):
+        if not any(self.arguments.symbols):
             return
         node = self._node()
-        node.implicit = not self._arguments.has_arrays
+        node.implicit = not self.arguments.has_arrays
         is_pure = self._is_pure() and not any(type(o) is Opaque for o in node.operands)
         node.kind, node.place = "host", "host" if is_pure else "nowhere"
         self._graph.emit_failed(node, error)
 
     def finish(self, result: Any) -> Symbol | None:
-        arguments = self._arguments
+        arguments = self.arguments
         written = self._watch.written(result)
         changed = [arguments.leaves[position] for position in written]
         leaves = self._result_leaves(result)
@@ -82,8 +82,8 @@ class Recorded(Pending):
         self._note_layout()
         takes_values_out = arguments.has_arrays and not any(is_array(x.value) for x in leaves)
         if not (picks or written or takes_values_out):
-            if self._callee.name in effects.PASSES_BY_VALUE:
-                self._graph.pin_all(self._arguments.symbols, self._span)
+            if self.callee.name in effects.PASSES_BY_VALUE:
+                self._graph.pin_all(self.arguments.symbols, self._span)
             return None
         values = [leaves[i].value for i in picks]
         node = self._node(self._outputs(values, written))
@@ -98,7 +98,7 @@ class Recorded(Pending):
         return results.track(node, arguments, [leaves[i] for i in picks])
 
     def _node(self, outputs: tuple[Symbol, ...] = ()) -> Node:
-        arguments, operation = self._arguments, self._callee.operation
+        arguments, operation = self.arguments, self.callee.operation
         pairs = zip(arguments.symbols, arguments.leaves, strict=True)
         operands = tuple(symbol or _constant(value) for symbol, value in pairs)
         kind: StatementKind = "api" if operation.style == "function" else "method"
@@ -117,7 +117,7 @@ class Recorded(Pending):
         return leaves if is_small or any(is_array(x.value) for x in leaves) else [Leaf(result)]
 
     def _is_output(self, value: Any, changed: list[Any]) -> bool:
-        provenance, effect = self._provenance, self._callee.effect
+        provenance, effect = self._provenance, self.callee.effect
         if is_ndarray(value):
             is_of_objects = effect is Effect.UNKNOWN and value.dtype == object and value.size
             if is_of_objects and placement.is_stateful(value.flat[0]):
@@ -125,17 +125,17 @@ class Recorded(Pending):
             return value not in provenance.tracked and value not in provenance.ignored
         if not placement.is_data(value) or any(value is other for other in changed):
             return False
-        if is_array(value) or is_generator(value) or any(self._arguments.symbols):
+        if is_array(value) or is_generator(value) or any(self.arguments.symbols):
             return True
         # A lazy library iterator reads its source later, out of this call's sight.
-        sources = (leaf for leaf in self._arguments.leaves if isinstance(leaf, Iterator))
+        sources = (leaf for leaf in self.arguments.leaves if isinstance(leaf, Iterator))
         is_lazy = isinstance(value, Iterator) and next(sources, None) is not None
         is_measurement = effect is Effect.UNKNOWN and type(value) in (float, complex)
         return is_lazy or is_measurement or effect is Effect.VARIES
 
     def _outputs(self, values: list[Any], written: list[int]) -> tuple[Symbol, ...]:
-        arguments, graph = self._arguments, self._graph
-        metas = sizes.result_metas(self._callee.name, arguments, values)
+        arguments, graph = self.arguments, self._graph
+        metas = sizes.result_metas(self.callee.name, arguments, values)
         symbols = [graph.symbol(meta) for meta in metas]
         for position in written:
             old, meta = arguments.symbols[position], MetaInfo.of(arguments.leaves[position])
@@ -145,50 +145,48 @@ class Recorded(Pending):
 
     def _pin_if_unseen_work(self) -> None:
         """It called the user's code, or rearranged a container, in ways that depend on values."""
-        if self._callee.effect is Effect.SHOWS:
+        if self.callee.effect is Effect.SHOWS:
             return
         rearranged = self._watch.rearranged_a_container()
-        if rearranged and self._callee.effect is Effect.VARIES:
-            self._graph.refuse(self._callee.operation.name, self._span)
+        if rearranged and self.callee.effect is Effect.VARIES:
+            self._graph.refuse(self.callee.operation.name, self._span)
         if rearranged or self._called_back or self._watch.chose_an_operand:
-            self._graph.pin_all(self._arguments.symbols, self._span)
+            self._graph.pin_all(self.arguments.symbols, self._span)
 
     def _is_pure(self) -> bool:
-        name = self._callee.name
+        name = self.callee.name
         drew = name.endswith(".rvs") or (self._draws is not None and self._draws != _global_draws())
         return (
-            self._callee.effect is Effect.COMPUTES
+            self.callee.effect is Effect.COMPUTES
             and not (drew or self._called_back or self._watch.chose_an_operand)
-            and (
-                name.startswith("copy.") or not placement.holds_users_objects(self._arguments.form)
-            )
-            and not any(map(_is_subclass_array, self._arguments.leaves))
+            and (name.startswith("copy.") or not placement.holds_users_objects(self.arguments.form))
+            and not any(map(_is_subclass_array, self.arguments.leaves))
         )
 
     def _note_layout(self) -> None:
-        if self._callee.is_numpy:
-            last = self._callee.name.rpartition(".")[2]
-            is_view = last in effects.VIEWS_BY_LAYOUT or "order" in self._arguments.kwargs
+        if self.callee.is_numpy:
+            last = self.callee.name.rpartition(".")[2]
+            is_view = last in effects.VIEWS_BY_LAYOUT or "order" in self.arguments.kwargs
             self._graph.views_by_layout |= is_view
             self._graph.reads_layout |= self._reads_layout()
 
     def _reads_layout(self) -> bool:
-        return self._callee.is_numpy and effects.reads_layout(
-            self._callee.name, self._arguments.leaves
+        return self.callee.is_numpy and effects.reads_layout(
+            self.callee.name, self.arguments.leaves
         )
 
     def _placement(self, node: Node, values: list[Any]) -> Placement:
         is_pure = self._is_pure() and not any(map(_is_subclass_array, values))
         is_text = bool(values) and all(type(value) is str for value in values)
-        if self._callee.effect is Effect.SHOWS or (is_pure and is_text):
+        if self.callee.effect is Effect.SHOWS or (is_pure and is_text):
             return Placement("nowhere", "shown")
-        if self._callee.name == "ndarray.setitem" and reads_what_it_wrote(*self._arguments.args):
+        if self.callee.name == "ndarray.setitem" and reads_what_it_wrote(*self.arguments.args):
             return Placement("nowhere", "overlap")
         # A replay's intermediate arrays are all in C order.
-        arrays = filter(is_ndarray, self._arguments.leaves) if self._reads_layout() else ()
+        arrays = filter(is_ndarray, self.arguments.leaves) if self._reads_layout() else ()
         if is_pure and all(array.flags.c_contiguous for array in arrays):
-            return placement.place(node, self._callee.name, self._arguments)
-        return Placement("nowhere", self._callee.cause)
+            return placement.place(node, self.callee.name, self.arguments)
+        return Placement("nowhere", self.callee.cause)
 
     def _place(self, node: Node, found: Placement, *, made_tracers: bool) -> None:
         node.place, node.cause, node.data = found.place, found.cause, found.data
@@ -201,13 +199,13 @@ class Recorded(Pending):
         is_staged = made_tracers or any(s.id in self._graph.bound for s in node.symbols())
         if is_staged and found.place == "device":
             # A transform is staged with the Python numbers that it saw.
-            fixed += [i for i, _, s in self._arguments.tracked() if not s.meta.is_array]
+            fixed += [i for i, _, s in self.arguments.tracked() if not s.meta.is_array]
         if fixed:
             self._fix_operands(node, fixed)
 
     def _fix_operands(self, node: Node, positions: Sequence[int]) -> None:
         operands = list(node.operands)
-        for position, value, symbol in self._arguments.tracked():
+        for position, value, symbol in self.arguments.tracked():
             if position in positions and symbol.id not in self._graph.bound:
                 self._graph.guard(symbol, value, self._span)
                 operands[position] = value.item() if is_array(value) else value
@@ -225,7 +223,7 @@ class Draining(Recorded):
         return {}
 
     def finish(self, result: Any) -> Symbol | None:
-        self._arguments.read()
+        self.arguments.read()
         self._guard_what_is_not_followed()
         return super().finish(result)
 
@@ -233,6 +231,8 @@ class Draining(Recorded):
 def _constant(value: Any) -> Any:
     if type(value) is list:
         return list(value)
+    if placement.is_constant_array(value):
+        return value.copy()
     return value if placement.is_plain(value) else Opaque(type(value).__name__)
 
 

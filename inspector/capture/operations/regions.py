@@ -6,19 +6,29 @@ a function of the user's, the recorded statements run in its place, so no side e
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import re
-from collections.abc import Sequence
+import traceback
+import types
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
+
+import jax
 
 from inspector.capture.operations.arguments import Arguments
 from inspector.capture.recovery.description import Describer
 from inspector.capture.rewrite.sites import Site
+from inspector.frameworks import packages
 from inspector.ir import tree as trees
-from inspector.ir.meta import MetaInfo
+from inspector.ir.meta import MetaInfo, is_array
 from inspector.ir.nodes import Node, Symbol, walk_nodes
+from inspector.ir.origins import is_user_class
 from inspector.ir.statement import Statement
 from inspector.runtime.evaluation import Lowering
+
+WRAPPER = "body"
+"""The name of a group for a library's function that a transform called."""
 
 
 class NotStagedError(Exception):
@@ -31,9 +41,19 @@ class Region:
     group: Node
     parameters: list[Symbol | None]
     """For each leaf of the arguments, its symbol if it is new."""
+    argument_types: tuple[type, ...]
     tree: trees.Tree = None
     results: list[Any] | None = None
     has_stood_in: bool = False
+
+    def serves_jax(self, result: Any) -> bool:
+        """Whether it hashes, flattens or rebuilds an object: JAX does that as often as it likes."""
+        name = self.site.name
+        if name.startswith("__"):
+            return name != "__call__"
+        if len(self.argument_types) == 1 and _is_users_pytree(self.argument_types[0]):
+            return type(result) is tuple and len(result) == 2 and not is_array(result[0])
+        return self.argument_types[-1:] in ((tuple,), (list,)) and _is_users_pytree(type(result))
 
     def free_symbols(self) -> list[Symbol]:
         nodes = list(walk_nodes([self.group]))
@@ -43,12 +63,16 @@ class Region:
         return [symbol for symbol in dict.fromkeys(read) if symbol.id not in defined]
 
 
+def _is_users_pytree(kind: type) -> bool:
+    return is_user_class(kind) and jax.tree_util.is_tree_node(kind)
+
+
 def _computes(node: Node) -> bool:
     return node.place == "device" and node.operation.style != "group"
 
 
 def outer_symbols(
-    site: Site, values: Sequence[Any], parameters: Sequence[Symbol | None], arguments: Arguments
+    values: Sequence[Any], parameters: Sequence[Symbol | None], arguments: Arguments
 ) -> list[Symbol | None]:
     """For each new parameter, the transform's argument that it seems to come from.
 
@@ -67,8 +91,7 @@ def outer_symbols(
         position = next((i for i, s in enumerate(known) if _is_slice_of(meta, s.meta)), None)
         return None if position is None else known.pop(position)
 
-    pairs = zip(values, site.operands, strict=True)
-    own = (p for v, at in pairs for p in trees.paths(trees.flatten(parameter_value(v, at), [])))
+    own = (path for value in values for path in trees.paths(trees.flatten(value, [])))
     return [take(path, s.meta) for path, s in zip(own, parameters, strict=True) if s]
 
 
@@ -83,9 +106,18 @@ def _is_slice_of(part: MetaInfo, whole: MetaInfo) -> bool:
     return part.is_floating == whole.is_floating and part.shape in shapes
 
 
-def argument_leaves(values: Sequence[Any], site: Site) -> list[Any]:
-    pairs = zip(values, site.operands, strict=True)
-    return trees.leaves_of([parameter_value(value, parameter) for value, parameter in pairs])
+def is_callback(frame: types.FrameType) -> bool:
+    """Whether a transform calls this function of a library's, and not just to flatten an object."""
+    name, caller = frame.f_code.co_name, frame.f_back
+    if "flatten" in name or (name.startswith("__") and name != "__call__"):
+        return False
+    return caller is not None and not packages.is_followed(caller.f_globals)
+
+
+def library_arguments(site: Site, values: Sequence[Any]) -> Sequence[Any]:
+    """Without the `self` of a wrapper, which is no argument of the transform's and may change."""
+    is_wrapper = site.scope.kind == "library" and site.scope.name == "__call__"
+    return values[1:] if is_wrapper else values
 
 
 def parameter_value(value: Any, parameter: Site) -> Any:
@@ -114,13 +146,55 @@ class StandIns:
         self._describer = describer
         self.regions: list[Region] | None = None
         self.values: dict[int, Any] = {}
+        self.harmless: set[Site] = set()
+        """Functions that only serve JAX, and just run, with all that they call."""
+        self._harmless_code: set[int] = set()
         self._result: Any = None
 
-    def prepare(self, site: Site, arguments: Sequence[Any]) -> bool:
+    @contextlib.contextmanager
+    def standing_in(self, regions: list[Region]) -> Iterator[None]:
+        self.regions = []
+        self.add(regions)
+        try:
+            yield
+            used = {region.site for region in self.regions if region.has_stood_in}
+            if any(region.site in used and not region.has_stood_in for region in self.regions):
+                # JAX had cached some calls of a function, so the bodies may have been mixed up.
+                raise NotStagedError
+        finally:
+            self.regions, self.values = None, {}
+
+    def add(self, regions: list[Region]) -> None:
+        assert self.regions is not None
+        for region in regions:
+            region.has_stood_in = False
+        self.regions[:0] = regions
+
+    def prepare(self, site: Site, frame: types.FrameType, arguments: Sequence[Any]) -> bool:
         if self.regions is None:
             return False
-        region = next((r for r in self.regions if r.site is site and not r.has_stood_in), None)
-        leaves = argument_leaves(arguments, site)
+        if site in self.harmless:
+            self._harmless_code.add(id(frame.f_code))
+        if self._harmless_code and not self._waiting(site):
+            running = (id(caller.f_code) for caller, _ in traceback.walk_stack(frame))
+            if not self._harmless_code.isdisjoint(running):
+                return False
+        pairs = zip(arguments, site.operands, strict=True)
+        self._stand_in(site, [parameter_value(value, parameter) for value, parameter in pairs])
+        return True
+
+    def prepare_library(self, site: Site, frame: types.FrameType, values: Sequence[Any]) -> bool:
+        """A library's function that recorded nothing has no side effect to fear, and just runs."""
+        if not (self.regions and self._waiting(site) and is_callback(frame)):
+            return False
+        self._stand_in(site, library_arguments(site, values))
+        return True
+
+    def _waiting(self, site: Site) -> Region | None:
+        return next((r for r in self.regions or () if r.site is site and not r.has_stood_in), None)
+
+    def _stand_in(self, site: Site, arguments: Sequence[Any]) -> None:
+        region, leaves = self._waiting(site), trees.leaves_of(list(arguments))
         if region is None or region.results is None or len(leaves) != len(region.parameters):
             raise NotStagedError
         region.has_stood_in = True
@@ -129,8 +203,30 @@ class StandIns:
         _RegionLowering(values, self._describer).run([Statement(region.group)])
         results = (values[r.id] if type(r) is Symbol else r for r in region.results)
         self._result = trees.build(region.tree, results)
-        return True
 
     def take(self) -> Any:
         result, self._result = self._result, None
         return result
+
+
+class Recall:
+    """A call that the transform around it makes again, when that is staged.
+
+    Under `grad`, a `custom_vjp` function runs its rule and not its body, so it has no jaxpr alone.
+    """
+
+    def __init__(
+        self, stand_ins: StandIns, regions: list[Region], call: Callable[..., list[Any]]
+    ) -> None:
+        self._parts: tuple[StandIns, list[Region], Callable[..., list[Any]]] | None
+        self._parts = stand_ins, regions, call
+
+    def __call__(self, *arrays: Any) -> list[Any]:
+        if self._parts is None:
+            raise NotStagedError
+        stand_ins, regions, call = self._parts
+        stand_ins.add(regions)
+        return call(*arrays)
+
+    def release(self) -> None:
+        self._parts = None

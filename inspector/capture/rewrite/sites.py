@@ -9,6 +9,11 @@ from typing import Any, Literal, TypeAlias
 
 from inspector.ir.source import Span
 
+# Functions hold the hooks among their constants, so that they survive cloudpickle. IPython
+# compiles cells itself, so those find them in `builtins`, under a name that no code can spell.
+HOOKS_CONSTANT = "<the graph inspector's hooks>"
+HOOKS_NAME = "@inspector"
+
 Storage = Literal["local", "cell", "global"]
 Pattern: TypeAlias = "str | tuple[Pattern, ...] | None"
 """An assignment's target: a name, several targets, or None for one that is not followed."""
@@ -65,9 +70,9 @@ class Use(enum.Enum):
 
 @dataclasses.dataclass(eq=False)
 class Scope:
-    """A cell, a function or a generator expression."""
+    """A cell, a function or a generator expression; or a library's function or layer method."""
 
-    kind: Literal["cell", "function", "suspending"]
+    kind: Literal["cell", "function", "suspending", "library", "layer"]
     name: str = ""
 
 

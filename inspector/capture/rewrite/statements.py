@@ -6,10 +6,17 @@ import ast
 import types
 from typing import Any
 
-from inspector.capture.hooks import HOOKS_CONSTANT, HOOKS_NAME
 from inspector.capture.rewrite import syntax
 from inspector.capture.rewrite.expressions import ExpressionRewriter
-from inspector.capture.rewrite.sites import Kind, Scope, Site, Storage, Use
+from inspector.capture.rewrite.sites import (
+    HOOKS_CONSTANT,
+    HOOKS_NAME,
+    Kind,
+    Scope,
+    Site,
+    Storage,
+    Use,
+)
 from inspector.capture.rewrite.syntax import OPERATOR_NAMES, Source, changed
 
 
@@ -55,7 +62,7 @@ class _Rewriter(ExpressionRewriter):
 
     def function(self, node: syntax.Function) -> syntax.Function:
         """`enter` answers true only where a transform's recorded body stands in for the code."""
-        site = self.site(Kind.FUNCTION, node)
+        site = self.site(Kind.FUNCTION, node, name=getattr(node, "name", "lambda"))
         site.span = self._source.span(node, node if isinstance(node, ast.Lambda) else node.body[0])
         values: list[ast.expr] = []
         parameters = []

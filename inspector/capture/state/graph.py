@@ -8,6 +8,7 @@ import operator
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from inspector.capture.state.hoisting import Hoisting, can_stay
 from inspector.errors import GraphBreakError
 from inspector.ir.findings import explain
 from inspector.ir.meta import MetaInfo, is_array
@@ -58,7 +59,8 @@ class Graph:
         self.contexts: tuple[Context, ...] = ()
         self.bound: set[int] = set()
         """Symbols that exist only inside a transform."""
-        self.outside_transforms: list[Node] | None = None
+        self.hoisting: Hoisting | None = None
+        """Set while a transform runs."""
         self.numbers: dict[int, Any] = {}
         """The recorded value of each Python number that has a symbol."""
         self.roots: dict[int, frozenset[Symbol]] = {}
@@ -106,15 +108,18 @@ class Graph:
         self._open.pop()
 
     def emit(self, node: Node, *, made_tracers: bool = False) -> Node:
-        """Inside a transform, what depends on none of its tracers is moved ahead of it."""
         node.contexts = self.contexts
-        target = self._open[-1]
-        if self.outside_transforms is not None:
-            if made_tracers or any(symbol.id in self.bound for symbol in node.symbols()):
-                self.bound.update(symbol.id for symbol in node.outputs)
-            else:
-                target = self.outside_transforms
-        target.append(node)
+        hoisting = self.hoisting
+        if hoisting is None:
+            self._open[-1].append(node)
+        elif made_tracers or any(symbol.id in self.bound for symbol in node.symbols()):
+            self.bound.update(symbol.id for symbol in node.outputs)
+            self._open[-1].append(node)
+        elif can_stay(node):
+            hoisting.note(node)
+            self._open[-1].append(node)
+        else:
+            hoisting.put_outside(node)
         unverified = self.unverified
         if node.place == "nowhere" or (
             unverified and any(s.id in unverified for s in node.symbols())

@@ -31,6 +31,9 @@ class IdentityMap(Generic[V]):
     def __bool__(self) -> bool:
         return bool(self._values)
 
+    def values(self) -> list[V]:
+        return list(self._values.values())
+
     def ids(self) -> KeysView[int]:
         return self._values.keys()
 

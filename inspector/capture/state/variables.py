@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import types
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from inspector.capture.functions import Follower
 from inspector.capture.state.identity import IdentityMap
 from inspector.capture.state.provenance import Operand, Provenance, has_identity, shadow_for
+from inspector.frameworks import packages
 from inspector.ir import tree as trees
 from inspector.ir.meta import NUMBER_TYPES, MetaInfo, is_array, is_generator, is_ndarray
 from inspector.ir.nodes import Symbol
@@ -78,7 +79,10 @@ class Variables:
         tree = trees.flatten(value, leaves, open_input)
         paths = trees.paths(tree, name)
         parts = tuple(
-            self._input_leaf(leaf, path, span) for leaf, path in zip(leaves, paths, strict=True)
+            leaf.value
+            if is_librarys and type(leaf.value) in NUMBER_TYPES
+            else self._input_leaf(leaf, path, span)
+            for leaf, path, is_librarys in zip(leaves, paths, self._in_library(tree), strict=True)
         )
         if any(type(part) is Symbol for part in parts):
             self._inputs[name] = Variable(tree, parts)
@@ -86,6 +90,17 @@ class Variables:
             tree is None and type(parts[0]) is Symbol and value not in self._provenance.tracked
         )
         return parts[0] if is_shadowed and not is_long_sequence(value) else None
+
+    def _in_library(self, tree: trees.Tree, *, inside: bool = False) -> Iterator[bool]:
+        """For each leaf, whether a library's code may read it, and take a number for a constant."""
+        if tree is None:
+            yield inside
+            return
+        if tree.kind in ("object", "pytree") and packages.derives(tree.type):
+            self._follower.follow_class(tree.type)
+            inside = True
+        for child in tree.children:
+            yield from self._in_library(child, inside=inside)
 
     def _input_leaf(self, leaf: Leaf, path: str, span: Span) -> Any:
         """A container that two variables share has one set of symbols, from its first read."""

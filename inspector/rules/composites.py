@@ -1,0 +1,60 @@
+"""The JAX operations that one call of a library made, kept as one function."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from inspector.ir import tree as trees
+from inspector.ir.nodes import Node, Operation, Settings, Symbol
+from inspector.rules import contexts
+
+
+class _Slot(NamedTuple):
+    """A position among the inputs, and then the results of each step."""
+
+    position: int
+
+
+class _Step(NamedTuple):
+    operation: Operation
+    form: trees.Tree
+    operands: tuple[Any, ...]
+    picks: tuple[int, ...] | None
+    settings: Settings
+
+
+class Composite:
+    """Takes the values of `inputs(nodes)`, and returns the outputs of all the nodes."""
+
+    def __init__(self, nodes: Sequence[Node]) -> None:
+        symbols = [*self.inputs(nodes), *(symbol for node in nodes for symbol in node.outputs)]
+        slots = {symbol.id: _Slot(position) for position, symbol in enumerate(symbols)}
+        self._steps = [
+            _Step(
+                node.operation,
+                node.form,
+                tuple(slots[o.id] if type(o) is Symbol else o for o in node.operands),
+                None if node.returned is None else node.picks,
+                node.settings,
+            )
+            for node in nodes
+        ]
+
+    @staticmethod
+    def inputs(nodes: Sequence[Node]) -> list[Symbol]:
+        defined = {symbol.id for node in nodes for symbol in node.outputs}
+        read = {s.id: s for node in nodes for s in node.symbols() if s.id not in defined}
+        return list(read.values())
+
+    def __call__(self, *inputs: Any) -> list[Any]:
+        values = list(inputs)
+        for operation, form, operands, picks, settings in self._steps:
+            leaves = (values[o.position] if type(o) is _Slot else o for o in operands)
+            args, kwargs = trees.build(form, leaves)
+            assert operation.function is not None
+            with contexts.restored(settings, ()):
+                result = operation.function(*args, **kwargs)
+            results = trees.leaves_of(result)
+            values += [result] if picks is None else [results[pick] for pick in picks]
+        return values[len(inputs) :]

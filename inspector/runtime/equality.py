@@ -1,0 +1,101 @@
+"""Whether a value can stand for a recorded constant, though it may have been made anew."""
+
+from __future__ import annotations
+
+import functools
+import types
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from inspector.frameworks import FRAMEWORKS
+from inspector.ir import tree as trees
+from inspector.ir.meta import is_array, is_generator
+from inspector.rules.jax_internals import is_jitted
+
+_SERIAL_NUMBERS = {name for framework in FRAMEWORKS for name in framework.serial_numbers}
+_PARTS: dict[type, tuple[str, ...]] = {
+    types.MethodType: ("__func__", "__self__"),
+    functools.partial: ("func", "args", "keywords"),
+}
+
+
+def closure_values(function: types.FunctionType) -> dict[str, Any]:
+    """The variables that a function closes over, but for those that are not bound."""
+    values = {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        try:
+            values[name] = cell.cell_contents
+        except ValueError:
+            continue
+    return values
+
+
+def same_value(a: Any, b: Any) -> bool:
+    """Functions are the same if their code and closures are, as in two calls of `optax.adam`."""
+    pending, seen = [(a, b)], dict[tuple[int, int], Any]()
+    while pending:
+        a, b = pair = pending.pop()
+        if a is b or (id(a), id(b)) in seen:
+            continue
+        seen[id(a), id(b)] = pair
+        (label, first), (other, second) = _parts(a), _parts(b)
+        if label is None or other is None:
+            if not _same_leaf(a, b):
+                return False
+        elif label != other or len(first) != len(second):
+            return False
+        pending += zip(first, second, strict=False)
+    return True
+
+
+def _parts(value: Any) -> tuple[Any, list[Any]]:
+    """What must be equal in it, and what must be the same in turn."""
+    kind = type(value)
+    if kind is types.FunctionType:
+        code = [value.__globals__.get("__name__"), value.__code__]
+        return kind, [*code, closure_values(value), value.__defaults__, value.__kwdefaults__]
+    if kind in _PARTS:
+        return kind, [getattr(value, name) for name in _PARTS[kind]]
+    if is_jitted(value):
+        return kind, [value.__wrapped__]
+    if (level := trees.open_level(value)) is None:
+        return None, []
+    static = [level.maker.node_data()[1]] if level.kind == "pytree" else []
+    return (kind.__name__, level.kind), [*static, *level.keys, *level.values]
+
+
+def _same_leaf(a: Any, b: Any) -> bool:
+    if is_array(a) and is_array(b):
+        return a.shape == b.shape and _bytes(a) == _bytes(b)
+    if is_generator(a) and is_generator(b):
+        return _state(a) == _state(b)
+    if type(a) is types.CodeType and type(b) is types.CodeType:
+        return _instructions(a) == _instructions(b)
+    if isinstance(a, type) and isinstance(b, type):
+        return (a.__module__, a.__qualname__) == (b.__module__, b.__qualname__)
+    if f"{type(a).__module__}.{type(a).__qualname__}" in _SERIAL_NUMBERS:
+        return type(a) is type(b)
+    try:
+        return type(a) is type(b) and ((a == b) is True or repr(a) == repr(b) == "nan")
+    except Exception:
+        return False
+
+
+def _instructions(code: types.CodeType) -> tuple[Any, ...]:
+    constants = [_instructions(c) if type(c) is types.CodeType else repr(c) for c in code.co_consts]
+    return code.co_code, code.co_names, constants
+
+
+def _state(generator: Any) -> str:
+    is_new = isinstance(generator, np.random.Generator)
+    state = generator.bit_generator.state if is_new else generator.get_state(legacy=False)
+    return repr(jax.tree.map(lambda x: x.tolist() if is_array(x) else x, state))
+
+
+def _bytes(array: Any) -> bytes:
+    if jnp.issubdtype(array.dtype, jax.dtypes.prng_key):
+        array = jax.random.key_data(array)
+    return np.asarray(array).tobytes()
