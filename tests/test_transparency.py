@@ -94,11 +94,11 @@ def test_a_fault_of_ours_costs_only_the_graph(nb, monkeypatch, owner, name):
 
 
 def test_recording_stops_at_the_limit(monkeypatch):
-    monkeypatch.setattr(graph, "MOST_STATEMENTS", 10)
+    monkeypatch.setattr(inspector.traces, "statement_limit", 10)
 
     def count(a):
-        for _ in range(50):
-            a = a + 1
+        for i in range(50):
+            a = a + 1 if i % 2 else 1 + a
         return a
 
     with warnings.catch_warnings(record=True) as caught:

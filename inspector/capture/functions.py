@@ -31,7 +31,7 @@ _CALLED_UNSEEN = frozenset(
 
 _hooked: dict[object, IdentityMap[list[types.CodeType]]] = collections.defaultdict(IdentityMap)
 _originals: weakref.WeakKeyDictionary[Any, types.CodeType] = weakref.WeakKeyDictionary()
-_followers: set[Follower] = set()
+_followers: weakref.WeakSet[Follower] = weakref.WeakSet()
 _lock = threading.RLock()
 
 
@@ -46,6 +46,8 @@ class Follower:
         self.describe_file = describe_file
         self._prefixes = tuple(f"{module}." for module in modules)
         self._classes: dict[type, bool] = {}
+        with _lock:
+            _followers.add(self)
 
     def is_users(self, function: types.FunctionType) -> bool:
         module = f"{function.__globals__.get('__name__')}."
@@ -65,7 +67,7 @@ class Follower:
         """Hook whatever a call of `value`, or Python's use of it, may run first."""
         kind = type(value)
         if kind is types.FunctionType:
-            if not self.follow(value) and self.is_librarys(value):
+            if not (_is_hooked(value.__code__) or self.follow(value)) and self.is_librarys(value):
                 self._follow_library(value)
             if "__wrapped__" in value.__dict__:
                 self.meet(value.__wrapped__)
@@ -104,7 +106,6 @@ class Follower:
     def _swap(self, function: types.FunctionType, rewrite: compiling.Rewrite, hooks: Any) -> bool:
         code = function.__code__
         with _lock:
-            _followers.add(self)
             if function in _originals or _is_hooked(code):
                 return True
             if (found := _hooked[hooks].get(code)) is None:
@@ -137,8 +138,12 @@ class Follower:
                 compiling.forget_sources()
 
 
+def is_hooked_for_users(function: Any) -> bool:
+    return type(function) is types.FunctionType and HOOKS in function.__code__.co_consts
+
+
 def _is_hooked(code: types.CodeType) -> bool:
-    return any(constant is HOOKS or constant is LIBRARY_HOOKS for constant in code.co_consts)
+    return HOOKS in code.co_consts or LIBRARY_HOOKS in code.co_consts
 
 
 def functions_in(member: Any) -> Iterator[types.FunctionType]:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 class _State(threading.local):
     observer: Observer | None = None
+    held: Any = None
 
 
 _state = _State()
@@ -27,12 +28,19 @@ def activate(observer: Observer) -> None:
         _state.observer.lose_sight("a trace inside this trace")
     observer.outer, _state.observer = _state.observer, observer
     _observers.append(observer)
+    HOOKS.plain = -1
 
 
 def deactivate(observer: Observer) -> None:
     if observer in _observers:
         _observers.remove(observer)
         _state.observer = observer.outer
+        HOOKS.plain = -1
+
+
+def are_shared() -> bool:
+    """Whether several traces are running, and so one of them may not take hooks away."""
+    return len(_observers) > 1
 
 
 def current() -> Observer | None:
@@ -48,23 +56,41 @@ def _listening(site_id: int) -> Observer | None:
 class Hooks:
     """Each hook hands any fault of ours to the observer, so that the user's code runs on."""
 
+    plain = -1
+    """The site of the loop that is to run its body without hooks."""
+
     def see(self, site_id: int, value: Any, getter: Any = None) -> Any:
-        if (observer := _listening(site_id)) is None:
+        # This is `_listening` and `Observer.guarded`, spelled out for speed.
+        observer, site = _state.observer, SITES.get(site_id)
+        if observer is None or not (observer.is_listening or observer.wake()) or site is None:
             return value
-        return observer.guarded(
-            observer.see, value, SITES[site_id], sys._getframe(1), value, getter
-        )
+        observer.is_listening = False
+        try:
+            result = observer.expressions.see(site, sys._getframe(1), value, getter)
+        except Exception as error:
+            if observer.is_for_the_user(error):
+                raise
+            return value
+        observer.is_listening = observer.bypass.site is None
+        return result
 
-    def plain(self, site_id: int) -> bool:
-        """Whether this loop is to run its body without hooks."""
-        observer = _state.observer
-        return observer is not None and observer.bypass.site is SITES.get(site_id, self)
+    def ask(self, site_id: int, getter: Any, item: Any = None) -> bool:
+        """An iteration begins. Returns whether it is to run without hooks."""
+        if observer := _listening(site_id):
+            observer.guarded(observer.ask, None, SITES[site_id], sys._getframe(1), getter, item)
+        return self.plain == site_id
 
-    def ask(self, site_id: int, getter: Any) -> bool:
-        observer = _listening(site_id)
-        if observer is not None and observer.bypass.is_worth_trying(SITES[site_id]):
-            observer.guarded(observer.ask, None, SITES[site_id], sys._getframe(1), getter)
-        return self.plain(site_id)
+    def hold(self, site_id: int, iterable: Any, getter: Any) -> bool:
+        """A comprehension begins. Returns whether it is to run without hooks."""
+        if observer := _listening(site_id):
+            site, frame = SITES[site_id], sys._getframe(1)
+            iterable = observer.guarded(observer.ask_ahead, iterable, site, frame, iterable, getter)
+        _state.held = iterable
+        return self.plain == site_id
+
+    def held(self, site_id: int) -> Any:
+        iterable, _state.held = _state.held, None
+        return iterable
 
     def mark(self, site_id: int, getter: Any = None) -> None:
         if observer := _listening(site_id):

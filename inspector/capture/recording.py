@@ -5,13 +5,14 @@ from __future__ import annotations
 import ast
 import contextlib
 import dataclasses
+import gc
 import inspect
 import linecache
 import logging
 import traceback
 import types
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from inspector.capture import hooks
@@ -22,7 +23,6 @@ from inspector.capture.rewrite.sites import Kind, Scope, Site, release_sites
 from inspector.capture.rewrite.statements import rewrite_cell
 from inspector.capture.rewrite.syntax import Source
 from inspector.capture.state.graph import (
-    MOST_STATEMENTS,
     Graph,
     TooManyStatementsError,
     exception_key,
@@ -64,12 +64,13 @@ class Recording:
         follow: Sequence[str] = (),
         params: Sequence[str] | None = None,
         strict: bool = False,
+        most_statements: int,
     ) -> None:
         self._name = name
         self._span = span
         self._params = params
         self._describe_file = describe_file
-        self._graph = Graph(strict=strict)
+        self._graph = Graph(strict=strict, most_statements=most_statements)
         self._provenance = Provenance(self._graph)
         self._follower = Follower(describe_file, follow)
         self._variables = Variables(namespace, self._provenance, self._follower, keep)
@@ -131,7 +132,8 @@ class Recording:
         self._observer.wake()
         was_cut_short = error is None and not self._observer.is_listening
         try:
-            captured = self._assemble(error)
+            with _no_collections():
+                captured = self._assemble(error)
         except Exception as fault:
             self._observer.fault = self._observer.fault or fault
             failure = None if error is None else Failure(error, None, _message(error))
@@ -161,22 +163,22 @@ class Recording:
                 observer.lose_sight("code in another thread")
             result = observer.cell.result
             results = variables.outputs(result and (result, self._span), self._span)
-        nodes = graph.finish()
+        whole = graph.finish()
+        nodes = whole.nodes
         is_strict_stop = isinstance(error, GraphBreakError)
         failed = self._mark_failure(nodes, error) if error and not is_strict_stop else None
         results = {
             name: Variable(result.tree, tuple(map(graph.constant_or, result.leaves)))
             for name, result in results.items()
         }
-        used = {symbol.id for result in results.values() for symbol in result.symbols()}
-        assembly.prune(nodes, used)
+        used = whole.prune(symbol for result in results.values() for symbol in result.symbols())
         if not results and all(node.implicit for node in assembly.leaves(nodes)):
-            nodes, used, failed = [], set(), None
+            nodes[:], used, failed = [], set(), None
         nodes[:0] = graph.shape_guards(used) if nodes else []
         every_input = variables.symbols()
         given = variables.drop_unused(used)
         is_parameter = [self._is_parameter(symbol) for symbol in given]
-        assembly.finish(nodes, every_input)
+        whole.finish(every_input)
         inputs = tuple(s for s, flag in zip(given, is_parameter, strict=True) if not flag)
         params = tuple(s for s, flag in zip(given, is_parameter, strict=True) if flag)
         ir = StatementIR(self._name, nodes, inputs, params, results)
@@ -229,6 +231,18 @@ class Recording:
         return node
 
 
+@contextlib.contextmanager
+def _no_collections() -> Iterator[None]:
+    """Assembly makes many short-lived objects and no cycles, and a full collection takes 0.1 s."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def _check_compiles(module: ast.Module) -> None:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -254,7 +268,10 @@ def _message(error: BaseException) -> str:
 
 def _describe_fault(fault: BaseException) -> str:
     if isinstance(fault, TooManyStatementsError):
-        return f"Recording stopped after {MOST_STATEMENTS:,} statements. The code ran on as usual."
+        return (
+            f"Recording stopped after {fault} statements that do not fold, and the code ran on as "
+            "usual. `inspector.traces.statement_limit` sets that number."
+        )
     logger.debug("capture failed", exc_info=fault)
     where = traceback.extract_tb(fault.__traceback__)[-1]
     return (

@@ -1,27 +1,90 @@
-"""Turn freshly recorded nodes into the numbered, folded nodes of an IR."""
+"""Turn recorded nodes into the pruned, numbered and folded nodes of an IR."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from inspector.ir.folding import fold
-from inspector.ir.nodes import Node, Symbol, walk_nodes
+from inspector.ir import columns
+from inspector.ir.folding import UNNAMED, absorb
+from inspector.ir.nodes import Node, Run, Symbol, walk_nodes
 
 
-def prune(nodes: list[Node], needed: set[int]) -> None:
-    """Drop empty groups and unused implicit nodes. Adds the ids of all used symbols to `needed`."""
+class Assembly:
+    """Loops may have been folded as they ran, and so the nodes are only whole after `finish`."""
+
+    def __init__(self, nodes: list[Node]) -> None:
+        self.nodes = nodes
+        self._folded = columns.FoldedIds(nodes)
+        self._later: dict[int, tuple[Symbol, int, columns.Steps]] = {}
+        """Symbols of iterations that are not stored, each with the id of the one that is."""
+        columns.spread(nodes)
+
+    def is_folded(self, symbol: Symbol) -> bool:
+        """Whether it is defined in a body that stands for several iterations."""
+        return bool(self._folded.locate(symbol.id)[1])
+
+    def prune(self, results: Iterable[Symbol]) -> set[int]:
+        """Drop empty groups and unused implicit nodes. Returns the ids of all used symbols."""
+        needed: set[int] = set()
+        waiting: dict[int, Node] = {}
+        pending = [results]
+        for node in walk_nodes(self.nodes):
+            if _is_dispensable(node):
+                waiting.update((symbol.id, node) for symbol in node.outputs)
+            else:
+                pending.append(columns.read_by(node))
+        while pending:
+            for symbol in pending.pop():
+                stored = self._stored_id(symbol)
+                if stored not in needed:
+                    needed.add(stored)
+                    pending += [columns.read_by(waiting[stored])] if stored in waiting else []
+        _sweep(self.nodes, needed)
+        return needed
+
+    def _stored_id(self, symbol: Symbol) -> int:
+        stored, steps = self._folded.locate(symbol.id)
+        if stored != symbol.id:
+            self._later[id(symbol)] = symbol, stored, steps
+        return stored
+
+    def finish(self, inputs: Iterable[Symbol]) -> None:
+        """Number the symbols, name the temporaries, fold the loops and give each node its id."""
+        for position, symbol in enumerate(inputs):
+            symbol.id = -1 - position
+        numbering = _Numbering()
+        numbering.visit(self.nodes)
+        for symbol, stored, steps in self._later.values():
+            if (first := numbering.by_old_id.get(stored)) is not None:
+                symbol.id, symbol.name = first.id, first.name
+                for run, offset in steps:
+                    symbol.id += offset * run.stride
+        self._later.clear()
+        _fold(self.nodes)
+        for position, node in enumerate(walk_nodes(self.nodes)):
+            node.id = position
+
+
+def _is_dispensable(node: Node) -> bool:
+    if node.operation.style == "group" or node.is_guard or node.raised is not None:
+        return False
+    return node.implicit or 0 < node.optional == len(node.outputs)
+
+
+def _sweep(nodes: list[Node], needed: set[int]) -> None:
     kept = []
-    for node in reversed(nodes):
-        for run in reversed(node.runs):
-            prune(run.body, needed)
+    for node in nodes:
+        for run in node.runs:
+            _sweep(run.body, needed)
         node.runs = [run for run in node.runs if run.body]
-        prune(node.body, needed)
-        if node.optional:
-            _drop_optional(node, needed)
-        if _matters(node, needed):
-            needed.update(symbol.id for symbol in node.symbols())
+        _sweep(node.body, needed)
+        if node.operation.style == "group" and not (node.body or node.runs or node.outputs):
+            continue
+        if not _is_dispensable(node) or any(symbol.id in needed for symbol in node.outputs):
             kept.append(node)
-    nodes[:] = reversed(kept)
+            if node.optional:
+                _drop_optional(node, needed)
+    nodes[:] = kept
 
 
 def _drop_optional(node: Node, needed: set[int]) -> None:
@@ -29,15 +92,18 @@ def _drop_optional(node: Node, needed: set[int]) -> None:
     kept = [i for i, symbol in enumerate(node.outputs) if i < first or symbol.id in needed]
     node.outputs = tuple(node.outputs[i] for i in kept)
     node.picks, node.optional = tuple(node.picks[i] for i in kept), 0
-    node.implicit = not kept
 
 
-def _matters(node: Node, needed: set[int]) -> bool:
-    if node.operation.style == "group":
-        return bool(node.body or node.runs or node.outputs)
-    if node.implicit and not node.is_guard and node.raised is None:
-        return any(symbol.id in needed for symbol in node.outputs)
-    return True
+def _fold(nodes: list[Node]) -> None:
+    for node in nodes:
+        _fold(node.body)
+        merged: list[Run] = []
+        for run in node.runs:
+            _fold(run.body)
+            columns.gather(run)
+            if not (merged and absorb(merged[-1], run)):
+                merged.append(run)
+        node.runs = merged
 
 
 def leaves(nodes: list[Node]) -> Iterator[Node]:
@@ -57,24 +123,15 @@ def ancestors(nodes: Iterable[Node], target: Node) -> list[Node]:
     return []
 
 
-def finish(nodes: list[Node], inputs: Iterable[Symbol]) -> None:
-    """Number the symbols, name the temporaries, fold the loops and give each node its id."""
-    for position, symbol in enumerate(inputs):
-        symbol.id = -1 - position
-    _Numbering().visit(nodes)
-    fold(nodes)
-    for position, node in enumerate(walk_nodes(nodes)):
-        node.id = position
-
-
 class _Numbering:
     def __init__(self) -> None:
+        self.by_old_id: dict[int, Symbol] = {}
         self._symbols = 0
         self._temporaries = 0
 
     def visit(self, nodes: list[Node]) -> None:
         for node in nodes:
-            node.start = self._symbols
+            node.start, node.model = self._symbols, None
             is_group = node.operation.style == "group"
             if is_group:
                 self._define(node)
@@ -91,13 +148,15 @@ class _Numbering:
             self._temporaries, run.start = before, self._symbols
             self.visit(run.body)
             run.stride = self._symbols - run.start
+            self._symbols = run.start + run.count * run.stride
             highest = max(highest, self._temporaries)
         self._temporaries = highest
 
     def _define(self, node: Node) -> None:
         for symbol in node.outputs:
+            self.by_old_id[symbol.id] = symbol
             symbol.id = self._symbols
             self._symbols += 1
-            if not symbol.name:
+            if symbol.name in ("", UNNAMED):
                 self._temporaries += 1
                 symbol.name = f"%{self._temporaries}"

@@ -3,44 +3,130 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterator
+import operator
+from collections.abc import Callable
 from typing import Any
 
-from inspector.ir.nodes import Node, Run, Symbol
+from inspector.ir.columns import Column
+from inspector.ir.nodes import Node, Run, Symbol, walk_nodes
+
+UNNAMED = "%"
+"""The name of a temporary that stands for many iterations, and so must not take one's name."""
+
+_static = operator.attrgetter(
+    *["kind", "operation", "span", "form", "picks", "returned", "optional", "writes"],
+    *["place", "cause", "implicit", "raised", "settings", "backward"],
+)
 
 
-def fold(nodes: list[Node]) -> None:
-    """Merge the runs of every loop, innermost first. Symbols must be numbered in program order."""
-    for node in nodes:
-        fold(node.body)
-        for run in node.runs:
-            fold(run.body)
-        if len(node.runs) > 1:
-            node.runs = list(_merge(node.runs))
+def absorb(run: Run, later: Run) -> bool:
+    """Add the iterations of `later` to `run`, if they follow it and are like it."""
+    count = len(run.bindings)
+    follows = later.first == run.first + count and later.start == run.start + count * run.stride
+    if not follows or later.stride != run.stride:
+        return False
+    comparison = _Comparison(run.start, later.start)
+    if not comparison.nodes(run.body, later.body):
+        return False
+    if count == 1:
+        for symbol in (s for node in walk_nodes(run.body) for s in node.outputs):
+            symbol.name = symbol.name or UNNAMED
+    ours, theirs = comparison.ours, comparison.theirs
+    if later.varying or not comparison.differing.issubset(run.varying):
+        varying = tuple(sorted({*run.varying, *later.varying, *comparison.differing}))
+        run.bindings = _rows(run, varying, ours) + _rows(later, varying, theirs)
+        run.varying = varying
+    else:
+        run.bindings += [tuple(map(theirs.__getitem__, run.varying))] * len(later.bindings)
+    return True
 
 
-def _merge(iterations: list[Run]) -> Iterator[Run]:
-    head, skeleton, rows = iterations[0], None, list[list[Any]]()
-    for iteration in iterations:
-        operands: list[Any] = []
-        shape = _skeleton(iteration.body, iteration.start, operands)
-        if rows and (shape != skeleton or iteration.first != head.first + len(rows)):
-            yield _bind(head, rows)
-            rows = []
-        if not rows:
-            head, skeleton = iteration, shape
-        rows.append(operands)
-    yield _bind(head, rows)
+def _rows(run: Run, varying: tuple[int, ...], operands: list[Any]) -> list[tuple[Any, ...]]:
+    if varying == run.varying:
+        return run.bindings
+    rows = (dict(zip(run.varying, row, strict=True)) for row in run.bindings)
+    return [tuple(row.get(position, operands[position]) for position in varying) for row in rows]
 
 
-def _bind(run: Run, rows: list[list[Any]]) -> Run:
-    run.varying = tuple(
-        position
-        for position, first in enumerate(rows[0])
-        if not _is_local(first, run.start) and not all(_same(first, row[position]) for row in rows)
-    )
-    run.bindings = [tuple(row[position] for position in run.varying) for row in rows]
-    return run
+class _Comparison:
+    """Collects the operands of two bodies, in the order that `_Copier` uses."""
+
+    def __init__(self, start: int, other_start: int) -> None:
+        self.ours: list[Any] = []
+        self.theirs: list[Any] = []
+        self.differing: set[int] = set()
+        self._start, self._other_start = start, other_start
+        self._shift = other_start - start
+
+    def nodes(self, nodes: list[Node], others: list[Node]) -> bool:
+        if len(nodes) != len(others):
+            return False
+        shift = self._shift
+        for node, other in zip(nodes, others):  # noqa: B905 - checked above, and this is hot
+            is_modelled = other.model is not None and other.model is (node.model or node)
+            if not (is_modelled or _is_alike(node, other)):
+                return False
+            for position, a in enumerate(node.outputs):
+                b = other.outputs[position]
+                if b.id - a.id != shift or (a.meta is not b.meta and a.meta != b.meta):
+                    return False
+                if (a.name or UNNAMED) != (b.name or UNNAMED):
+                    return False
+            if not self._operands(node.operands, other.operands):
+                return False
+            has_more = node.body or other.body or node.runs or other.runs
+            if (has_more or node.contexts is not other.contexts) and not self._rest(node, other):
+                return False
+        return True
+
+    def _rest(self, node: Node, other: Node) -> bool:
+        return (
+            [context.text for context in node.contexts] == [c.text for c in other.contexts]
+            and self.nodes(node.body, other.body)
+            and len(node.runs) == len(other.runs)
+            and all(map(self._run, node.runs, other.runs))
+        )
+
+    def _run(self, run: Run, other: Run) -> bool:
+        return (
+            (run.first, run.varying, run.count) == (other.first, other.varying, other.count)
+            and (run.count == 1 or run.stride == other.stride)
+            and self.nodes(run.body, other.body)
+            and (not run.varying or all(map(self._operands, run.bindings, other.bindings)))
+        )
+
+    def _operands(self, operands: tuple[Any, ...], others: tuple[Any, ...]) -> bool:
+        if len(operands) != len(others):
+            return False
+        position, start = len(self.ours), self._start
+        self.ours += operands
+        self.theirs += others
+        for a, b in zip(operands, others):  # noqa: B905
+            if type(a) is Symbol and a.id >= start:
+                if type(b) is not Symbol or b.id - a.id != self._shift:
+                    return False
+            elif a is not b:
+                if type(a) is Symbol is type(b) and a.meta is b.meta and b.id < self._other_start:
+                    self.differing.add(position)
+                elif not self._are_alike(a, b):
+                    return False
+                elif not _same(a, b):
+                    self.differing.add(position)
+            position += 1
+        return True
+
+    def _are_alike(self, a: Any, b: Any) -> bool:
+        while type(a) is Column:
+            a = a.values[0]
+        while type(b) is Column:
+            b = b.values[0]
+        if type(a) is Symbol and type(b) is Symbol:
+            return b.id < self._other_start and (a.meta is b.meta or a.meta == b.meta)
+        return type(a) is type(b)
+
+
+def _is_alike(node: Node, other: Node) -> bool:
+    return _static(node) == _static(other) and len(node.outputs) == len(other.outputs)
 
 
 def _is_local(operand: Any, start: int) -> bool:
@@ -48,42 +134,10 @@ def _is_local(operand: Any, start: int) -> bool:
 
 
 def _same(a: Any, b: Any) -> bool:
+    if type(a) is not type(b):
+        return False
     # repr tells 0.0 from -0.0.
-    return a is b or (type(a) in (int, float, str) and repr(a) == repr(b))
-
-
-def _skeleton(nodes: list[Node], start: int, operands: list[Any]) -> list[Any]:
-    """All that like iterations share. Collects the operands, in the order that `_Copier` uses."""
-
-    def wiring(values: tuple[Any, ...]) -> list[Any]:
-        operands.extend(values)
-        return [
-            type(value)
-            if type(value) is not Symbol
-            else (value.id - start if value.id >= start else value.meta)
-            for value in values
-        ]
-
-    return [
-        (
-            (node.kind, node.operation, node.span, node.form, node.picks, node.returned),
-            (node.writes, node.place, node.cause, node.raised, node.settings, node.backward),
-            [context.text for context in node.contexts],
-            [(symbol.name, symbol.meta) for symbol in node.outputs],
-            wiring(node.operands),
-            node.body and _skeleton(node.body, start, operands),
-            [
-                (
-                    run.first,
-                    run.varying,
-                    _skeleton(run.body, start, operands),
-                    [wiring(row) for row in run.bindings],
-                )
-                for run in node.runs
-            ],
-        )
-        for node in nodes
-    ]
+    return type(a) in (int, float, str) and a == b and (bool(a) or repr(a) == repr(b))
 
 
 def unfold(run: Run, offset: int) -> list[Node]:

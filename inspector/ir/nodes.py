@@ -104,6 +104,8 @@ class Node:
     settings: Settings = Settings()  # noqa: RUF009 - immutable
     body: list[Node] = dataclasses.field(default_factory=list)
     runs: list[Run] = dataclasses.field(default_factory=list)
+    model: Node | None = None
+    """While recording, the node that it is `like` in all but operands and outputs."""
     id: int = -1
     start: int = 0
     """With `stop`, the range of symbol ids defined by it and all that it holds."""
@@ -112,6 +114,15 @@ class Node:
     @property
     def is_guard(self) -> bool:
         return self.operation.style == "guard"
+
+    def like(self, operands: tuple[Any, ...], outputs: tuple[Symbol, ...]) -> Node:
+        """Another execution of this leaf."""
+        # By position, which is the quickest.
+        return Node(
+            self.kind, self.operation, self.span, self.form, operands, outputs, self.picks,
+            self.returned, 0, self.writes, self.data, self.place, self.cause, self.implicit,
+            None, False, (), (), self.settings, [], [], self,
+        )  # fmt: skip
 
     def symbols(self) -> Iterator[Symbol]:
         return (operand for operand in self.operands if type(operand) is Symbol)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import contextvars
 import functools
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
@@ -36,7 +38,7 @@ _JAX_SETTINGS = (
     "default_prng_impl",
     "threefry_partitionable",
 )
-_JAX_FLAGS = tuple(f"jax_{name}" for name in _JAX_SETTINGS)
+_read_flags = operator.attrgetter(*(f"jax_{name}" for name in _JAX_SETTINGS))
 
 
 def register_context(kind: type, handler: Handler | None = None) -> None:
@@ -73,7 +75,7 @@ def jax_flag(name: str) -> Any:
 
 
 def jax_settings() -> Settings:
-    return _jax_settings(tuple([getattr(jax.config, flag) for flag in _JAX_FLAGS]))
+    return _jax_settings(_read_flags(jax.config))
 
 
 @functools.lru_cache(maxsize=64)
@@ -83,14 +85,23 @@ def _jax_settings(values: tuple[Any, ...]) -> Settings:
 
 def numpy_settings() -> Settings:
     """Only the floating-point errors that raise matter: warnings are not repeated."""
-    modes = np.geterr()
-    if "raise" not in modes.values():
-        return _NO_SETTINGS
-    return Settings(
-        numpy_errors=tuple((kind, "raise") for kind, mode in modes.items() if mode == "raise")
-    )
+    return _numpy_settings(_ERROR_STATE.get(None) if _ERROR_STATE else object())
 
 
+@functools.lru_cache(maxsize=8)
+def _numpy_settings(state: object) -> Settings:
+    raising = tuple((kind, mode) for kind, mode in np.geterr().items() if mode == "raise")
+    return Settings(numpy_errors=raising) if raising else _NO_SETTINGS
+
+
+def _find_error_state() -> contextvars.ContextVar[Any] | None:
+    """The variable that NumPy keeps its modes in, which is far quicker to read than `geterr`."""
+    context = contextvars.Context()
+    context.run(np.seterr, all="raise")
+    return next(iter(context)) if len(context) == 1 else None
+
+
+_ERROR_STATE = _find_error_state()
 _NO_SETTINGS = Settings()
 
 

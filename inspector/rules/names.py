@@ -57,12 +57,14 @@ _names: dict[int, tuple[Any, str]] = {}
 def public_name(function: Any) -> str | None:
     """The name under which a well-known module exports this very object."""
     if id(function) not in _names:
-        _index_loaded_modules()
+        _index_loaded_modules(len(sys.modules))
     entry = _names.get(id(function))
     return entry[1] if entry else None
 
 
-def _index_loaded_modules() -> None:
+@functools.lru_cache(maxsize=1)
+def _index_loaded_modules(count: int) -> None:
+    """It has nothing to do until the number of modules changes."""
     for name in _PUBLIC_MODULES:
         module = sys.modules.get(name) if name not in _indexed else None
         if module is None:

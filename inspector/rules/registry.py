@@ -68,8 +68,8 @@ class Signature:
 class Rule:
     """`lower(target, *args, **kwargs)` returns the result, or the new value of what is written.
 
-    `accepts` sees the real arguments at capture and may turn a call down. Without a `signature`,
-    every argument is supported.
+    `accepts` sees the real arguments at capture and may turn a call down, by their types, dtypes
+    and shapes: its answer is remembered. Without a `signature`, every argument is supported.
     """
 
     lower: Callable[..., Any]

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 MOST_TRACES = 32
 DEFAULT_BUDGET = 1 << 30
+DEFAULT_STATEMENT_LIMIT = 1_000_000
 
 
 class History(Mapping[str, "Trace"]):
@@ -22,6 +23,7 @@ class History(Mapping[str, "Trace"]):
     def __init__(self) -> None:
         self._traces: dict[str, Trace] = {}
         self._budget = DEFAULT_BUDGET
+        self._statement_limit = DEFAULT_STATEMENT_LIMIT
         self._holdings: collections.deque[list[weakref.ref[Kept]]] = collections.deque()
         self._taken_names: collections.Counter[str] = collections.Counter()
 
@@ -54,6 +56,17 @@ class History(Mapping[str, "Trace"]):
             raise ValueError(f"The budget must be a number of bytes, not {nbytes!r}.")
         self._budget = int(nbytes)
         self._evict_down_to(self._budget, spare=None)
+
+    @property
+    def statement_limit(self) -> int:
+        """How many statements that do not fold a trace records, before it stops."""
+        return self._statement_limit
+
+    @statement_limit.setter
+    def statement_limit(self, count: int) -> None:
+        if type(count) is not int or count < 1:
+            raise ValueError(f"The statement limit must be a positive integer, not {count!r}.")
+        self._statement_limit = count
 
     def _unique_name(self, stem: str) -> str:
         while True:

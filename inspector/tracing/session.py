@@ -24,6 +24,7 @@ def new_recording(stem: str, namespace: dict[str, Any], span: Span, options: Opt
         follow=options.follow,
         params=options.params,
         strict=options.strict,
+        most_statements=traces.statement_limit,
     )
 
 

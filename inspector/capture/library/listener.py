@@ -20,6 +20,7 @@ from inspector.capture.operations.call import Call, python_function
 from inspector.capture.operations.pending import Pending
 from inspector.capture.operations.recorded import Recorded
 from inspector.capture.rewrite.sites import Kind, Pattern, Site
+from inspector.capture.rewrite.syntax import COMPUTED_ATTRIBUTES
 from inspector.capture.state.provenance import Operand
 from inspector.frameworks import packages
 from inspector.ir import tree as trees
@@ -111,7 +112,7 @@ class Listener:
         )
 
     def _attribute(self, name: str, owner: Operand, span: Span) -> Pending | None:
-        is_computed = name in ("T", "mT", "real", "imag") and _is_array_like(owner.value)
+        is_computed = name in COMPUTED_ATTRIBUTES and _is_array_like(owner.value)
         if is_computed and self._has_tracked([owner.value]):
             return self._observer.calls.operators.attribute(name, owner, span)
         return None
@@ -155,7 +156,7 @@ class Listener:
 
     def test(self, site: Site, value: Any) -> Any:
         if is_array(value) and self._has_tracked([value]):
-            self._observer.expressions.check_truth(Operand(value), self._span(site))
+            self._observer.expressions.uses.check_truth(Operand(value), self._span(site))
         return value
 
     def read(self, site: Site, value: Any) -> Any:

@@ -13,7 +13,7 @@ from typing import Any
 
 from inspector.capture.rewrite import syntax
 from inspector.capture.rewrite.sites import HOOKS_CONSTANT, Kind, Scope, Site, new_site
-from inspector.capture.rewrite.syntax import OPERATOR_NAMES, Source
+from inspector.capture.rewrite.syntax import COMPUTED_ATTRIBUTES, OPERATOR_NAMES, Source
 from inspector.frameworks import layers
 
 _INERT_BUILTINS = frozenset(
@@ -34,7 +34,6 @@ _INERT_BUILTINS = frozenset(
     ]
 )
 _ITERATING_BUILTINS = frozenset(["tuple", "list", "zip", "enumerate", "iter", "next", "reversed"])
-_COMPUTED_ATTRIBUTES = frozenset({"T", "mT", "real", "imag"})
 _NEVER_ARRAYS = (ast.JoinedStr, ast.Tuple, ast.List, ast.Dict, ast.Set, ast.ListComp)
 
 
@@ -172,7 +171,7 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
         self.generic_visit(node)
-        if node.attr not in _COMPUTED_ATTRIBUTES or not isinstance(node.ctx, ast.Load):
+        if node.attr not in COMPUTED_ATTRIBUTES or not isinstance(node.ctx, ast.Load):
             return node
         site = self._site(Kind.ATTRIBUTE, node, node.attr)
         return self._hook("operate", site, node, node.value)

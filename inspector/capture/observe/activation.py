@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from typing import TYPE_CHECKING, Any
 
-from inspector.capture.rewrite.sites import Kind, Scope, Site
+from inspector.capture.rewrite.sites import Scope, Site
 from inspector.capture.state.provenance import Operand
 from inspector.ir.nodes import Context, Node
 
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from inspector.capture.observe.layers import OpenLayer
     from inspector.capture.operations.pending import Pending
     from inspector.capture.operations.regions import Region
-    from inspector.capture.state.graph import OpenLoop
+    from inspector.capture.state.loops import OpenLoop
 
 
 @dataclasses.dataclass(eq=False, slots=True)
@@ -46,10 +46,12 @@ class Activation:
     """Symbols up to this id were made by earlier statements, and keep their names."""
 
     def take(self, site: Site) -> Operand:
-        if site.kind is Kind.CONSTANT:
-            return Operand(site.value)
-        operand: Operand = self.slots.pop(site)
+        operand: Operand = site.constant or self.slots.pop(site)
         return operand
+
+    def take_all(self, sites: tuple[Site, ...]) -> list[Operand]:
+        take = self.slots.pop
+        return [site.constant or take(site) for site in sites]
 
     def end_store(self) -> None:
         self.stores_left -= 1

@@ -9,11 +9,15 @@ from __future__ import annotations
 import builtins
 import collections
 import functools
+import inspect
+import operator
+import sys
 import types
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from inspector.capture.functions import Follower
+from inspector.capture import hooks
+from inspector.capture.functions import Follower, functions_in
 from inspector.capture.observe.activation import Activation
 from inspector.capture.operations.reach import closure_leaves, global_names
 from inspector.capture.rewrite.code import instructions
@@ -22,11 +26,13 @@ from inspector.capture.rewrite.syntax import SUSPENDS
 from inspector.capture.state.provenance import Operand, Provenance, hidden_parts, shadow_for
 from inspector.capture.state.variables import Variables, storage_of
 from inspector.ir import tree as trees
+from inspector.ir.origins import is_generated, is_user_class
 from inspector.ir.source import Span
 from inspector.ir.tree import PLAIN_TYPES, Leaf
 
 FIRST_PATIENCE = 1000
 LATER_PATIENCE = 30
+LONG_COMPREHENSION = 200
 
 _PLAIN_MODULES = frozenset(
     {"builtins", "math", "cmath", "itertools", "functools", "operator", "collections", "heapq"}
@@ -48,6 +54,7 @@ class Bypass:
         self._follower = follower
         self._variables = variables
         self._patience: dict[Site, int] = collections.defaultdict(lambda: FIRST_PATIENCE)
+        self._left: Site | None = None
         self._unhooked: list[types.FunctionType] = []
 
     def is_worth_trying(self, site: Site) -> bool:
@@ -56,27 +63,43 @@ class Bypass:
             graph.hooks_since_array > LATER_PATIENCE
             and graph.hooks_since_array > self._patience[site]
             and graph.hoisting is None
+            and not hooks.are_shared()
         )
+
+    def is_long(self, iterable: Any) -> bool:
+        """Whether a comprehension over it is worth a survey."""
+        self._left = None
+        if self._provenance.graph.hoisting is not None or hooks.are_shared():
+            return False
+        parts = [iterable, *hidden_parts(iterable)]
+        sized = (part for part in parts if type(part).__module__ == "builtins")
+        return any(_length(part) > LONG_COMPREHENSION for part in sized)
 
     def try_call(self, site: Site, function: Any, operands: Sequence[Operand]) -> None:
         if type(function) is types.FunctionType and self._follower.is_users(function):
             self._try(site, [Operand(function), *operands], [])
 
     def try_loop(
-        self, activation: Activation, loop: Site, frame: types.FrameType, getter: Any
+        self, activation: Activation, loop: Site, frame: types.FrameType, iterable: Any, getter: Any
     ) -> None:
         """`loop.operands` are the variables that it names, and `getter` closes over its cells."""
         if not _REACHES_OUT.isdisjoint(frame.f_code.co_names):
             return
-        operands = [Operand(activation.iterables.get(loop))]
-        operands += (self._operand(leaf) for leaf in closure_leaves(getter))
+        operands = [Operand(iterable)]
+        operands += (self._operand(leaf) for leaf in (closure_leaves(getter) if getter else ()))
         for name, value in _locals(frame, [v.name for v in loop.operands if v.storage == "local"]):
             operands.append(Operand(value, shadow_for(activation.shadows.get(name), value)))
         names = [(frame.f_globals, v.name) for v in loop.operands if v.storage == "global"]
         self._try(loop, operands, names)
 
+    def has_just_left(self, span: Span) -> bool:
+        """Whether the generator expression here, which was just made, has no hooks."""
+        left, self._left = self._left, None
+        return left is not None and left.span == span
+
     def end(self) -> None:
-        self.site = None
+        self._left = self.site
+        self.site, hooks.HOOKS.plain = None, -1
         while self._unhooked:
             self._follower.follow(self._unhooked.pop())
 
@@ -93,6 +116,7 @@ class Bypass:
         for function in functions:
             self._follower.unfollow(function)
         self.site, self._unhooked, self._patience[site] = site, functions, LATER_PATIENCE
+        hooks.HOOKS.plain = site.id
 
     def _read(self, names: list[tuple[Any, str]], span: Span) -> Iterator[Operand]:
         for namespace, name in names:
@@ -146,6 +170,13 @@ class Bypass:
 
     def _parts(self, value: Any) -> list[Operand]:
         kind = type(value)
+        if kind is type and is_user_class(value):
+            return _members(value)
+        if kind is types.MethodType:
+            return [Operand(value.__func__), Operand(value.__self__)]
+        if is_user_class(kind) and (level := trees.open_level(value)) and level.kind != "pytree":
+            pairs = zip(level.keys, level.values, strict=False)
+            return [Operand(kind), *(self._provenance.operand(Leaf(v, value, k)) for k, v in pairs)]
         if kind is types.ModuleType:
             home = value.__name__
         elif kind in (type, types.BuiltinFunctionType):
@@ -172,6 +203,24 @@ class Bypass:
             and not self._provenance.holds_shadows(items)
             and self._provenance.tracked.ids().isdisjoint(map(id, items))
         )
+
+
+def _members(kind: type) -> list[Operand]:
+    """The bases, methods and data of a class."""
+    parts: list[Any] = list(kind.__bases__)
+    for name, member in vars(kind).items():
+        functions = list(functions_in(member))
+        parts += (function for function in functions if not is_generated(function.__code__))
+        if not (functions or name.startswith("__") or inspect.isdatadescriptor(member)):
+            parts.append(member)
+    return list(map(Operand, parts))
+
+
+def _length(value: Any) -> int:
+    try:
+        return operator.length_hint(value)
+    except OverflowError:
+        return sys.maxsize
 
 
 def _locals(frame: types.FrameType, names: list[str]) -> list[tuple[str, Any]]:

@@ -40,8 +40,7 @@ class Entries:
         observer, expressions = self._observer, self._observer.expressions
         activation = observer.activations[id(frame)] = Activation(site.scope, id(frame))
         activation.older_symbols = self._graph.newest
-        pairs = zip(values, site.operands, strict=True)
-        given = [parameter_value(value, parameter) for value, parameter in pairs]
+        given = list(map(parameter_value, values, site.operands))
         arguments: dict[str, Operand] = {}
         if self._graph.hoisting is not None:
             observer.calls.stager.note_entry(frame.f_code)
@@ -110,7 +109,9 @@ class Entries:
 
     def _layer(self, values: Sequence[Any], code: types.CodeType) -> OpenLayer | None:
         """A layer's methods that call each other make one group."""
-        if not values or not layers.is_layer_method(type(values[0]), code):
+        if not (values and layers.framework_of(type(values[0]))):
+            return None
+        if not layers.is_layer_method(type(values[0]), code):
             return None
         running = (o.layer for o in reversed(self._observer.stack) if isinstance(o, Activation))
         parent = next(filter(None, running), None)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import itertools
+import operator
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from inspector.capture.rewrite.sites import Pattern
+from inspector.capture.rewrite.sites import Pattern, Site
 from inspector.capture.state.provenance import Operand
 from inspector.ir import tree as trees
 from inspector.ir.source import Span
@@ -43,7 +44,7 @@ class Iteration:
             yield row
 
     def _record_row(self, array: Operand, index: int, row: Any, span: Span) -> None:
-        pending = self._observer.calls.operators.operator("getitem", [array, Operand(index)], span)
+        pending = self._observer.operator(span, "getitem", [array, Operand(index)], span)
         self._observer.hand_over(Operand(row, pending.finish(row) if pending else None), span)
 
     def each(self, iterable: Any, function: Callable[[Any], Any]) -> Iterator[Any]:
@@ -54,6 +55,18 @@ class Iteration:
             return observer.guarded(function, item, item) if observer.is_active else item
 
         return map(hook, itertools.chain.from_iterable((iterable,)))
+
+    def each_until_bypassed(
+        self, iterable: Any, function: Callable[[Any], Any], loop: Site | None
+    ) -> Iterator[Any]:
+        """Like `each`, but once the loop runs without hooks its items come straight through."""
+        if loop is None:
+            return self.each(iterable, function)
+        bypass, items = self._observer.bypass, itertools.chain.from_iterable((iterable,))
+        rounds = iter(lambda: bypass.site is loop, True)
+        watched = map(operator.itemgetter(1), zip(rounds, items, strict=False))
+        # A chain that has ended does not ask its source again.
+        return itertools.chain(self.each(watched, function), items)
 
     def noting(
         self, iterable: Any, note: Callable[[Any], None], finish: Callable[[], None] | None = None

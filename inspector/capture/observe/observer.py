@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 from inspector.capture import hooks
@@ -12,13 +12,15 @@ from inspector.capture.functions import Follower
 from inspector.capture.library.listener import Listener
 from inspector.capture.observe import stores
 from inspector.capture.observe.activation import Activation
+from inspector.capture.observe.beginnings import Beginnings
 from inspector.capture.observe.bypass import Bypass
 from inspector.capture.observe.entries import Entries
 from inspector.capture.observe.expressions import Expressions
 from inspector.capture.operations.calls import Calls
+from inspector.capture.operations.memo import Memo
 from inspector.capture.operations.pending import Pending
 from inspector.capture.rewrite.sites import Kind, Scope, Site
-from inspector.capture.state.graph import OpenLoop
+from inspector.capture.state.loops import OpenLoop
 from inspector.capture.state.provenance import Operand, Provenance
 from inspector.capture.state.variables import Variables
 from inspector.errors import GraphBreakError
@@ -26,6 +28,9 @@ from inspector.ir.nodes import Symbol
 from inspector.ir.source import Span
 
 Open = Activation | Pending | tuple[Activation, Site]
+
+
+_NEXT = Kind.NEXT
 
 
 class Observer:
@@ -37,6 +42,7 @@ class Observer:
         self.follower = follower
         self.variables = variables
         self.calls = Calls(provenance, follower, variables)
+        self.memo = Memo(provenance)
         self.stand_ins = self.calls.stager.stand_ins
         self.bypass = Bypass(provenance, follower, variables)
         self.cell = Activation(Scope("cell"))
@@ -46,9 +52,10 @@ class Observer:
         self.ran_in_another_thread = False
         self.fault: BaseException | None = None
         self._span = span
-        self.expressions = Expressions(self)
         self.activations: dict[int, Activation] = {}
         self.stack: list[Open] = [self.cell]
+        self.beginnings = Beginnings(self)
+        self.expressions = Expressions(self)
         self.entries = Entries(self)
         self.library = Listener(self)
 
@@ -65,15 +72,21 @@ class Observer:
         self.is_listening = False
         try:
             result = function(*args)
-        except GraphBreakError as error:
-            # The frames of ours below this one say nothing to the user.
-            error.__traceback__ = None
-            raise
         except Exception as error:
-            self.fault = error
+            if self.is_for_the_user(error):
+                raise
             return fallback
         self.is_listening = self.bypass.site is None
         return result
+
+    def is_for_the_user(self, error: Exception) -> bool:
+        """Any other exception in a hook is a fault, which ends the recording."""
+        if isinstance(error, GraphBreakError):
+            # The frames of ours below this one say nothing to the user.
+            error.__traceback__ = None
+            return True
+        self.fault = error
+        return False
 
     def wake(self) -> bool:
         """A hook was called, so a bypass is over. Returns whether the hook is to be heard."""
@@ -81,10 +94,26 @@ class Observer:
             self.guarded(self.bypass.end, None)
         return self.is_listening
 
-    def ask(self, loop: Site, frame: types.FrameType, getter: Any) -> None:
-        activation = self.activation(loop, frame)
-        if activation is not None and loop in activation.loops:
-            self.bypass.try_loop(activation, loop, frame, getter)
+    def ask(self, loop: Site, frame: types.FrameType, getter: Any, item: Any) -> None:
+        if (activation := self.activation(loop, frame)) is None:
+            return
+        self.graph.hooks_since_array += 1
+        if loop.binds is not None:
+            self.expressions.bind_item(activation, loop.binds, frame, item)
+        if (running := activation.loops.get(loop)) is None:
+            return
+        running.has_entered = True
+        if self.bypass.is_worth_trying(loop):
+            self.bypass.try_loop(activation, loop, frame, activation.iterables.get(loop), getter)
+
+    def ask_ahead(self, site: Site, frame: types.FrameType, held: Any, getter: Any) -> Any:
+        """Returns what the comprehension is to iterate over."""
+        if (activation := self.activation(site, frame)) is None:
+            return held
+        iterable = activation.take(site).value
+        if self.bypass.is_long(iterable):
+            self.bypass.try_loop(activation, site, frame, iterable, getter)
+        return iterable if self.bypass.site is site else held
 
     def lose_sight(self, name: str) -> None:
         self.graph.refuse(name, self._span)
@@ -93,7 +122,7 @@ class Observer:
         """None for a function that was already running when the trace began."""
         if site.scope.kind == "cell":
             return self.cell
-        for _ in range(site.frames):
+        for _ in range(site.frames) if site.frames else ():
             frame = frame.f_back or frame
         found = self.activations.get(id(frame))
         if found is not None and found.scope is site.scope:
@@ -103,15 +132,7 @@ class Observer:
         found = self.activations[id(frame)] = Activation(site.scope, id(frame))
         return found
 
-    def see(self, site: Site, frame: types.FrameType, value: Any, getter: Any) -> Any:
-        self.graph.hooks_since_array += 1
-        activation = self.activation(site, frame)
-        if activation is None:
-            self._lose_sight_once()
-            return value
-        return self.expressions.see(activation, site, frame, value, getter)
-
-    def _lose_sight_once(self) -> None:
+    def lose_sight_once(self) -> None:
         if not any(node.cause == "unseen" for node in self.graph.current[-1:]):
             self.lose_sight("a generator that an earlier trace began")
 
@@ -123,6 +144,12 @@ class Observer:
             else owner
         )
 
+    def operator(
+        self, place: Hashable, name: str, operands: list[Operand], span: Span
+    ) -> Pending | None:
+        decide = self.calls.operators.operator
+        return self.memo.begin((place, name), None, operands, span, decide, name, operands, span)
+
     def push(self, pending: Pending | None, site: Site) -> None:
         pending = pending or Pending()
         pending.site = site
@@ -133,7 +160,7 @@ class Observer:
         while not (isinstance(top := self.stack[-1], Pending) and top.site is site):
             # An exception ended these, and a library swallowed it.
             self.close_top(None)
-        self.stack.pop()
+        del self.stack[-1]
         return top.finish(result)
 
     def abort(self, site: Site, error: BaseException | None) -> None:
@@ -168,13 +195,14 @@ class Observer:
         activation = self.activation(site, frame)
         if activation is None:
             return
+        if site.kind is _NEXT:
+            self.next_iteration(activation, site.value)
+            return
         match site.kind:
             case Kind.LOOP:
                 self.open_loop(activation, site)
             case Kind.ITERATION if site.value in activation.loops:
                 activation.loops[site.value].has_entered = True
-            case Kind.NEXT:
-                self.next_iteration(activation, site.value)
             case Kind.LOOP_END:
                 self.close_loop(activation, site.value)
             case Kind.RECOVER:
@@ -204,9 +232,9 @@ class Observer:
             self.stack.append((activation, site))
 
     def next_iteration(self, activation: Activation, site: Site) -> None:
-        if site in activation.loops:
+        if (loop := activation.loops.get(site)) is not None:
             self.unwind_to((activation, site))
-            activation.loops[site].next()
+            loop.next()
             activation.older_symbols = self.graph.newest
 
     def close_loop(self, activation: Activation, site: Site) -> None:
@@ -248,6 +276,8 @@ class Observer:
             top.fail(error)
         elif isinstance(top, Activation):
             self.graph.close()
+            if top.group is not None and top.region is None:
+                self.graph.drop_if_empty(top.group)
             self.activations.pop(top.frame_id, None)
             self.entries.in_library.pop(top.frame_id, None)
         else:

@@ -62,12 +62,12 @@ class Store:
             self._key = activation.take(site.operands[1]) if name.endswith("item") else Operand(key)
         pending: Pending | None = None
         if name == "getitem":
-            pending = operators.operator(name, [self._owner, self._key], site.value)
+            pending = observer.operator(site, name, [self._owner, self._key], site.value)
         elif name == "getattr":
             pending = operators.attribute(key, self._owner, site.value)
         elif name == "setitem":
-            pending = operators.operator(
-                name, [self._owner, self._key, self._stored(*value)], site.span
+            pending = observer.operator(
+                site, name, [self._owner, self._key, self._stored(*value)], site.span
             )
         elif name == "setattr":
             pending = operators.set_attribute(key, self._owner, self._stored(*value), site.span)

@@ -7,7 +7,7 @@ from typing import Any
 
 from inspector.capture.state.provenance import Operand, Provenance
 from inspector.ir import tree as trees
-from inspector.ir.nodes import Symbol
+from inspector.ir.nodes import Node, Symbol
 from inspector.ir.source import Span
 from inspector.ir.tree import Branch, Leaf, Tree
 
@@ -23,6 +23,19 @@ class Arguments:
         self.provenance, self.span = provenance, span
         self._args, self._kwargs = args, kwargs
         self.read()
+
+    @classmethod
+    def of_leaves(cls, provenance: Provenance, node: Node, leaves: list[Any]) -> Arguments:
+        """Those of a statement that is already made."""
+        self = cls.__new__(cls)
+        self.provenance, self.span, self.form, self.leaves = (
+            provenance,
+            node.span,
+            node.form,
+            leaves,
+        )
+        self.symbols = [operand if type(operand) is Symbol else None for operand in node.operands]
+        return self
 
     def read(self) -> None:
         self.form, leaves = self._flatten()

@@ -17,6 +17,7 @@ from inspector.capture.operations.arguments import Arguments
 from inspector.capture.operations.pending import Followed, Lookup, Pending
 from inspector.capture.operations.placement import is_plain
 from inspector.capture.operations.recorded import Recorded
+from inspector.capture.rewrite.syntax import COMPUTED_ATTRIBUTES
 from inspector.capture.state.provenance import Operand, Provenance
 from inspector.frameworks import packages
 from inspector.ir import tree as trees
@@ -27,7 +28,6 @@ from inspector.ir.tree import PLAIN_TYPES
 from inspector.rules.effects import Callee, Effect
 from inspector.rules.jax_internals import is_at_helper
 
-_COMPUTED_ATTRIBUTES = frozenset({"T", "mT", "real", "imag"})
 _SIZES = frozenset({"shape", "size", "nbytes"})
 _METADATA = frozenset({"ndim", "dtype", "itemsize", "device", "__class__"})
 _JOINING = frozenset({"add", "mul", "or", "iadd", "imul", "ior"})
@@ -170,7 +170,7 @@ class Operators:
 
     def _attribute_effect(self, name: str, owner: Operand, span: Span) -> Effect | None:
         provenance, value = self._provenance, owner.value
-        if name in _COMPUTED_ATTRIBUTES and (
+        if name in COMPUTED_ATTRIBUTES and (
             provenance.is_array(value) or type(value) in NUMBER_TYPES
         ):
             return Effect.COMPUTES

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import types
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -38,6 +38,9 @@ class Opaque:
 
 
 class Recorded(Pending):
+    on_recorded: Callable[[Recorded, Node, Any], None] | None = None
+    """Is told the operation, its statement and its result."""
+
     def __init__(self, callee: Callee, arguments: Arguments) -> None:
         self.reads_callbacks = callee.effect is not Effect.SHOWS
         self.callee, self.arguments = callee, arguments
@@ -47,6 +50,17 @@ class Recorded(Pending):
         self._guard_what_is_not_followed()
         self._watch = WriteWatch(callee, arguments)
         self._draws = _global_draws() if callee.name.startswith("scipy.") else None
+
+    @property
+    def depends_on_types_alone(self) -> bool:
+        """Whether a call with other values of the same types and shapes is recorded alike."""
+        name = self.callee.name
+        return (
+            self._is_pure()
+            and self._watch.knows_the_writes
+            and not (self._reads_layout() or self._draws or name in effects.PASSES_BY_VALUE)
+            and not any(map(is_generator, self.arguments.leaves))
+        )
 
     def _guard_what_is_not_followed(self) -> None:
         arguments, graph = self.arguments, self._graph
@@ -95,6 +109,8 @@ class Recorded(Pending):
         made_tracers = any(map(is_tracer, values))
         self._place(node, self._placement(node, values), made_tracers=made_tracers)
         self._graph.emit(node, made_tracers=made_tracers)
+        if self.on_recorded is not None:
+            self.on_recorded(self, node, result)
         return results.track(node, arguments, [leaves[i] for i in picks])
 
     def _node(self, outputs: tuple[Symbol, ...] = ()) -> Node:

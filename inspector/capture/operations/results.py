@@ -18,7 +18,7 @@ def track(node: Node, arguments: Arguments, results: list[Leaf]) -> Symbol | Non
     """Returns the shadow of the whole result, if only a shadow can carry its symbol."""
     for position, symbol in zip(node.writes, node.outputs[len(results) :], strict=True):
         _track_write(node, arguments, arguments.leaves[position], symbol)
-    shadows = [_track_result(node, arguments, number, leaf) for number, leaf in enumerate(results)]
+    shadows = [track_result(node, arguments, number, leaf) for number, leaf in enumerate(results)]
     return shadows[0] if results and results[0].container is None else None
 
 
@@ -52,7 +52,7 @@ def _expose(arguments: Arguments) -> tuple[Tracked, ...]:
     return tuple(exposed)
 
 
-def _track_result(node: Node, arguments: Arguments, number: int, leaf: Leaf) -> Symbol | None:
+def track_result(node: Node, arguments: Arguments, number: int, leaf: Leaf) -> Symbol | None:
     provenance, value, symbol = arguments.provenance, leaf.value, node.outputs[number]
     graph = provenance.graph
     if type(value) in NUMBER_TYPES:

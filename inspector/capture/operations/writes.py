@@ -31,6 +31,7 @@ class WriteWatch:
         """Which array a function such as `max` hands back depends on the values."""
         self._callee, self._arguments = callee, arguments
         is_known = callee.effect is Effect.SHOWS or callee.is_jax or registry.lookup(callee.name)
+        self.knows_the_writes = bool(is_known) or not any(map(is_ndarray, arguments.leaves))
         self._checksums = {
             position: checksum(value)
             for position, value, _ in (() if is_known else arguments.tracked())

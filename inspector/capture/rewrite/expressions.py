@@ -14,6 +14,7 @@ from typing import Any
 from inspector.capture.rewrite import syntax
 from inspector.capture.rewrite.sites import Kind, Scope, Site, Storage, Use, new_site
 from inspector.capture.rewrite.syntax import NOT_CONSTANT, OPERATOR_NAMES, Source, changed
+from inspector.capture.state.provenance import Operand
 
 _COMPREHENSIONS_HAVE_FRAMES = sys.version_info < (3, 12)
 
@@ -36,6 +37,7 @@ class ExpressionRewriter:
         self._storage = storage
         self._class_name = class_name
         self._frames = 0
+        self._arguments: set[ast.expr] = set()
         self._comprehension_names: frozenset[str] = frozenset()
 
     def site(self, kind: Kind, node: ast.AST, **fields: Any) -> Site:
@@ -60,6 +62,21 @@ class ExpressionRewriter:
             return site, []
         return site, [syntax.getter(ast.Name(name, ast.Load()), at)]
 
+    def is_plain(self, loop: Site, at: ast.AST) -> ast.expr:
+        """Whether the loop is running without hooks, which takes no call to find out."""
+        plain = ast.Attribute(self._hooks(), "plain", ast.Load())
+        test = ast.Compare(plain, [ast.Eq()], [ast.Constant(loop.id)])
+        return ast.fix_missing_locations(ast.copy_location(test, at))
+
+    def survey(self, loop: Site, names: list[str], at: ast.AST) -> ast.expr:
+        """Tell the site the variables that it names. Returns a closure over their cells."""
+        loop.operands = tuple(self.variable(Kind.NAME, name, at)[0] for name in names)
+        pairs = zip(names, loop.operands, strict=True)
+        cells: list[ast.expr] = [ast.Name(n, ast.Load()) for n, s in pairs if s.storage == "cell"]
+        if not cells:
+            return ast.copy_location(ast.Constant(None), at)
+        return syntax.getter(ast.Tuple(cells, ast.Load()), at)
+
     def use(self, node: ast.expr, use: Use) -> ast.expr:
         return self.expression(node, use)[0]
 
@@ -70,7 +87,7 @@ class ExpressionRewriter:
             return changed(node, value=spread), site
         value = syntax.constant_value(node)
         if value is not NOT_CONSTANT and not force:
-            return node, self.site(Kind.CONSTANT, node, value=value)
+            return node, self.site(Kind.CONSTANT, node, constant=Operand(value))
         extra: list[ast.expr] = []
         if value is not NOT_CONSTANT:
             inner, site = node, self.site(Kind.VALUE, node)
@@ -167,8 +184,11 @@ class ExpressionRewriter:
 
     def _call(self, node: ast.Call) -> Rewritten:
         function, callee = self.expression(node.func, Use.KEEP, force=True)
+        self._arguments.update(node.args)
         keywords = tuple(keyword.arg for keyword in node.keywords)
         site = self.site(Kind.CALL, node, operands=(callee,), keywords=keywords)
+        site.name = callee.span.one_line(40)
+        site.spreads = None in keywords or any(isinstance(a, ast.Starred) for a in node.args)
         values = [keyword.value for keyword in node.keywords]
         pairs = [self.expression(part, Use.ARGUMENT) for part in (*node.args, *values)]
         self._link(site, [callee, *(operand for _, operand in pairs)])
@@ -281,8 +301,11 @@ class ExpressionRewriter:
         self, node: ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
     ) -> Rewritten:
         first = node.generators[0]
-        iterable, opener = self.iterable(first.iter, first.target, is_async=bool(first.is_async))
         is_lazy = isinstance(node, ast.GeneratorExp)
+        # A generator that is kept for later would read its variables after the survey.
+        is_nested = bool(self._comprehension_names) or (is_lazy and node not in self._arguments)
+        names = None if is_nested else syntax.names_in_plain_comprehension(node)
+        iterable, opener = self.iterable(first.iter, first.target, is_async=bool(first.is_async))
         site = self.site(Kind.VALUE if is_lazy else Kind.COMPREHENSION, node)
         if not is_lazy:
             site.name = f"for {ast.unparse(first.target)} in {ast.unparse(first.iter)}"
@@ -306,7 +329,21 @@ class ExpressionRewriter:
         ]
         rewritten = changed(node, generators=generators, **self._elements(node, site))
         self._scope, self._frames, self._comprehension_names = outer
-        return rewritten, site
+        if names is None:
+            return rewritten, site
+        return self._with_plain_twin(node, rewritten, opener, names), site
+
+    def _with_plain_twin(self, node: Any, hooked: Any, opener: Site, names: list[str]) -> ast.expr:
+        """`plain if hold(iterable) else hooked`, where both iterate over what was held."""
+        site, first = self.site(Kind.LOOP, node), hooked.generators[0]
+        opener.slot = site
+        held = self.hook("held", site, first.iter)
+        hold = self.hook("hold", site, node, first.iter, self.survey(site, names, node))
+        plain, hooked = (
+            changed(twin, generators=[changed(twin.generators[0], iter=held), *twin.generators[1:]])
+            for twin in (node, hooked)
+        )
+        return ast.copy_location(ast.IfExp(hold, plain, hooked), node)
 
     _setcomp = _dictcomp = _generatorexp = _listcomp
 

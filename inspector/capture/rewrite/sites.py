@@ -88,15 +88,23 @@ class Site:
     name: str = ""
     storage: Storage = "local"
     value: Any = None
-    """A constant's value, or whatever else the kind needs."""
+    """Whatever else the kind needs."""
+    constant: Any = None
+    """A literal has no hook, and its operand is ready here."""
     operands: tuple[Site, ...] = ()
     keywords: tuple[str | None, ...] = ()
+    spreads: bool = False
+    """Whether a call has `*` or `**` arguments."""
     parent: Site | None = None
     begins: Site | None = None
     """The operation that has all its operands once this one is evaluated."""
     slot: Site | None = None
     """Where the value is kept, if not under this site."""
     pattern: Pattern = None
+    patterns: list[Pattern] | None = None
+    """The targets that an assignment gives this value to."""
+    binds: Site | None = None
+    """The lone variable that this value, or each item of this loop, goes to."""
     opens: Site | None = None
     """The loop that begins once this iterable is evaluated."""
     ends_iteration: Site | None = None

@@ -129,32 +129,49 @@ class _Rewriter(ExpressionRewriter):
     def _expr_statement(self, node: ast.Expr) -> list[ast.stmt]:
         return [changed(node, value=self.use(node.value, Use.DROP))]
 
-    def _assigned(self, value: ast.expr, targets: list[ast.expr]) -> ast.expr:
+    def _assigned(
+        self, value: ast.expr, targets: list[ast.expr]
+    ) -> tuple[ast.expr, list[ast.stmt]]:
+        """The value with its hook, and the statements that report the bound names."""
         rewritten, site = self.expression(value, Use.ASSIGN, force=True)
-        site.value = [syntax.pattern_of(target) for target in targets]
-        return rewritten
+        site.patterns = [syntax.pattern_of(target) for target in targets]
+        return rewritten, self._bind_at(site, targets)
+
+    def _bind_at(self, site: Site, targets: list[ast.expr]) -> list[ast.stmt]:
+        """A lone variable needs no hook of its own: the one that sees its value binds it."""
+        if len(targets) == 1 and isinstance(targets[0], ast.Name):
+            variable, getter = self.variable(Kind.BIND, targets[0].id, targets[0])
+            if not getter:
+                site.binds = variable
+                return []
+        return self._bind(targets)
 
     def _assign_statement(self, node: ast.Assign) -> list[ast.stmt]:
-        value = self._assigned(node.value, node.targets)
+        value, bindings = self._assigned(node.value, node.targets)
         targets = [self._target(target, node) for target in node.targets]
-        return [changed(node, value=value, targets=targets), *self._bind(node.targets)]
+        return [changed(node, value=value, targets=targets), *bindings]
 
     def _annassign_statement(self, node: ast.AnnAssign) -> list[ast.stmt]:
         if node.value is None:
             return [node]
-        value, target = self._assigned(node.value, [node.target]), self._target(node.target, node)
-        return [changed(node, value=value, target=target), *self._bind([node.target])]
+        value, bindings = self._assigned(node.value, [node.target])
+        return [changed(node, value=value, target=self._target(node.target, node)), *bindings]
 
     def _augassign_statement(self, node: ast.AugAssign) -> list[ast.stmt]:
         name = "i" + OPERATOR_NAMES[type(node.op)]
         if not isinstance(node.target, ast.Name):
             value, _ = self.expression(node.value, Use.ASSIGN, force=True)
             return [changed(node, target=self._target(node.target, node, name), value=value)]
-        site = self.site(Kind.OPERATOR, node, name=name, use=Use.ASSIGN, value=[node.target.id])
+        site = self.site(Kind.OPERATOR, node, name=name, use=Use.ASSIGN, patterns=[node.target.id])
         variable = _load(node.target.id, node.target)
         old, value = self.operation(site, [variable, node.value])
         new = _silently(self.hook("see", site, node, variable))
-        return [_silently(old), changed(node, value=value), new, *self._bind([node.target])]
+        return [
+            _silently(old),
+            changed(node, value=value),
+            new,
+            *self._bind_at(site, [node.target]),
+        ]
 
     def _delete_statement(self, node: ast.Delete) -> list[ast.stmt]:
         targets = [self._target(target, node) for target in node.targets]
@@ -180,14 +197,17 @@ class _Rewriter(ExpressionRewriter):
         opener.opens = self._loop_site(node, node.iter)
         opener.value = "binds"
         node_with_hooks = changed(node, iter=iterable, target=self._target(node.target, node))
-        return self._loop_statements(node, node_with_hooks, opener.opens, self._bind([node.target]))
+        can_ask = syntax.names_in_plain_loop(node) is not None
+        targets = [node.target]
+        bindings = self._bind_at(opener.opens, targets) if can_ask else self._bind(targets)
+        return self._loop_statements(node, node_with_hooks, opener.opens, bindings)
 
     _asyncfor_statement = _for_statement
 
     def _while_statement(self, node: ast.While) -> list[ast.stmt]:
         loop = self._loop_site(node, node.test)
         begin = _statement(self.hook("mark", loop, node))
-        test = ast.IfExp(self.hook("plain", loop, node.test), node.test, self.test(node.test))
+        test = ast.IfExp(self.is_plain(loop, node.test), node.test, self.test(node.test))
         node_with_hooks = changed(node, test=_located(test, node.test))
         return [begin, *self._loop_statements(node, node_with_hooks, loop, [])]
 
@@ -204,23 +224,16 @@ class _Rewriter(ExpressionRewriter):
         body = self.block(node.body)
         self._loop = outer
         at = node.iter if hasattr(node, "iter") else node.test
-        body = [
-            self._mark(Kind.ITERATION, at, loop),
-            *bindings,
-            *body,
-            self._mark(Kind.NEXT, at, loop),
-        ]
-        if (names := syntax.names_in_plain_loop(original)) is not None:
-            body = [_located(ast.If(self._is_bypassed(loop, names, at), original.body, body), at)]
+        body = [*bindings, *body, self._mark(Kind.NEXT, at, loop)]
+        if (names := syntax.names_in_plain_loop(original)) is None:
+            body.insert(0, self._mark(Kind.ITERATION, at, loop))
+        else:
+            item = [_load(original.target.id, at)] if loop.binds else []
+            ask = self.hook("ask", loop, at, self.survey(loop, names, at), *item)
+            is_bypassed = _located(ast.BoolOp(ast.Or(), [self.is_plain(loop, at), ask]), at)
+            body = [_located(ast.If(is_bypassed, original.body, body), at)]
         orelse = node.orelse and [self._mark(Kind.LOOP_END, at, loop), *self.block(node.orelse)]
         return [changed(node, body=body, orelse=orelse), self._mark(Kind.LOOP_END, at, loop)]
-
-    def _is_bypassed(self, loop: Site, names: list[str], at: ast.AST) -> ast.expr:
-        loop.operands = tuple(self.variable(Kind.NAME, name, at)[0] for name in names)
-        pairs = zip(names, loop.operands, strict=True)
-        cells: list[ast.expr] = [_load(name, at) for name, site in pairs if site.storage == "cell"]
-        ask = self.hook("ask", loop, at, syntax.getter(ast.Tuple(cells, ast.Load()), at))
-        return ast.copy_location(ast.BoolOp(ast.Or(), [self.hook("plain", loop, at), ask]), at)
 
     def _continue_statement(self, node: ast.Continue) -> list[ast.stmt]:
         return [self._mark(Kind.NEXT, node, self._loop), node]

@@ -27,6 +27,7 @@ _NEEDS_HOOKS = (
     ast.Import, ast.ImportFrom, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Match,
 )  # fmt: skip
 
+COMPUTED_ATTRIBUTES = frozenset({"T", "mT", "real", "imag"})
 SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 NOT_CONSTANT = object()
 _MOST_SPAN_LINES = 12
@@ -119,6 +120,18 @@ def names_in_plain_loop(loop: ast.For | ast.AsyncFor | ast.While) -> list[str] |
     if isinstance(loop, ast.AsyncFor) or any(isinstance(node, _NEEDS_HOOKS) for node in nodes):
         return None
     return sorted({node.id for node in nodes if isinstance(node, ast.Name)})
+
+
+def names_in_plain_comprehension(node: Any) -> list[str] | None:
+    """The outer variables that it names past its first iterable, or None if it needs hooks."""
+    first = node.generators[0]
+    rest = changed(node, generators=[changed(first, iter=ast.Constant(None)), *node.generators[1:]])
+    nodes = list(ast.walk(rest))
+    is_async = any(generator.is_async for generator in node.generators)
+    if is_async or any(isinstance(n, (*_NEEDS_HOOKS, ast.NamedExpr, ast.Lambda)) for n in nodes):
+        return None
+    names = {n.id for n in nodes if isinstance(n, ast.Name)}
+    return sorted(names.difference(bound_names(g.target for g in node.generators)))
 
 
 def getter(value: ast.expr, at: ast.AST) -> ast.expr:

@@ -111,14 +111,9 @@ class Buffers:
             operands[view.position] = view.parent.symbol
             link.symbol = self._graph.symbol(link.symbol.meta, link.symbol.name)
             link.version = view.root.version
-            again = dataclasses.replace(
-                view.node,
-                operands=tuple(operands),
-                outputs=(link.symbol,),
-                picks=(view.node.picks[view.output],),
-                implicit=True,
-                span=span,
-            )
+            again = view.node.like(tuple(operands), (link.symbol,))
+            again.span, again.model = span, None
+            again.picks, again.implicit = (view.node.picks[view.output],), True
             self._graph.emit(again)
 
     def write(self, tracked: Tracked, symbol: Symbol, span: Span) -> None:

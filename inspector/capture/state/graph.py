@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import logging
 import operator
@@ -10,15 +11,16 @@ from typing import Any
 
 from inspector.capture.state.hoisting import Hoisting, can_stay
 from inspector.errors import GraphBreakError
+from inspector.ir.assembly import Assembly
+from inspector.ir.columns import read_by
 from inspector.ir.findings import explain
 from inspector.ir.meta import MetaInfo, is_array
-from inspector.ir.nodes import UNKNOWN_EXCEPTION, Context, Node, Operation, Run, Symbol, walk_nodes
+from inspector.ir.nodes import UNKNOWN_EXCEPTION, Context, Node, Operation, Symbol, walk_nodes
 from inspector.ir.source import Span
 from inspector.ir.tree import Branch, Tree
 
 logger = logging.getLogger("inspector")
 
-MOST_STATEMENTS = 1_000_000
 # After this many statements on Python numbers alone, their inputs are guarded instead of followed.
 MOST_NUMBER_STATEMENTS = 500
 # Deeper calls and loops, as in a long recursion, get no group of their own.
@@ -54,7 +56,7 @@ _GUARDS: dict[str, Callable[[Any], Any]] = {
 
 
 class Graph:
-    def __init__(self, *, strict: bool) -> None:
+    def __init__(self, *, strict: bool, most_statements: int) -> None:
         self.nodes: list[Node] = []
         self.contexts: tuple[Context, ...] = ()
         self.bound: set[int] = set()
@@ -75,19 +77,24 @@ class Graph:
         self.number_streak = 0
         self.hooks_since_array = 0
         self.newest = -1
+        self.stored = 0
+        """How many statements did not fold."""
         self.views_by_layout = False
         self.reads_layout = False
         self.failures: list[tuple[Node, Operation, object]] = []
         """Statements that raised, each with its own operation and its exception's key."""
         self.is_strict = strict
+        self._most_statements = most_statements
         self._open = [self.nodes]
         self._input_guards: list[Node] = []
-        self._ids = itertools.count()
-        self._count = 0
+        self._input_ids = itertools.count(-1, -1)
 
     def symbol(self, meta: MetaInfo, name: str = "") -> Symbol:
-        self.newest = next(self._ids)
+        self.newest += 1
         return Symbol(self.newest, name, meta)
+
+    def input_symbol(self, meta: MetaInfo, name: str) -> Symbol:
+        return Symbol(next(self._input_ids), name, meta)
 
     @property
     def is_tired_of_numbers(self) -> bool:
@@ -104,8 +111,13 @@ class Graph:
     def open(self, nodes: list[Node]) -> None:
         self._open.append(nodes)
 
-    def close(self) -> None:
-        self._open.pop()
+    def close(self) -> list[Node]:
+        return self._open.pop()
+
+    def drop_if_empty(self, group: Node) -> None:
+        nodes = self._open[-1]
+        if not (group.body or group.runs or group.outputs) and nodes and nodes[-1] is group:
+            nodes.pop()
 
     def emit(self, node: Node, *, made_tracers: bool = False) -> Node:
         node.contexts = self.contexts
@@ -128,9 +140,9 @@ class Graph:
         self.number_streak += 1
         if not node.implicit:
             self.number_streak = self.hooks_since_array = 0
-        self._count += 1
-        if self._count > MOST_STATEMENTS:
-            raise TooManyStatementsError
+        self.stored += 1
+        if self.stored > self._most_statements:
+            raise TooManyStatementsError(f"{self._most_statements:,}")
         if node.cause and not node.implicit and not node.raised:
             self._report_break(node)
         return node
@@ -147,10 +159,10 @@ class Graph:
         return node
 
     def note_number(self, symbol: Symbol, value: Any, node: Node) -> None:
-        self.numbers[symbol.id] = value
         roots = [self.roots.get(operand.id) for operand in node.symbols()]
         if node.place == "host" and roots and None not in roots:
-            self.roots[symbol.id] = frozenset().union(*filter(None, roots))
+            found = functools.reduce(_union, filter(None, roots))
+            self.numbers[symbol.id], self.roots[symbol.id] = value, found
 
     def untraced(self, meta: MetaInfo, span: Span, name: str = "") -> Symbol:
         """A symbol for a value whose origin the hooks did not see."""
@@ -201,7 +213,7 @@ class Graph:
 
     def _settle_inputs(self, symbol: Symbol, span: Span) -> None:
         # These go ahead of the program, or a loop's first iteration would be unlike the rest.
-        for root in sorted(self.roots[symbol.id], key=lambda root: root.id):
+        for root in sorted(self.roots[symbol.id], key=lambda root: -root.id):
             if root.id not in self.settled:
                 self._input_guards.append(_guard_node("value", root, self.numbers[root.id], span))
                 self.settled.add(root.id)
@@ -220,15 +232,26 @@ class Graph:
         is_settled = type(operand) is Symbol and operand.id in self.settled
         return self.numbers[operand.id] if is_settled else operand
 
-    def finish(self) -> list[Node]:
+    def finish(self) -> Assembly:
         """Replace guarded numbers by their values, also where they were used before the guard."""
+        assembly = Assembly([*self._input_guards, *self.nodes])
+
+        def settle(operand: Any) -> Any:
+            # One that a folded body defines has another value in each iteration.
+            value = self.constant_or(operand)
+            return operand if value is operand or assembly.is_folded(operand) else value
+
         for node in walk_nodes(self.nodes) if self.settled else ():
-            node.operands = tuple(map(self.constant_or, node.operands))
-            if node.implicit and not node.raised and not any(node.symbols()):
+            node.operands = tuple(map(settle, node.operands))
+            if node.implicit and not node.raised and not any(read_by(node)):
                 if node.is_guard:
                     node.operation = node.operation._replace(style="function")
                 self.settled.update(s.id for s in node.outputs if s.id in self.roots)
-        return [*self._input_guards, *self.nodes]
+        return assembly
+
+
+def _union(a: frozenset[Symbol], b: frozenset[Symbol]) -> frozenset[Symbol]:
+    return a if b <= a else b if a <= b else a | b
 
 
 def is_exact(meta: MetaInfo) -> bool:
@@ -247,34 +270,3 @@ def _guard_node(
     else:
         node.implicit = True
     return node
-
-
-class OpenLoop:
-    """A loop that is running. Each iteration is a run of its own until the IR is assembled."""
-
-    def __init__(self, graph: Graph, name: str, span: Span) -> None:
-        self._graph = graph
-        self._node = graph.group("loop", name, span)
-        self._index = 0
-        self.has_entered = False
-        graph.open([])
-
-    def next(self) -> None:
-        self._keep_iteration()
-        self._graph.open([])
-        self._index += 1
-        self.has_entered = False
-
-    def _keep_iteration(self) -> None:
-        if self._graph.current:
-            self._node.runs.append(Run(self._graph.current, self._index))
-        self._graph.close()
-
-    def close(self) -> None:
-        if self.has_entered:
-            self._keep_iteration()
-            return
-        # The test that ended the loop belongs to no iteration.
-        rest = self._graph.current
-        self._graph.close()
-        self._graph.current.extend(rest)

@@ -144,7 +144,7 @@ class Variables:
         return symbol
 
     def _input_symbol(self, value: Any, path: str) -> Symbol:
-        symbol = self._graph.symbol(MetaInfo.of(value), path)
+        symbol = self._graph.input_symbol(MetaInfo.of(value), path)
         self._kept.append((symbol, self._keep(value), layout(value)))
         return symbol
 
