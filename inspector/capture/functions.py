@@ -124,6 +124,9 @@ class Follower:
             function.__code__ = code
         _originals.pop(function, None)
 
+    def followed(self) -> list[types.FunctionType]:
+        return list(_originals)
+
     def original_of(self, function: types.FunctionType) -> types.CodeType:
         return _originals.get(function, function.__code__)
 

@@ -17,6 +17,7 @@ from typing import Any
 
 from inspector.capture import hooks
 from inspector.capture.functions import Follower
+from inspector.capture.observe.nested import NestedCode
 from inspector.capture.observe.observer import Observer
 from inspector.capture.operations.call import Call
 from inspector.capture.rewrite.sites import Kind, Scope, Site, release_sites
@@ -86,6 +87,23 @@ class Recording:
             _check_compiles(rewritten)
             return rewritten
 
+        return self._checked(rewrite, module)
+
+    def rewrite_nested(self, module: ast.Module, transform: Callable[[str], str]) -> ast.Module:
+        """Hook the code that a magic such as `%time` is about to run within the traced cell."""
+        magic = self._observer.top
+        if not (self._observer.is_active and isinstance(magic, NestedCode)):
+            return module
+
+        def rewrite() -> ast.Module:
+            rewritten, sites = magic.rewrite(module, transform)
+            self._sites += sites
+            _check_compiles(rewritten)
+            return rewritten
+
+        return self._checked(rewrite, module)
+
+    def _checked(self, rewrite: Callable[[], ast.Module], module: ast.Module) -> ast.Module:
         try:
             _check_compiles(module)
         except SyntaxError:
@@ -95,6 +113,7 @@ class Recording:
         return result
 
     def start(self) -> None:
+        logger.info("%s: recording begins", self._name)
         hooks.activate(self._observer)
 
     def begin_call(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
@@ -151,6 +170,7 @@ class Recording:
                 warnings.warn(captured.fault, InspectorWarning, stacklevel=3)
         elif was_cut_short:
             captured.fault = "Recording stopped at an interrupt or a break that the code caught."
+        logger.info("%s: recording ends, with %d statements stored", self._name, self._graph.stored)
         return captured
 
     def _assemble(self, error: BaseException | None) -> Captured:

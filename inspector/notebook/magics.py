@@ -44,6 +44,7 @@ class _Extension:
     def __init__(self, shell: Any) -> None:
         self._shell = shell
         self._cells: list[_Cell] = []
+        self._recordings: list[Recording] = []
 
     def mark_cell(self, lines: list[str]) -> list[str]:
         """Turn the first line into a `u"..."` statement, which the syntax tree still shows."""
@@ -69,7 +70,10 @@ class _Extension:
             cell.is_parsed = True
         line = _marked_options(module)
         if line is None:
-            return module
+            running = self._recordings[-1:]
+            return (
+                running[0].rewrite_nested(module, self._shell.transform_cell) if running else module
+            )
         while _marked_options(module) is not None:
             module.body.pop(0)
         if cell is None:
@@ -125,10 +129,12 @@ class _Extension:
         span = Span(file, 1, 0, 1, 0, "%%trace")
         recording = session.new_recording(f"cell_{number}", shell.user_global_ns, span, options)
         module = recording.rewrite(module, Source(file, text.split("\n")))
+        self._recordings.append(recording)
         recording.start()
         return recording, module
 
     def _finish(self, recording: Recording, options: Options, error: BaseException | None) -> None:
+        self._recordings.remove(recording)
         trace = session.finish(recording, error)
         if options.name:
             self._shell.user_ns[options.name] = trace

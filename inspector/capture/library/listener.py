@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import jax
+import numpy as np
 
 from inspector.capture.library.boundary import LibraryCall, guard_numbers
 from inspector.capture.library.hooks import call_natively, hide_frame, operator_function
@@ -107,7 +108,7 @@ class Listener:
     def _has_tracked(self, values: Sequence[Any]) -> bool:
         tracked = self._provenance.tracked
         return any(
-            leaf in tracked or jax_internals.at_target(leaf) or _is_jax_array(leaf)
+            leaf in tracked or jax_internals.at_target(leaf) or _is_foreign_data(leaf)
             for leaf in trees.leaves_of(values)
         )
 
@@ -290,6 +291,13 @@ _BOUND = (types.MethodType, types.BuiltinFunctionType)
 
 def _is_jax_array(value: Any) -> bool:
     return is_array(value) and not MetaInfo.of(value).is_numpy
+
+
+def _is_foreign_data(value: Any) -> bool:
+    """A JAX array or a pandas column, say, which a library's own NumPy code did not make."""
+    return hasattr(type(value), "__array__") and not issubclass(
+        type(value), (np.ndarray, np.generic)
+    )
 
 
 def _outermost(values: Sequence[Any]) -> list[Any]:

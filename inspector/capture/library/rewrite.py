@@ -241,7 +241,7 @@ class _Rewriter(ast.NodeTransformer):
         return self._passing("meet", node)
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> list[ast.stmt]:
-        node.decorator_list = [self.visit(decorator) for decorator in node.decorator_list]
+        node.decorator_list = [self._passing("meet", self.visit(d)) for d in node.decorator_list]
         function = ast.copy_location(ast.Name(node.name, ast.Load()), node)
         return [node, ast.copy_location(ast.Expr(self._passing("meet", function)), node)]
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from inspector.capture.functions import is_hooked_for_users
+from inspector.capture.observe import nested
 from inspector.capture.observe.activation import Activation
 from inspector.capture.operations.call import Call
 from inspector.capture.operations.pending import Followed, Pending
@@ -83,6 +84,8 @@ class Beginnings:
         self, activation: Activation, site: Site, receiver: Operand | None, operands: list[Operand]
     ) -> Pending | None:
         call = self._call(activation, site, receiver, operands)
+        if magic := nested.begin(self._observer, activation, site, call):
+            return magic
         pending = self._calls.begin(call)
         if self._observer.bypass.is_worth_trying(site):
             self._observer.bypass.try_call(site, call.callee.value, call.operands)

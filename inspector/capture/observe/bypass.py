@@ -92,6 +92,13 @@ class Bypass:
         names = [(frame.f_globals, v.name) for v in loop.operands if v.storage == "global"]
         self._try(loop, operands, names)
 
+    def suspend(self, site: Site) -> None:
+        """Take all hooks away from a call that measures time, and that no replay will repeat."""
+        if not hooks.are_shared():
+            self.site, self._unhooked = site, self._follower.followed()
+            for function in self._unhooked:
+                self._follower.unfollow(function)
+
     def has_just_left(self, span: Span) -> bool:
         """Whether the generator expression here, which was just made, has no hooks."""
         left, self._left = self._left, None
@@ -101,7 +108,7 @@ class Bypass:
         self._left = self.site
         self.site, hooks.HOOKS.plain = None, -1
         while self._unhooked:
-            self._follower.follow(self._unhooked.pop())
+            self._follower.meet(self._unhooked.pop())
 
     def _try(self, site: Site, operands: list[Operand], names: list[tuple[Any, str]]) -> None:
         try:

@@ -7,9 +7,12 @@ import operator
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from inspector.capture.rewrite.sites import Pattern, Site
 from inspector.capture.state.provenance import Operand
 from inspector.ir import tree as trees
+from inspector.ir.meta import is_ndarray
 from inspector.ir.source import Span
 
 if TYPE_CHECKING:
@@ -29,16 +32,24 @@ class Iteration:
                 return value
             if provenance.measure(operand, span) and (symbol := provenance.symbol(operand, span)):
                 provenance.graph.check("length", symbol, len(value), span)
-            return self._rows(operand, span)
+            return self._rows(operand, value, span)
+        if (place := _place_in_array(value)) is not None:
+            return self._rows(Operand(place[0]), value, span)
         if operand.shadow is not None or value in provenance.tracked:
             provenance.steer(operand, span)
         provenance.open_up(value, span)
         provenance.note_order(value)
         return value
 
-    def _rows(self, array: Operand, span: Span) -> Iterator[Any]:
+    def has_rows(self, value: Any) -> bool:
+        return self._provenance.is_array(value) or _place_in_array(value) is not None
+
+    def _rows(self, array: Operand, rows: Any, span: Span) -> Iterator[Any]:
         observer = self._observer
-        for index, row in enumerate(array.value):
+        for count, row in enumerate(rows):
+            # Something else may take from the same iterator in between.
+            place = _place_in_array(rows)
+            index = place[1] - 1 if place else count
             if observer.is_active:
                 observer.guarded(self._record_row, None, array, index, row, span)
             yield row
@@ -130,3 +141,12 @@ class Iteration:
             if all(new is old for new, old in zip(parts, level.values, strict=True))
             else parts
         )
+
+
+_SEQUENCE_ITERATOR = type(iter(np.empty(0)))
+
+
+def _place_in_array(value: Any) -> tuple[Any, int] | None:
+    """For what `iter` gives for a NumPy array, that array and the index of the next row."""
+    state: Any = value.__reduce__() if type(value) is _SEQUENCE_ITERATOR else ()
+    return (state[1][0], state[2]) if len(state) == 3 and is_ndarray(state[1][0]) else None

@@ -5,6 +5,8 @@ from __future__ import annotations
 import types
 from typing import TYPE_CHECKING, Any
 
+import jax
+
 from inspector.capture.observe.activation import Activation
 from inspector.capture.observe.iteration import Iteration
 from inspector.capture.operations.operators import operator_operation
@@ -51,12 +53,12 @@ class Uses:
         position = call.operands.index(site) - 1
         if position >= len(call.operands) - 1 - len(call.keywords):
             return value
-        if (
-            name in effects.ITERATING
-            and effect is Effect.MOVES
-            and self._provenance.is_array(value)
-        ):
-            if position <= 1 or name != "functools.reduce":
+        iterates = name in effects.ITERATING or (name == "builtins.next" and position == 0)
+        if iterates and effect is Effect.MOVES and self._iteration.has_rows(value):
+            # The user gets what `iter` returns, so NumPy's iterator is followed where it is used.
+            is_kept = name == "builtins.iter" and not isinstance(value, jax.Array)
+            is_wrong = name == "builtins.next" and is_array(value)
+            if not (is_kept or is_wrong) and (position <= 1 or name != "functools.reduce"):
                 value = self._iteration.iterable(operand, call.span)
                 activation.slots[site] = Operand(value)
         elif (

@@ -21,7 +21,7 @@ from inspector.capture.operations.recorded import Recorded
 from inspector.capture.state.buffers import Tracked
 from inspector.capture.state.graph import MOST_NUMBER_STATEMENTS
 from inspector.capture.state.provenance import Operand, Provenance
-from inspector.ir.meta import MetaInfo
+from inspector.ir.meta import MetaInfo, is_tracer
 from inspector.ir.nodes import Node, Settings, Symbol
 from inspector.ir.source import Span
 from inspector.ir.tree import Leaf
@@ -137,7 +137,7 @@ class _Repeat(Pending):
         return [(v, provenance.recall(value, k, v)) for k, v in zip(keys, parts, strict=True)]
 
     def learn(self, place: Hashable, recorded: Recorded, node: Node, result: Any) -> None:
-        if not self._is_typical(recorded, node):
+        if not self._is_typical(recorded, node, result):
             return
         returns_written = bool(node.writes) and result is self._leaves[node.writes[0]]
         is_store, meta = node.operation.rule == "ndarray.setitem", node.outputs[0].meta
@@ -149,7 +149,7 @@ class _Repeat(Pending):
             decision.jax_type = result.aval, result.sharding
         self._memo.decisions.setdefault(place, {})[self.key] = decision
 
-    def _is_typical(self, recorded: Recorded, node: Node) -> bool:
+    def _is_typical(self, recorded: Recorded, node: Node, result: Any) -> bool:
         symbols = [*node.symbols(), *node.outputs]
         arrays = [id(leaf) for leaf in self._leaves if isinstance(leaf, np.ndarray)]
         # Whether a complex power has a rule depends on the exponent.
@@ -157,6 +157,7 @@ class _Repeat(Pending):
         return (
             recorded.depends_on_types_alone
             and node.place != "nowhere"
+            and not is_tracer(result)
             and len(node.outputs) == 1
             and node.returned is None
             and len(node.operands) == len(self._operands)

@@ -53,10 +53,20 @@ class Reach:
         self._variables = variables
         self._span = span
         self._entered = entered
+        self._sheltered: list[Leaf] = []
+        """What only hooked code of a library's calls, and so is not called again in staging."""
         self._seen: dict[int, Any] = {}
 
     def walk(self, values: Iterable[Any]) -> Reach:
-        pending = [(Leaf(value), False) for value in values]
+        self._walk([(Leaf(value), False) for value in values])
+        is_all_jax = self.is_all_jax
+        while self._sheltered:
+            leaves, self._sheltered = self._sheltered, []
+            self._walk([(leaf, True) for leaf in leaves])
+        self.is_all_jax = is_all_jax
+        return self
+
+    def _walk(self, pending: list[tuple[Leaf, bool]]) -> None:
         while pending:
             leaf, in_library = pending.pop()
             value = leaf.value
@@ -68,7 +78,6 @@ class Reach:
             elif type(value) not in PLAIN_TYPES and id(value) not in self._seen:
                 self._seen[id(value)] = value
                 pending += self._parts(value, in_library=in_library)
-        return self
 
     def meet_wrapped(self, value: Any) -> None:
         """Hook a function that has just been defined, under whatever decorators it has."""
@@ -87,7 +96,8 @@ class Reach:
             return [(leaf, False) for leaf in self._users_function(value)]
         if kind is types.FunctionType and self._follower.is_librarys(value):
             self._follower.meet(value)
-            return [(leaf, True) for leaf in closure_leaves(value)]
+            self._sheltered += closure_leaves(value)
+            return []
         if kind in _BOUND_BUILTINS and type(value.__self__) is not types.ModuleType:
             # Such as `scores.get`.
             self.is_all_jax &= in_library
@@ -116,6 +126,9 @@ class Reach:
             leaves += [Leaf(part) for part in trees.attributes(value).values()]
         if is_users and self._entered is not None and callable(value):
             leaves.append(Leaf(getattr(kind, "__call__", None)))  # noqa: B004
+        if packages.derives(kind) and callable(value):
+            self._sheltered += leaves
+            return []
         return [(leaf, in_library and not is_users) for leaf in leaves]
 
     def _users_function(self, function: types.FunctionType) -> list[Leaf]:

@@ -39,6 +39,7 @@ def compile_with_hooks(
         chain = _without_siblings(_locate(_parse("".join(lines)), code))
         if chain and _is_current(chain[0], code):
             hooked = _with_hooks(chain, code, syntax.Source(file, lines), rewrite)
+            logger.debug("following %s in %s", code.co_qualname, file)
             return _bound_to_hooks(hooked, hooks)
     except (SyntaxError, RecursionError):
         pass

@@ -20,7 +20,9 @@ from inspector.capture.rewrite.sites import (
 from inspector.capture.rewrite.syntax import OPERATOR_NAMES, Source, changed
 
 
-def rewrite_cell(module: ast.Module, source: Source) -> tuple[ast.Module, list[Site]]:
+def rewrite_cell(
+    module: ast.Module, source: Source, last: Use = Use.RESULT
+) -> tuple[ast.Module, list[Site]]:
     """The last statement stays an expression if it was one, so that it is displayed."""
     rewriter = _Rewriter(
         source, Scope("cell"), lambda: ast.Name(HOOKS_NAME, ast.Load()), lambda _: "global"
@@ -28,7 +30,7 @@ def rewrite_cell(module: ast.Module, source: Source) -> tuple[ast.Module, list[S
     body: list[ast.stmt] = []
     for node in module.body:
         if isinstance(node, ast.Expr) and node is module.body[-1]:
-            body.append(changed(node, value=rewriter.use(node.value, Use.RESULT)))
+            body.append(changed(node, value=rewriter.use(node.value, last)))
         elif isinstance(node, ast.ImportFrom) and node.module == "__future__":
             body.append(node)
         elif len(statements := rewriter.statement(node)) == 1:

@@ -34,9 +34,10 @@ _MOST_SPAN_LINES = 12
 
 
 class Source:
-    """The text that a tree was parsed from."""
+    """The text that a tree was parsed from, and the lines and columns before it in its file."""
 
-    def __init__(self, file: str, lines: Sequence[str]) -> None:
+    def __init__(self, file: str, lines: Sequence[str], origin: tuple[int, int] = (0, 0)) -> None:
+        self._origin = origin
         self._file = file
         self._lines = [line.rstrip("\r\n") for line in lines]
 
@@ -50,7 +51,10 @@ class Source:
         lines[-1] = lines[-1][:end_column]
         lines[0] = lines[0][column:]
         text = "\n".join(lines[:_MOST_SPAN_LINES])
-        return Span(self._file, line, column, end_line, end_column, text)
+        down, right = self._origin
+        return Span(
+            self._file, line + down, column + right, end_line + down, end_column + right, text
+        )
 
     def _column(self, line: int, offset: int) -> int:
         text = self._lines[line - 1] if line <= len(self._lines) else ""
