@@ -1,3 +1,6 @@
+import sys
+import textwrap
+
 import pytest
 from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
@@ -20,3 +23,19 @@ def nb(shell):
     notebook.reset()
     yield notebook
     inspector.traces.clear()
+
+
+@pytest.fixture
+def install(tmp_path, monkeypatch):
+    """Put a module where it counts as an installed library."""
+    packages, names = tmp_path / "site-packages", []
+    packages.mkdir()
+    monkeypatch.syspath_prepend(packages)
+
+    def install(name, source):
+        names.append(name)
+        (packages / f"{name}.py").write_text(textwrap.dedent(source))
+
+    yield install
+    for name in names:
+        sys.modules.pop(name, None)

@@ -89,7 +89,9 @@ def assert_same(got, want, *, exact=False):
             np.testing.assert_array_equal(a, b)
         else:
             tolerance = float(jax.numpy.finfo(b.dtype).eps) ** 0.5
+            # XLA flushes subnormal numbers to zero.
+            tiny = float(jax.numpy.finfo(b.dtype).tiny)
             wide = np.complex128 if b.dtype.kind == "c" else np.float64
             x, y = np.asarray(a).astype(wide), np.asarray(b).astype(wide)
             scale = min(np.abs(y[np.isfinite(y)]).max(initial=0), 1e3)
-            np.testing.assert_allclose(x, y, rtol=tolerance, atol=tolerance * scale)
+            np.testing.assert_allclose(x, y, rtol=tolerance, atol=max(tolerance * scale, tiny))

@@ -202,3 +202,26 @@ def test_a_caught_error_is_not_taken_for_the_failure(nb):
 def test_caught_strict_break_leaves_an_incomplete_trace(nb):
     nb.run_traced("a = np.ones(2)\ntry: float(a[0])\nexcept Exception: pass\nb = a + 1", "--strict")
     assert not inspector.last().complete
+
+
+@pytest.mark.parametrize(
+    ("code", "lines"),
+    [
+        ("%%time\n\ny = f(x)\nz = y + 1", [4, 2, 5]),
+        ("%time y = f(x)\nz = %time y + 1", [2, 2, 3]),
+        ("%%capture said\ny = f(x)\n%time z = y + 1", [3, 2, 4]),
+    ],
+)
+def test_code_under_another_magic_is_traced(nb, code, lines):
+    nb.setup("x = np.ones(2)\ndef f(a): return a * 2")
+    trace = nb.trace(code)
+    assert [statement.span.line for statement in trace.ir.walk()] == lines
+    assert trace.ir.statements[-1].span.text == "y + 1"
+    assert trace.run({"x": np.arange(2.0)})["z"].tolist() == [1, 3]
+
+
+def test_timeit_measures_the_plain_code(nb):
+    nb.setup("x = np.ones(2)\ndef f(a): return a * 2\ncodes = {f.__code__}")
+    trace = nb.trace("y = f(x)\n%timeit -n 5 -r 1 codes.add(f.__code__); f(x)\nz = f(y)")
+    assert len(nb["codes"]) == 1
+    assert [statement.name for statement in trace.ir.statements] == ["f", "%timeit", "f"]

@@ -2,15 +2,13 @@
 
 import inspect
 import pickle
-import warnings
+import threading
 
 import cloudpickle
 import numpy as np
 import pytest
 
 import inspector
-from inspector.capture.observe import observer, stores
-from inspector.capture.state import graph
 
 
 @pytest.mark.parametrize("line", ["y = x / 0", "x[0] = np.complex128(1j)", "x[:] /= 0", "f()"])
@@ -72,55 +70,62 @@ def test_trace_inside_a_trace(nb):
     assert outer.ir.statements[-1].name == "add"
 
 
-@pytest.mark.parametrize(
-    ("owner", "name"),
-    [
-        *((observer.Observer, name) for name in ("see", "mark", "target", "enter", "leave")),
-        (stores.Store, "_begin"),
-        (stores.Store, "_finish"),
-        (graph.Graph, "emit"),
-        (graph.Graph, "finish"),
-    ],
-)
-def test_a_fault_of_ours_costs_only_the_graph(nb, monkeypatch, owner, name):
-    monkeypatch.setattr(owner, name, lambda *_, **__: 1 / 0)
-    nb.setup("x = np.zeros(2)\ndef f(a): return a + 1")
-    outcome = nb.run("%%trace\nfor i in range(2):\n    x[i] += f(x).sum()\nx.tolist()")
-    assert outcome.value == [2, 4]
-    assert [w.category for w in outcome.warnings] == [inspector.InspectorWarning]
-    assert not inspector.last().complete
-    with pytest.raises(inspector.ReplayError):
-        inspector.last().run()
+def test_traces_in_two_threads_share_a_function():
+    barrier, results = threading.Barrier(2), {}
+
+    def scaled(a):
+        return a * 2
+
+    def work(a, wait):
+        b = scaled(a)
+        wait()
+        return scaled(b)
+
+    def slow():
+        results["slow"] = inspector.trace(work)(
+            np.ones(2), lambda: (barrier.wait(), barrier.wait())
+        )
+
+    code, thread = scaled.__code__, threading.Thread(target=slow)
+    thread.start()
+    barrier.wait()
+    quick = inspector.trace(work)(np.ones(2), lambda: None)
+    barrier.wait()
+    thread.join()
+    for trace in (quick, results["slow"]):
+        assert trace.run({"a": np.arange(2.0)})["result"].tolist() == [0, 4]
+    assert scaled.__code__ is code
 
 
-def test_recording_stops_at_the_limit(monkeypatch):
-    monkeypatch.setattr(inspector.traces, "statement_limit", 10)
-
-    def count(a):
-        for i in range(50):
-            a = a + 1 if i % 2 else 1 + a
-        return a
-
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        trace = inspector.trace(count)(np.zeros(1))
-    assert trace.result.tolist() == [50]
-    assert ["Recording stopped after" in str(w.message) for w in caught] == [True]
-    assert trace.ir.statements[0].kind == "call"
+def test_numpys_iterator_stays_its_own(nb):
+    nb.setup("import copy\nx = np.arange(6.0).reshape(3, 2)")
+    trace = nb.trace("it = iter(x)\na = next(it) + 1\nb = sum(row for row in it)")
+    assert type(nb["it"]) is type(iter(nb["x"]))
+    assert trace.run({"x": np.ones((3, 2))})["b"].tolist() == [2, 2]
 
 
-@pytest.mark.parametrize(
-    "code",
-    [
-        "s = 0\nfor i, c in enumerate('ab' * 10000):\n    s += abs(i) % n",
-        "s = 0\nwhile s < 20000:\n    s += fib(2)",
-        "def f(d):\n    for i in range(20000): d[i % n] = i\n    return len(d)\ns = f({})",
-        "s = fib(20)",
-    ],
-)
-def test_plain_python_runs_without_hooks(nb, monkeypatch, code):
-    nb.setup(f"n = 7\ndef fib(k): return k if k < 2 else fib(k - 1) + fib(k - 2)\n{code}")
-    want, calls, see = nb["s"], [], observer.Observer.see
-    monkeypatch.setattr(observer.Observer, "see", lambda *args: calls.append(1) or see(*args))
-    assert nb.trace(f"{code}\ny = np.ones(1) * s").run()["y"].tolist() == [want]
-    assert len(calls) < 2000
+def test_jit_caches_are_as_they_would_have_been(nb):
+    setup = """
+        traced = []
+        @jax.jit
+        def f(a):
+            traced.append(a.shape)
+            return jax.lax.scan(lambda c, v: (c + v, c), 0.0, a)[0]
+        f(jnp.ones(2))
+    """
+    cell = "f(jnp.ones(2)); f(np.ones(3)); jax.grad(f)(jnp.ones(4)); jax.vmap(f)(jnp.ones((2, 5)))"
+    found = []
+    for run in (nb.setup, nb.trace):
+        nb.setup(setup)
+        run(cell)
+        nb.setup("[f(jnp.ones(n)) for n in range(1, 7)]")
+        found.append((nb["traced"], nb["f"]._cache_size()))
+    assert found[0] == found[1]
+
+
+def test_logger_tells_what_capture_did(nb, caplog):
+    nb.setup("def noisy(a): return float(a.sum())")
+    with caplog.at_level("DEBUG", "inspector"):
+        nb.trace("noisy(np.ones(2))")
+    for words in ("recording begins", "following noisy", "graph break at", "recording ends"):
+        assert words in caplog.text

@@ -9,6 +9,7 @@ from __future__ import annotations
 import collections
 import dataclasses
 import functools
+import re
 import sys
 import types
 from collections.abc import Callable, Iterator, Sequence
@@ -160,7 +161,7 @@ def _open_pytree(value: Any) -> Level | None:
     except Exception:
         # Such as an Equinox `State` that has been replaced.
         return None
-    keys = tuple(jax.tree_util.keystr(path) for path, _ in pairs)
+    keys = tuple(re.sub(r"^\.(\d+)$", r"[\1]", jax.tree_util.keystr(path)) for path, _ in pairs)
     # A box around one value, such as a parameter, adds nothing to its path.
     keys = ("",) if keys == (".value",) else keys
     return Level("pytree", treedef, keys, tuple(part for _, part in pairs))

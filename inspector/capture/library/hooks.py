@@ -109,7 +109,7 @@ class LibraryHooks:
     def returns(self, site_id: int, value: Any) -> Any:
         observer = hooks.current()
         if observer is not None and observer.entries.in_library and observer.is_listening:
-            observer.entries.note_result(sys._getframe(1), value)
+            observer.guarded(observer.entries.note_result, None, sys._getframe(1), value)
         return value
 
     def leave(self, site_id: int, value: Any) -> Any:

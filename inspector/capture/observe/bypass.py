@@ -72,6 +72,8 @@ class Bypass:
         if self._provenance.graph.hoisting is not None or hooks.are_shared():
             return False
         parts = [iterable, *hidden_parts(iterable)]
+        # A `zip` keeps its iterators in a tuple.
+        parts += (item for part in parts[1:] if type(part) is tuple for item in part[:8])
         sized = (part for part in parts if type(part).__module__ == "builtins")
         return any(_length(part) > LONG_COMPREHENSION for part in sized)
 

@@ -73,7 +73,7 @@ class Reach:
             shadow = self._provenance.recall(*storage_of(leaf), value)
             if shadow or value in self._provenance.tracked or (is_array(value) and not in_library):
                 self.operands.append(Operand(value, shadow))
-                if packages.derives(type(leaf.container)):
+                if in_library or packages.derives(type(leaf.container)):
                     self.in_libraries.add(id(value))
             elif type(value) not in PLAIN_TYPES and id(value) not in self._seen:
                 self._seen[id(value)] = value

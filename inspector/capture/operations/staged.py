@@ -373,7 +373,7 @@ class Staged(Pending):
         passed = {symbol.id for symbol in free}
         for operand in reached.operands:
             symbol, value = self._provenance.symbol(operand, self._span), operand.value
-            if symbol is None or symbol.id in lifted:
+            if symbol is None or symbol.id in lifted or is_tracer(value):
                 continue
             if not symbol.meta.is_array:
                 self._graph.guard(symbol, value, self._span)

@@ -288,6 +288,15 @@ class ExpressionRewriter:
     def _await(self, node: ast.Await) -> Rewritten:
         return changed(node, value=self.use(node.value, Use.ESCAPE)), self.site(Kind.VALUE, node)
 
+    def _templatestr(self, node: Any) -> Rewritten:
+        parts = [
+            part
+            if isinstance(part, ast.Constant)
+            else changed(part, value=self.use(part.value, Use.STEER))
+            for part in node.values
+        ]
+        return changed(node, values=parts), self.site(Kind.VALUE, node)
+
     def _other(self, node: ast.expr) -> Rewritten:
         """A comprehension's own variable, or syntax that is newer than this module."""
         return node, self.site(Kind.VALUE, node)
@@ -351,6 +360,11 @@ class ExpressionRewriter:
         if isinstance(node, ast.GeneratorExp):
             return {"elt": self.use(node.elt, Use.YIELD)}
         is_dict = isinstance(node, ast.DictComp)
+        if is_dict and node.value is None:
+            # `{**d for d in ...}`, from Python 3.15 on.
+            key, element = self.expression(node.key, Use.STEER, force=True)
+            element.ends_iteration = loop
+            return {"key": key}
         fields = {"key": self.use(node.key, Use.STEER)} if is_dict else {}
         name = "value" if is_dict else "elt"
         use = Use.STEER if isinstance(node, ast.SetComp) else Use.ESCAPE
