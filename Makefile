@@ -9,9 +9,11 @@ PYTHON_READY := $(VENV)/.installed
 NODE_READY := node_modules/.installed
 EXTENSION := $(VENV)/share/jupyter/labextensions/graph-inspector
 VIEWER_SOURCES := $(shell find extension/src -type f) scripts/bundle.mjs
+NEWEST := build/newest
+WITHOUT_BROWSER := --numprocesses=2 --ignore=tests/browser --ignore=tests/packaging
 ROOT_FLAG := $(if $(filter 0,$(shell id -u)),--allow-root)
 
-.PHONY: lab setup browser test test-packaging lint format dist screenshot clean
+.PHONY: lab setup browser test test-newest test-packaging lint format dist screenshot clean
 .DELETE_ON_ERROR:
 
 lab: setup
@@ -25,7 +27,11 @@ browser: $(PYTHON_READY)
 
 test: setup browser
 	"$(BIN)/npm" test
-	"$(BIN)/pytest" $(PYTEST_ARGS)
+	"$(BIN)/pytest" $(WITHOUT_BROWSER)
+	"$(BIN)/pytest" tests/browser
+
+test-newest: setup $(NEWEST)/.installed
+	$(NEWEST)/venv/bin/python -m pytest $(WITHOUT_BROWSER)
 
 test-packaging: $(PYTHON_READY) browser
 	"$(BIN)/pytest" -m packaging tests/packaging
@@ -54,6 +60,10 @@ clean:
 $(PYTHON_READY): pyproject.toml
 	test -x $(VENV)/bin/python || $(PYTHON) -m venv $(VENV)
 	GRAPH_INSPECTOR_SKIP_VIEWER=1 "$(BIN)/python" -m pip install --quiet --editable '.[dev]'
+	touch $@
+
+$(NEWEST)/.installed: pyproject.toml scripts/newest_environment.py
+	$(PYTHON) scripts/newest_environment.py $(NEWEST)
 	touch $@
 
 $(NODE_READY): package.json package-lock.json | $(PYTHON_READY)

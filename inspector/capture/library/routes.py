@@ -62,7 +62,7 @@ def _route_by_name(name: str) -> Route:
         return Route.VARIES
     if name in _READING_BUILTINS or effect is Effect.COMPUTES or name.startswith("ufunc."):
         return Route.RECORD_IF_TRACKED
-    binds = name.endswith("Primitive.bind")
+    binds = name.endswith(("Primitive.bind", ".eval_jaxpr"))
     is_jax = effect is Effect.STAGES or (effect is Effect.UNKNOWN and name.startswith("jax."))
     if binds or (is_jax and not name.startswith(_JAX_WITHOUT_ARRAYS)):
         return Route.RECORD
