@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import collections
 import functools
 import threading
@@ -50,8 +51,10 @@ class Follower:
             _followers.add(self)
 
     def is_users(self, function: types.FunctionType) -> bool:
-        module = f"{function.__globals__.get('__name__')}."
-        return is_user_file(function.__code__.co_filename) or module.startswith(self._prefixes)
+        return self.is_users_code(function.__code__, function.__globals__.get("__name__"))
+
+    def is_users_code(self, code: types.CodeType, module: str | None) -> bool:
+        return is_user_file(code.co_filename) or f"{module}.".startswith(self._prefixes)
 
     def is_librarys(self, function: types.FunctionType) -> bool:
         return packages.is_followed(function.__globals__) and not self.is_users(function)
@@ -143,6 +146,11 @@ class Follower:
 
 def is_hooked_for_users(function: Any) -> bool:
     return type(function) is types.FunctionType and HOOKS in function.__code__.co_consts
+
+
+def current_source(code: types.CodeType) -> tuple[list[str], ast.Module] | None:
+    """The lines and the tree of the file that a function is in, unless they have changed since."""
+    return compiling.source_of(code, is_checked=not _is_hooked(code))
 
 
 def _is_hooked(code: types.CodeType) -> bool:

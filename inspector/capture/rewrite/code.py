@@ -48,6 +48,17 @@ def compile_with_hooks(
     return None
 
 
+def source_of(code: types.CodeType, *, is_checked: bool) -> tuple[list[str], ast.Module] | None:
+    lines = linecache.getlines(code.co_filename) or _command_lines(code.co_filename)
+    try:
+        module = _parse("".join(lines))
+        chain = _without_siblings(_locate(module, code)) if is_checked else []
+        is_current = not is_checked or (chain and _is_current(chain[0], code))
+    except (SyntaxError, RecursionError):
+        return None
+    return (lines, module) if lines and is_current else None
+
+
 def forget_sources() -> None:
     _parse.cache_clear()
 
