@@ -44,6 +44,8 @@ def _node_problems(node: Node) -> Iterator[str]:
         yield "has an iteration whose bindings do not fit its body"
     if node.operation.style == "group":
         return
+    if node.backward and not (node.operands and type(node.operands[-1]) is Symbol):
+        yield "is part of a backward pass, but has no link to a forward statement"
     if count_leaves(node.form) != len(node.operands):
         yield "has operands that do not fit its arguments"
     if len(node.outputs) != len(node.picks) + len(node.writes):

@@ -5,12 +5,12 @@ from __future__ import annotations
 import bisect
 import dataclasses
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from inspector.ir import folding, lint, text
 from inspector.ir.nodes import Node, Symbol
-from inspector.ir.statement import Statement, visible, walk
+from inspector.ir.statement import Statement, data_symbols, visible, walk
 from inspector.ir.tree import Tree
 
 
@@ -41,6 +41,8 @@ class StatementIR:
         self.params = params
         self._nodes = nodes
         self._results = results
+        self._primitives: Callable[[Statement], list[Node]] = lambda _: []
+        """Opens a leaf. That takes JAX and the rules, so the trace sets it."""
 
     @property
     def outputs(self) -> tuple[Symbol, ...]:
@@ -78,9 +80,9 @@ class StatementIR:
 
         results = {k: Variable(v.tree, copies(v.leaves)) for k, v in self._results.items()}
         nodes = folding.copy_nodes(self._nodes)
-        return StatementIR(
-            name or self.name, nodes, copies(self.inputs), copies(self.params), results
-        )
+        ir = StatementIR(name or self.name, nodes, copies(self.inputs), copies(self.params), results)
+        ir._primitives = self._primitives
+        return ir
 
     def __copy__(self) -> StatementIR:
         return self.copy()
@@ -94,6 +96,10 @@ class StatementIR:
 
     def _top(self) -> Iterator[Statement]:
         return (Statement(node, self) for node in self._nodes)
+
+    @functools.cached_property
+    def _param_set(self) -> frozenset[Symbol]:
+        return frozenset(self.params)
 
     def _exports(self, group: Statement) -> tuple[Symbol, ...]:
         return tuple(self._exports_by_group.get(group, ()))
@@ -110,7 +116,7 @@ class StatementIR:
                 group = group.parent
 
         for statement in walk(self._top(), unroll=True):
-            for symbol in statement._node.symbols():
+            for symbol in data_symbols(statement._node):
                 use(symbol, statement._chain())
             homes.update((symbol.id, statement.parent) for symbol in statement._node.outputs)
         for symbol in self.outputs:

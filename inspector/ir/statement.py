@@ -67,7 +67,7 @@ class Statement:
     @property
     def inputs(self) -> tuple[Symbol, ...]:
         """The symbols that it reads; for a group, those that come from outside."""
-        read = [s for inner in walk([self], unroll=True) for s in inner._node.symbols()]
+        read = [s for inner in walk([self], unroll=True) for s in data_symbols(inner._node)]
         if self.kind not in GROUP_KINDS:
             return tuple(read)
         return tuple(dict.fromkeys(s for s in read if s.id < self._node.start))
@@ -75,14 +75,60 @@ class Statement:
     @property
     def outputs(self) -> tuple[Symbol, ...]:
         """The symbols that it defines; for a call or a loop, those that are used after it."""
-        if self.kind in GROUP_KINDS and self.kind != "transform" and self._ir is not None:
+        if self._node.operation.style == "group" and self._ir is not None:
             return self._ir._exports(self)
         return self._node.outputs
 
     @property
     def body(self) -> tuple[Statement, ...]:
-        """A group's statements; for a loop, the first of each run of like iterations."""
+        """A group's statements; for a loop, the first of each run of like iterations.
+
+        For an `api` or a `method` statement, its JAX primitives, which are found when asked for.
+        """
+        if self.kind in ("api", "method") and self._ir is not None and self.id >= 0:
+            return tuple(self._wrap(self._ir._primitives(self), self.indices))
         return tuple(visible(self._children(unroll=False)))
+
+    @property
+    def backward(self) -> bool:
+        """Whether it is part of a backward pass."""
+        return self._node.backward
+
+    @property
+    def forward(self) -> Statement | None:
+        """For a part of a backward pass, the statement or the group that it is the derivative of."""
+        if not self.backward or self._ir is None:
+            return None
+        if self._node.operation.style != "group":
+            return self._ir.producer(self._node.operands[-1]) if self.id >= 0 else None
+        leaf = next(s for s in walk([self], unroll=False) if s._node.operation.style != "group")
+        linked = leaf.forward
+        if linked is None:
+            return None
+        own, others = leaf._chain(), linked._chain()
+        # A transform stands for itself, and may hold the leaf that is linked to it.
+        height = len(own) - own.index(self) - (own[-2].span == linked.span and bool(linked._node.body))
+        return others[-height] if height <= len(others) else None
+
+    @property
+    def params(self) -> tuple[Symbol, ...]:
+        """The trace's parameters that it reads, also where a transform passed them in."""
+        if self._ir is None:
+            return ()
+        statements = list(walk([self], unroll=True))
+        outer: dict[Symbol, Symbol] = {}
+        for statement in (*self._chain()[:-1], *statements):
+            outer.update(passed_in(statement._node))
+
+        def origin(symbol: Symbol) -> Symbol:
+            while symbol in outer:
+                symbol = outer[symbol]
+            return symbol
+
+        leaves = (s._node for s in statements if s._node.operation.style != "group")
+        read = dict.fromkeys(origin(symbol) for node in leaves for symbol in data_symbols(node))
+        return tuple(symbol for symbol in read if symbol in self._ir._param_set)
+
 
     def iteration(self, index: int) -> tuple[Statement, ...]:
         """A loop's statements in one iteration, counted from 0."""
@@ -100,15 +146,32 @@ class Statement:
     @property
     def path(self) -> str:
         """The groups around it, and itself if it is one: `gpt/block[7]/attention`."""
-        names, subscripts, depth = [], "", 0
-        for group in self._chain():
-            if group.kind == "loop" and group is not self:
-                subscripts += f"[{self.indices[depth]}]"
-                depth += 1
+        names: list[str] = []
+        subscripts: list[str] = []
+        chain = self._chain()
+        for group, inner in zip(chain, [*chain[1:], None], strict=True):
+            if group.kind == "loop" and inner is not None:
+                subscripts.append(f"[{inner._counted_forward()}]")
             elif group.kind in GROUP_KINDS:
-                names.append(("loop" if group.kind == "loop" else group.name) + subscripts)
-                subscripts = ""
-        return "/".join([*names, f"loop{subscripts}"] if subscripts else names)
+                if subscripts and group.kind == "layer" and group._is_named_by_iteration():
+                    subscripts.pop()
+                names.append(("loop" if group.kind == "loop" else group.name) + "".join(subscripts))
+                subscripts = []
+        return "/".join([*names, "loop" + "".join(subscripts)] if subscripts else names)
+
+    def _counted_forward(self) -> int:
+        """Its iteration. A backward pass runs a loop from its end, and keeps the numbers."""
+        forward = self.forward
+        return (forward.indices if forward and forward.indices else self.indices)[-1]
+
+    def _is_named_by_iteration(self) -> bool:
+        """Whether this layer of a loop has a number in its name, and another in each iteration."""
+        loop = self.parent
+        if loop is None or not any(map(str.isdigit, self.name)):
+            return False
+        others = (index for run in loop._node.runs for index in range(run.first, run.first + run.count))
+        other = next((index for index in others if index != self.indices[-1]), None)
+        return other is None or all(s.name != self.name for s in loop.iteration(other))
 
     def _chain(self) -> list[Statement]:
         chain = [self]
@@ -146,6 +209,19 @@ class Statement:
 
     def __repr__(self) -> str:
         return f"<{self.kind} statement {self._where()}>"
+
+
+def data_symbols(node: Node) -> Iterator[Symbol]:
+    """What a node reads, without the link from a backward statement to its forward one."""
+    is_linked = node.backward and node.operation.style != "group" and node.id >= 0
+    return (o for o in node.operands[: -1 if is_linked else None] if type(o) is Symbol)
+
+
+def passed_in(node: Node) -> Iterator[tuple[Symbol, Symbol]]:
+    """Each parameter of a transform's function, with the outer symbol that it stands for."""
+    if node.operation.style == "group":
+        pairs = zip(node.outputs, node.operands, strict=False)
+        yield from ((inner, outer) for inner, outer in pairs if type(outer) is Symbol)
 
 
 def visible(statements: Iterable[Statement]) -> Iterator[Statement]:

@@ -68,10 +68,13 @@ class _Printer:
                 yield from self._loop(node, indent)
                 continue
             is_group = node.operation.style == "group"
-            code = f"{node.operation.name}:" if is_group else self._assignment(node)
-            yield _line(node, indent, code)
+            code = f"{_group_name(node)}:" if is_group else self._assignment(node)
+            is_linked = node.backward and not is_group
+            link = [f"backward of {self._operand(node.operands[-1])}"] if is_linked else []
+            yield _line(node, indent, code, *link)
+            self._define(node.outputs if is_group else ())
             yield from self.block(node.body, indent + "  ")
-            self._define(node.outputs)
+            self._define(() if is_group else node.outputs)
 
     def _loop(self, loop: Node, indent: str) -> Iterator[str]:
         for run in loop.runs:
@@ -97,13 +100,19 @@ class _Printer:
         positional, named = node.form.children
         assert positional is not None and named is not None  # noqa: PT018
         args = [_spell(tree, texts) for tree in positional.children]
+        args = args[:-1] if node.backward else args
         pairs = zip(named.keys, named.children, strict=True)
         expression = _expression(node, args, [f"{k}={_spell(tree, texts)}" for k, tree in pairs])
         return f"{_listed(map(str, node.outputs))} = {expression}" if node.outputs else expression
 
 
-def _line(node: Node, indent: str, code: str) -> str:
-    remarks = [f"line {node.span.line}", *(f"with {context}" for context in node.contexts)]
+def _group_name(node: Node) -> str:
+    kind = node.operation.name
+    return f"{node.operands[-1]} ({kind})" if node.kind == "layer" and node.operands[-1] != kind else kind
+
+
+def _line(node: Node, indent: str, code: str, *notes: str) -> str:
+    remarks = [f"line {node.span.line}", *notes, *(f"with {context}" for context in node.contexts)]
     if node.raised:
         remarks.append(f"raised {node.raised}")
     if node.cause and not node.implicit:
@@ -129,7 +138,7 @@ def _expression(node: Node, args: list[str], keywords: list[str]) -> str:
     if style == "operator" and name in ("getitem", "setitem"):
         index = args[1][1:-1] if args[1].startswith("(") and args[1] != "()" else args[1]
         return f"{args[0]}[{index}]" if name == "getitem" else f"({args[0]}[{index}] = {args[2]})"
-    return f"{name}({_listed(args + keywords)})"
+    return f"{name}{'ᵀ' if node.backward else ''}({_listed(args + keywords)})"
 
 
 def _spell(tree: Tree, texts: Iterator[str]) -> str:

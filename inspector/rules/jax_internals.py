@@ -1,13 +1,47 @@
-"""Each assumption about JAX that is not public API. `tests/test_transforms.py` checks them."""
+"""Each assumption about JAX that is not public API.
+
+`tests/test_transforms.py` and `tests/test_jax_internals.py` check them.
+"""
 
 from __future__ import annotations
 
 import functools
 import inspect
 import types
-from typing import Any
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import jax
+from jax.extend import source_info_util
+
+Frame = tuple[types.CodeType, int]
+"""A function's code, and the offset of the instruction that was running."""
+
+_JAX_ROOT = str(Path(jax.__file__).parent / "_src")
+_TRANSFORM_FILES = ("api.py", "custom_derivatives.py")
+# Transforms that leave no equation of their own, each with those that it is written with.
+_TRACING_TRANSFORMS = {
+    "grad": ("value_and_grad",),
+    "value_and_grad": ("vjp",),
+    "jacfwd": ("vmap", "jvp"),
+    "jacrev": ("vjp",),
+    "vjp": (),
+    "linearize": (),
+    "jvp": (),
+    "vmap": (),
+    "custom_jvp": (),
+    "custom_vjp": (),
+}
+_EQUATION_TRANSFORMS = {
+    "remat2": "checkpoint",
+    "while": "while_loop",
+    "custom_jvp_call": "custom_jvp",
+    "custom_vjp_call": "custom_vjp",
+}
+RECOMPUTED_SCOPE = "rematted_computation"
+"""The name scope of what a backward pass computes again for `jax.checkpoint`."""
 
 
 @functools.cache
@@ -58,3 +92,154 @@ def bind_equation(equation: Any, operands: list[Any]) -> list[Any]:
     with equation.ctx.manager:
         results = equation.primitive.bind(*operands, **parameters)
     return list(results) if equation.primitive.multiple_results else [results]
+
+
+class Inner(NamedTuple):
+    """A jaxpr in an equation. `operands` has the equation's atom for each of its inputs."""
+
+    jaxpr: Any
+    constants: Sequence[Any]
+    operands: Sequence[Any]
+    gives_results: bool = True
+
+
+def inner_jaxprs(equation: Any) -> list[Inner]:
+    """In the order in which the user wrote their functions."""
+    found = [
+        (getattr(inner, "jaxpr", inner), getattr(inner, "consts", ()))
+        for parameter in equation.params.values()
+        for inner in (parameter if type(parameter) is tuple else (parameter,))
+        if hasattr(inner, "eqns")
+    ]
+    if not found:
+        return []
+    atoms, options = list(equation.invars), equation.params
+    if equation.primitive.name == "while":
+        test, body = options["cond_jaxpr"], options["body_jaxpr"]
+        first, carry = options["cond_nconsts"], options["cond_nconsts"] + options["body_nconsts"]
+        return [
+            Inner(test.jaxpr, test.consts, atoms[:first] + atoms[carry:], gives_results=False),
+            Inner(body.jaxpr, body.consts, atoms[first:]),
+        ]
+    if equation.primitive.name == "cond" and found[0][0].debug_info.traced_for == "cond":
+        found.reverse()
+    return [Inner(jaxpr, consts, _last(atoms, len(jaxpr.invars))) for jaxpr, consts in found]
+
+
+def _last(atoms: list[Any], count: int) -> list[Any]:
+    return [None] * (count - len(atoms)) + atoms[max(len(atoms) - count, 0) :]
+
+
+def only_calls(equation: Any) -> bool:
+    """Whether it computes just what its one inner jaxpr does."""
+    name = equation.primitive.name
+    return name in ("jit", "closed_call", "custom_jvp_call", "custom_vjp_call", "remat2")
+
+
+def equation_transform(equation: Any) -> str:
+    """The transform that makes such an equation."""
+    name: str = equation.primitive.name
+    return _EQUATION_TRANSFORMS.get(name, name)
+
+
+class Signature(NamedTuple):
+    """The function behind a jaxpr. Differentiation drops the names of arguments and results."""
+
+    name: str
+    file: str
+    arguments: Sequence[str] | None
+    results: Sequence[str] | None
+    """Paths such as `[0]['w']`."""
+
+
+def signature(jaxpr: Any) -> Signature:
+    info = jaxpr.debug_info
+    arguments, paths = info.arg_names, info.result_paths
+    has_paths = type(paths) is tuple and len(paths) == len(jaxpr.outvars)
+    return Signature(
+        info.func_name,
+        info.func_filename or "",
+        arguments if arguments is not None and len(arguments) == len(jaxpr.invars) else None,
+        [path.removeprefix("result") for path in paths] if has_paths else None,
+    )
+
+
+def traceback_of(equation: Any) -> Any:
+    """It ends at the function of the jaxpr that the equation was first traced in.
+
+    The equations of one inlined `jit`, such as most of `jax.numpy`, share one object.
+    """
+    return equation.source_info.traceback
+
+
+def frames_of(traceback: Any) -> list[Frame]:
+    """Outermost first."""
+    return list(zip(*traceback.raw_frames(), strict=True))[::-1] if traceback else []
+
+
+def name_stack(equation: Any) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Its name scopes, and its transforms (`jvp`, `transpose`, `vmap`), outermost first."""
+    stack = equation.source_info.name_stack.stack
+    if not stack:
+        return (), ()
+    return (
+        tuple([entry.name for entry in stack if type(entry).__name__ == "Scope"]),
+        tuple([entry.name for entry in stack if type(entry).__name__ != "Scope"]),
+    )
+
+
+def name_scope(name: str) -> AbstractContextManager[Any]:
+    """Like `jax.named_scope`, but cheaper, and it keeps the very string."""
+    return source_info_util.extend_name_stack(name)
+
+
+class InlinedCall(str):
+    """A name scope that remembers the traceback of a `jit` equation that was inlined."""
+
+    __slots__ = ("traceback",)
+    traceback: Any
+
+
+def source_of(equation: Any) -> AbstractContextManager[Any]:
+    """Equations that are bound in this context seem to come from where `equation` did."""
+    info = equation.source_info
+    stack = source_info_util.current_name_stack() + info.name_stack
+    if is_jit_equation(equation):
+        call = InlinedCall(f"jit({equation.params['name']})")
+        call.traceback = info.traceback
+        stack = stack.extend(call)
+    return source_info_util.user_context(info.traceback, name_stack=stack)
+
+
+def is_jax_code(code: types.CodeType) -> bool:
+    return code.co_filename.startswith(_JAX_ROOT)
+
+
+def binds_a_primitive(code: types.CodeType) -> bool:
+    """Below such a frame run JAX's rules, and no longer the function that was called."""
+    return code.co_name == "bind" and is_jax_code(code)
+
+
+def maps_over_a_tree(code: types.CodeType) -> bool:
+    return code.co_name.startswith(("tree_map", "tree_reduce")) and is_jax_code(code)
+
+
+def transforms_in(codes: Sequence[types.CodeType]) -> list[str]:
+    """The transforms that these nested frames apply, without those that implement another."""
+    names: list[str] = []
+    implied: list[str] = []
+    for code in codes:
+        if not (code.co_filename.endswith(_TRANSFORM_FILES) and is_jax_code(code)):
+            continue
+        owner, _, inner = code.co_qualname.partition(".")
+        name = owner.lstrip("_")
+        is_helper = not inner and owner != name
+        if name not in _TRACING_TRANSFORMS or is_helper:
+            continue
+        if name in implied:
+            implied.remove(name)
+        else:
+            names.append(name)
+            implied.clear()
+        implied += _TRACING_TRANSFORMS[name]
+    return names

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
 from jax.extend import core
 
-from inspector.ir.meta import is_array
-from inspector.rules.jax_internals import bind_equation, is_jit_equation
+from inspector.ir.meta import MetaInfo, is_array
+from inspector.rules.jax_internals import bind_equation, is_jit_equation, source_of
 
 
 class Program:
@@ -38,6 +39,19 @@ class Program:
 
 def call_program(program: Program, *operands: Any) -> list[Any]:
     return program(*operands)
+
+
+def meta_of(aval: Any, shape: tuple[int, ...] | None = None) -> MetaInfo:
+    """Of a variable in a jaxpr, or of one like it with another shape."""
+    if not hasattr(aval, "dtype"):
+        return MetaInfo((), type(aval).__name__, stop_gradient=True, holder="python")
+    return _meta(aval.shape if shape is None else shape, aval.dtype, aval.weak_type)
+
+
+@functools.lru_cache(maxsize=4096)
+def _meta(shape: tuple[int, ...], dtype: Any, weak_type: bool) -> MetaInfo:
+    is_constant = not MetaInfo(shape, dtype).is_floating
+    return MetaInfo(shape, dtype, stop_gradient=is_constant, weak_type=weak_type)
 
 
 def _open_constants(closed: Any) -> Iterator[Any]:
@@ -86,9 +100,11 @@ def _evaluate(closed: Any, arguments: Sequence[Any], constants: dict[int, Any]) 
         if equation.effects and not equation.outvars:
             continue
         operands = [read(atom) for atom in equation.invars]
-        if is_jit_equation(equation):
-            results = _evaluate(equation.params["jaxpr"], operands, constants)
-        else:
-            results = bind_equation(equation, operands)
+        # A backward pass finds its forward statements by the equations' sources.
+        with source_of(equation):
+            if is_jit_equation(equation):
+                results = _evaluate(equation.params["jaxpr"], operands, constants)
+            else:
+                results = bind_equation(equation, operands)
         values.update(zip(equation.outvars, results, strict=True))
     return [jax.numpy.asarray(read(atom)) for atom in jaxpr.outvars]

@@ -13,6 +13,7 @@ from inspector.ir import findings
 from inspector.ir import tree as trees
 from inspector.ir.nodes import Symbol
 from inspector.ir.program import Variable
+from inspector.runtime import primitives
 from inspector.runtime.replay import Replay
 from inspector.view import bundle, model
 
@@ -33,6 +34,7 @@ class Trace:
 
     def __init__(self, captured: Captured, result: Any = None) -> None:
         self.ir = captured.ir
+        self.ir._primitives = primitives.expand
         self.error = captured.error
         self.result = result
         self._inputs = captured.inputs

@@ -1,0 +1,269 @@
+"""Turn calls and iterations into the nodes that the hooks would have recorded."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+from inspector.capture import repeats
+from inspector.capture.recovery import backward, batching, callees, layers, leaves
+from inspector.capture.recovery.nesting import Activation, Visit
+from inspector.capture.recovery.parameters import Arguments, bind_parameters
+from inspector.capture.recovery.sources import Loop, Place
+from inspector.capture.recovery.steps import Entry, Step, Value
+from inspector.capture.recovery.variables import Structure, Variables, symbols_in
+from inspector.capture.state.graph import Graph
+from inspector.ir.nodes import Context, Node, Operation, Run, Symbol, walk_nodes
+from inspector.ir.origins import is_user_file
+from inspector.ir.source import Span
+from inspector.rules import contexts
+
+
+@dataclasses.dataclass
+class Caller:
+    """Where statements go, and what is known there."""
+
+    nodes: list[Node]
+    contexts: tuple[Context, ...]
+    variables: Variables | None = None
+    layer: layers.Instance | None = None
+
+
+class Bodies:
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        self._transforms: dict[Visit, Node] = {}
+
+    def fill(self, node: Node, visit: Visit, arguments: Arguments, caller: Caller) -> Any:
+        """Add the functions that a transform called to its body. Returns the last one's result."""
+        caller = dataclasses.replace(caller, nodes=node.body)
+        activations, result = visit.activations, None
+        for step in visit.own_steps:
+            # Such as the `convert_element_type` of a `cond`'s predicate.
+            for value in step.outputs if step.inputs and not step.entries else ():
+                value.source = step.inputs[0]
+        steps = visit.steps()
+        for _ in range(activations[0].level.transforms.count("vmap") if activations else 0):
+            axes = batching.written_axes(arguments.call, len(arguments.positional))
+            mapped = batching.mark_batched(steps, arguments.symbols(), axes)
+            for symbol, size in mapped.items():
+                arguments.batch_sizes.setdefault(symbol, []).append(size)
+        for part in _with_empty_branches(visit):
+            if isinstance(part, Activation):
+                result = self._call(part, node.span, arguments, caller)
+            else:
+                name = part.signature.name.strip("<>")
+                group = Node("call", Operation(name, "group"), node.span, contexts=caller.contexts)
+                bind_parameters(self._graph, group, None, [part], arguments, steps)
+                node.body.append(group)
+        return result
+
+    def _call(
+        self, activation: Activation, span: Span, arguments: Arguments, caller: Caller
+    ) -> Any:
+        level = activation.level
+        function = level.place.function
+        group = Node("call", Operation(function.name, "group"), span, contexts=caller.contexts)
+        caller.nodes.append(group)
+        is_region = bool(level.transforms or level.entries)
+        steps = activation.steps() if is_region else []
+        with bind_parameters(self._graph, group, level, level.entries, arguments, steps) as values:
+            variables = Variables(function, values, self._graph.newest)
+            variables.unnamed = caller.variables.unnamed if caller.variables else set()
+            variables.unnamed.update(symbol for symbol in group.outputs if not symbol.name)
+            instance = layers.instance(level, arguments, caller.layer)
+            if instance is not None and "self" in function.parameters[:1]:
+                values["self"] = instance.owner
+            inside = Caller(group.body, caller.contexts, variables, instance)
+            self._visits(activation, inside)
+            result = variables.finish()
+        if instance is not None and instance is not caller.layer:
+            layers.make_layer(group, instance, caller.layer)
+        if not level.is_users:
+            repeats.loop_repeats(group.body)
+        return result
+
+    def _visits(self, activation: Activation, caller: Caller) -> None:
+        variables = caller.variables
+        assert variables is not None
+        # Each loop that is running, its iteration, its node, and where its iteration's nodes go.
+        running: list[tuple[Loop, int, Node | None, list[Node]]] = []
+        for visit in _without_partial_sums(activation.visits):
+            place = visit.place
+            assert place is not None
+            wanted = list(zip(place.loops, visit.iterations, strict=True))
+            loop_node = None
+            while [entry[:2] for entry in running] != wanted[: len(running)]:
+                loop, _, loop_node, _ = running.pop()
+                variables.end_iteration(loop)
+                if not any(loop is other for other, _ in wanted[len(running) :][:1]):
+                    loop_node = None
+            inside = dataclasses.replace(caller, contexts=caller.contexts + _contexts(place))
+            for loop, index in wanted[len(running) :]:
+                nodes = running[-1][3] if running else caller.nodes
+                if activation.level.is_users and not isinstance(loop.node, ast.GeneratorExp):
+                    if loop_node is None:
+                        loop_node = Node("loop", Operation(loop.name, "group"), loop.span)
+                        loop_node.contexts = caller.contexts + _contexts(place, loop.span)
+                        nodes.append(loop_node)
+                    loop_node.runs.append(Run(nodes := [], index))
+                if not index:
+                    variables.results.pop(loop.node, None)
+                variables.begin_iteration(loop, index, self._graph.newest)
+                running.append((loop, index, loop_node, nodes))
+                loop_node = None
+            inside.nodes = running[-1][3] if running else caller.nodes
+            variables.advance(place)
+            if _takes_rows(place, visit.own_steps):
+                self._rows(visit, place, inside)
+            else:
+                variables.results[place.node] = self._visit(visit, place, inside)
+        for loop, *_ in reversed(running):
+            variables.end_iteration(loop)
+
+    def _visit(self, visit: Visit, place: Place, caller: Caller) -> Any:
+        activations = visit.activations
+        if not activations and not visit.backward:
+            return self._leaf(visit.own_steps, place, caller)
+        if not activations and visit.forward is None:
+            # The derivative of a library's function.
+            return self._leaf(visit.steps(), place, caller)
+        arguments = Arguments.of_call(place.node, caller.variables)
+        if visit.forward or any(a.level.transforms or a.level.entries for a in activations):
+            return self._transform(visit, place, arguments, caller)
+        results = []
+        for part in visit.parts:
+            if not isinstance(part, Activation):
+                results.append(self._leaf(part, place, caller))
+            elif layers.is_helper(part.level, arguments, caller.layer):
+                results.append(self._leaf(part.steps(), place, caller))
+            else:
+                given = arguments.for_level(part.level)
+                results.append(self._call(part, place.span, given, caller))
+        if not activations[0].level.is_mapped:
+            return results[-1]
+        steps = visit.steps()
+        leaves.note_parts(steps)
+        returned = {symbol for result in results for _, symbol in symbols_in(result)}
+        values = [v for step in steps for v in step.outputs if v.symbol in returned]
+        return self._result(values, caller)
+
+    def _leaf(self, steps: Sequence[Step], place: Place, caller: Caller) -> Any:
+        usage = callees.usage(place, steps)
+        if len(steps) > 1 and usage.operation.style == "function":
+            leaves.note_parts(steps)
+        node, results = leaves.leaf(self._graph, usage, place.span, steps, caller.variables)
+        node.contexts = caller.contexts
+        caller.nodes.append(node)
+        return self._result(results, caller)
+
+    def _rows(self, visit: Visit, place: Place, caller: Caller) -> None:
+        """Python iterated over an array, or unpacked it."""
+        steps = visit.own_steps
+        arrays = leaves.read_by(steps)[:1] or [leaves.Text(place.span.one_line(40))]
+        read = {value for step in steps for value in step.inputs}
+        rows = [(step, value) for step in steps for value in step.outputs if value not in read]
+        is_one_row = bool(place.loops) and place.rank < place.loops[-1].start
+        symbols = leaves.define(self._graph, [value for _, value in rows])
+        for index, symbol in enumerate(symbols, visit.iterations[-1] if is_one_row else 0):
+            operation = Operation("getitem", "operator")
+            node = leaves.describing("method", operation, place.span, [*arrays, index], [symbol])
+            node.equations = leaves.equations_for(steps, [v for _, v in rows if v.symbol is symbol])
+            node.contexts = caller.contexts
+            caller.nodes.append(node)
+        assert caller.variables is not None
+        caller.variables.take_rows(place.node, symbols, is_one_row=is_one_row)
+
+    def _result(self, values: Sequence[Value], caller: Caller) -> Any:
+        if caller.variables is not None:
+            paths = {value.symbol: value.path for value in values if value.symbol and value.path}
+            caller.variables.result_paths.update(paths)
+        return leaves.as_result(values)
+
+    def _transform(self, visit: Visit, place: Place, arguments: Arguments, caller: Caller) -> Any:
+        steps, older = visit.steps(), self._graph.newest
+        if visit.forward:
+            label = "pullback"
+        else:
+            level = visit.activations[0].level
+            label = callees.transform_label(place, level.transforms, level.place.function.name)
+        operands = leaves.read_by((step for step in steps if not step.transposes), older)
+        node = leaves.describing("transform", Operation(label, "function"), place.span, [], [])
+        node.contexts = caller.contexts
+        self._transforms[visit] = node
+        self.fill(node, visit, arguments, caller)
+        forward = self._transforms.get(visit.forward, node) if visit.forward else node
+        backward.add_passes(self._graph, node, forward, visit.backward, {})
+        if visit.forward:
+            inner = (s for n in walk_nodes(node.body) if n.equations for s in n.operands[:-1])
+            operands = [symbol for symbol in dict.fromkeys(inner) if symbol.id <= older]
+        results = leaves.results_of(steps)
+        for _ in range(visit.activations[0].level.transforms.count("vmap") if visit.parts else 0):
+            for value in results:
+                value.batch_sizes = value.batch_sizes[:-1]
+        whole = leaves.describing(
+            "transform", node.operation, place.span, operands, leaves.define(self._graph, results)
+        )
+        whole.body, whole.contexts = node.body, node.contexts
+        self._transforms[visit] = whole
+        caller.nodes.append(whole)
+        return self._transform_result(visit, results, caller)
+
+    def _transform_result(self, visit: Visit, results: list[Value], caller: Caller) -> Any:
+        result = self._result(results, caller)
+        values = [value for value in results if not value.transposes]
+        gradients = [value for value in results if value.transposes]
+        transforms = visit.activations[0].level.transforms if visit.parts else ()
+        if "value_and_grad" in transforms:
+            return leaves.as_result(values), leaves.as_result(gradients)
+        for step in visit.own_steps[-1:]:
+            paths = step.entries[-1].signature.results if step.entries else None
+            if paths and any(paths) and step.outputs == results:
+                pairs = zip(paths, results, strict=True)
+                return Structure(None, tuple((p, v.symbol) for p, v in pairs if v.symbol))
+        return result
+
+
+def _takes_rows(place: Place, steps: Sequence[Step]) -> bool:
+    slicing = ("slice", "dynamic_slice", "squeeze", "unstack")
+    return place.is_iterated and any(step.equation.primitive.name in slicing for step in steps)
+
+
+def _with_empty_branches(visit: Visit) -> list[Activation | Entry]:
+    """A branch that only returns its operand has no steps."""
+    parts: list[Activation | Entry] = list(visit.activations)
+    for step in visit.own_steps:
+        for position, entry in enumerate(step.entries):
+            is_shown = any(entry in a.level.entries for a in visit.activations)
+            if not is_shown and is_user_file(entry.signature.file):
+                parts.insert(position, entry)
+    return parts
+
+
+def _without_partial_sums(visits: list[Visit]) -> list[Visit]:
+    """`sum(x for ...)` is one statement, after those of all its items."""
+    last: dict[Any, Visit] = {}
+    kept: list[Visit] = []
+    for visit in visits:
+        node = visit.place and visit.place.node
+        if any(isinstance(part, ast.GeneratorExp) for part in getattr(node, "args", ())):
+            earlier = last.get((node, visit.iterations))
+            if earlier is not None and not earlier.activations:
+                kept.remove(earlier)
+                visit.parts[:0] = earlier.parts
+            last[node, visit.iterations] = visit
+        kept.append(visit)
+    return kept
+
+
+def _contexts(place: Place, before: Span | None = None) -> tuple[Context, ...]:
+    found = []
+    for manager in place.managers:
+        name = callees.resolved_name(getattr(manager, "func", manager), place.function) or ""
+        if contexts.is_context_factory(name) and (before is None or manager.lineno < before.line):
+            text = place.function.span(manager).one_line()
+            found.append(Context(name, text, contextlib.nullcontext))
+    return tuple(found)
