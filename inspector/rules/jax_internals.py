@@ -136,6 +136,10 @@ def only_calls(equation: Any) -> bool:
     return name in ("jit", "closed_call", "custom_jvp_call", "custom_vjp_call", "remat2")
 
 
+def sums_cotangents(equation: Any) -> bool:
+    return bool(equation.primitive.name == "add_any")
+
+
 def equation_transform(equation: Any) -> str:
     """The transform that makes such an equation."""
     name: str = equation.primitive.name
@@ -222,6 +226,11 @@ def binds_a_primitive(code: types.CodeType) -> bool:
 
 def maps_over_a_tree(code: types.CodeType) -> bool:
     return code.co_name.startswith(("tree_map", "tree_reduce")) and is_jax_code(code)
+
+
+def calls_back(codes: Sequence[types.CodeType]) -> bool:
+    """Whether these frames are those of a function of JAX's that calls one that it was given."""
+    return bool(codes) and all(map(is_jax_code, codes))
 
 
 def transforms_in(codes: Sequence[types.CodeType]) -> list[str]:

@@ -16,7 +16,7 @@ from inspector.capture.recovery.variables import path_steps, split_path
 from inspector.capture.state.graph import Graph
 from inspector.ir.nodes import Node, Operation, Run, Symbol, walk_nodes
 from inspector.ir.source import Span
-from inspector.rules.jax_internals import RECOMPUTED_SCOPE
+from inspector.rules.jax_internals import RECOMPUTED_SCOPE, sums_cotangents
 
 Chain = tuple[Node | Run, ...]
 """A forward statement, after the groups and iterations around it."""
@@ -28,11 +28,10 @@ def add_passes(
     """Add the backward pass of `forward` to `node`; two of them for `grad(grad(f))`."""
     if not steps:
         return
-    statements = _Forward(forward, marks)
     for _, steps_of_pass in itertools.groupby(steps, lambda step: step.passes.index("transpose")):
         group = Node("call", Operation("backward", "group"), node.span, backward=True)
         group.contexts = node.contexts
-        _Mirror(graph, group).add(statements.match(list(steps_of_pass)))
+        _Mirror(graph, group).add(_Forward(forward, marks).match(list(steps_of_pass)))
         if group.body:
             node.body.append(group)
 
@@ -49,7 +48,10 @@ class _Forward:
         self._chains: list[Chain] = []
         self._ranges: dict[Node, range] = {}
         self._by_span: dict[Any, list[int]] = collections.defaultdict(list)
+        self._derivatives: dict[Symbol, list[int]] = collections.defaultdict(list)
         self._index(transform.body, ())
+        self._position = len(self._chains)
+        self._left: set[Node | Run] = set()
 
     def _index(self, nodes: list[Node], around: Chain) -> None:
         for node in nodes:
@@ -59,38 +61,50 @@ class _Forward:
                 self._index(run.body, (*chain, run))
             if node.operation.style != "group" and node.outputs and not node.implicit:
                 self._by_span[_key(node.span), node.backward].append(len(self._chains))
+                if node.backward:
+                    self._derivatives[node.operands[-1]].append(len(self._chains))
                 self._chains.append(chain)
             self._ranges[node] = range(start, len(self._chains))
 
     def match(self, steps: list[Step]) -> list[tuple[Chain, list[Step]]]:
         """Each stretch of steps with its statement: the nearest one before the last match."""
         stretches = [(place, list(run)) for place, run in itertools.groupby(steps, self._place)]
-        matches: list[tuple[Chain, list[Step]]] = []
-        position, unmatched = len(self._chains), list[Step]()
         counts = collections.Counter(place for place, _ in stretches)
+        candidates = {place: self._candidates(*place) for place in counts}
+        matches: list[tuple[Chain, list[Step]]] = []
+        unmatched: list[Step] = []
         for place, stretch in stretches:
-            found = self._candidates(*place)
-            is_whole = found and self._chains[found[0]][-1].body
-            is_alone = counts[place] == 1 and len(found) > 1 and not is_whole
-            calls = split_calls(stretch) if is_alone else [stretch]
-            if len(calls) > len(found) > 0:
-                size = -(-len(calls) // len(found))
-                calls = [sum(calls[i : i + size], []) for i in range(0, len(calls), size)]
-            for call in calls:
-                if not found:
-                    (matches[-1][1] if matches else unmatched).extend(call)
-                    continue
-                nearest = found[max(bisect.bisect_left(found, position) - 1, 0)]
-                if is_whole:
-                    # A transform's own steps come before, between and after those of its body.
-                    inside = (i for i in found if position in self._ranges[self._chains[i][-1]])
-                    nearest = next(inside, nearest)
-                    position = min(position, nearest)
-                else:
-                    position = nearest
-                matches.append((self._chains[nearest], [*unmatched, *call]))
+            found = candidates[place]
+            if not found:
+                (matches[-1][1] if matches else unmatched).extend(stretch)
+                continue
+            for call in self._calls(stretch, found, is_alone=counts[place] == 1):
+                matches.append((self._step_back(found, call), [*unmatched, *call]))
                 unmatched = []
         return matches
+
+    def _calls(self, steps: list[Step], found: list[int], *, is_alone: bool) -> list[list[Step]]:
+        """One stretch may be that of several iterations."""
+        if self._chains[found[0]][-1].body:
+            cuts = [i for i, step in enumerate(steps[:-1], 1) if step.entries]
+            return [steps[a:b] for a, b in itertools.pairwise([0, *cuts, len(steps)])]
+        calls = split_calls(steps) if is_alone and len(found) > 1 else [steps]
+        size = -(-len(calls) // len(found))
+        return [[s for call in calls[i : i + size] for s in call] for i in range(0, len(calls), size)]
+
+    def _step_back(self, found: list[int], steps: list[Step]) -> Chain:
+        after = bisect.bisect_left(found, self._position)
+        # A transform's own steps come before and after those of its body.
+        around = [self._chains[position] for position in found[after : after + 1]]
+        node = around[0][-1] if around else None
+        if isinstance(node, Node) and node.body and node not in self._left:
+            if self._position in self._ranges[node]:
+                self._left.update([node] if steps[-1].entries else ())
+                return around[0]
+        self._position = found[max(after - 1, 0)]
+        chain = self._chains[self._position]
+        self._left.update(chain[-1:] if steps[-1].entries else ())
+        return chain
 
     def _place(self, step: Step) -> tuple[Node | None, tuple[Any, ...], bool]:
         marked = (self._marks.get(scope) for scope in reversed(step.scopes))
@@ -104,6 +118,8 @@ class _Forward:
         return mark, tuple(_key(level.place.span) for level in levels), step.transposes > 1
 
     def _candidates(self, mark: Node | None, spans: tuple[Any, ...], twice: bool) -> list[int]:
+        if twice and mark and not mark.body and mark.outputs[0] in self._derivatives:
+            return self._derivatives[mark.outputs[0]]
         limits = self._ranges[mark] if mark else range(len(self._chains))
         for depth in reversed(range(len(spans))):
             listed = (twice and self._by_span.get((spans[depth], True))) or self._by_span.get(
@@ -136,6 +152,8 @@ class _Mirror:
         self._group = group
         self._open: list[_Open] = []
         self._makers: dict[Symbol, Node] = {}
+        self._used: set[Symbol] = set()
+        """What was read for more than to be summed."""
 
     def add(self, matches: list[tuple[Chain, list[Step]]]) -> None:
         opened = {group for chain, _ in matches for group in chain[:-1]}
@@ -181,11 +199,13 @@ class _Mirror:
         return self._open[-1].nodes if self._open else self._group.body
 
     def _leaf(self, name: str, forward: Node, steps: list[Step]) -> Node:
+        self._used.update(leaves.read_by(step for step in steps if not sums_cotangents(step.equation)))
         # What a statement adds to its own sum over the iterations would make the first unlike.
         cotangents = [
             symbol
             for symbol in leaves.read_by(steps)
-            if symbol in self._makers and not _is_own_sum(symbol, self._makers, forward, steps)
+            if symbol in self._makers
+            and (symbol in self._used or self._makers[symbol].span != forward.span)
         ]
         if not self._makers:
             linear = (value for value in steps[0].inputs if value.transposes or value.last_read < 0)
@@ -193,7 +213,7 @@ class _Mirror:
         results = _results(steps)
         outputs = leaves.define(self._graph, results)
         if name != "recompute":
-            _name_cotangents(results, forward)
+            outputs = _name_cotangents(results, forward, steps)
         operands = [*cotangents, forward.outputs[0]]
         kind: Any = "method" if forward.kind == "method" else "api"
         node = leaves.describing(kind, Operation(name, "function"), forward.span, operands, outputs)
@@ -216,12 +236,6 @@ def _merged(matches: list[tuple[Chain, list[Step]]]) -> Iterator[tuple[Chain, li
         yield alike[0][0], [step for _, steps in alike for step in steps]
 
 
-def _is_own_sum(symbol: Symbol, makers: dict[Symbol, Node], forward: Node, steps: list[Step]) -> bool:
-    readers = (s for s in steps if any(leaves.symbol_of(value) is symbol for value in s.inputs))
-    is_summed = all(step.equation.primitive.name == "add_any" for step in readers)
-    return is_summed and makers[symbol].span == forward.span
-
-
 def _results(steps: list[Step]) -> list[Value]:
     last = max(step.index for step in steps)
     made = [value for step in steps for value in step.outputs]
@@ -229,26 +243,30 @@ def _results(steps: list[Step]) -> list[Value]:
     return [v for v in made if v.last_read > last or v not in read] or made[-1:]
 
 
-def _name_cotangents(results: list[Value], forward: Node) -> None:
-    """`∂x` is the cotangent of the operand `x`. JAX transposes the last operand first."""
+def _name_cotangents(results: list[Value], forward: Node, steps: list[Step]) -> list[Symbol]:
+    """`∂x` is the cotangent of the operand `x`. Returns them in the order of the operands."""
     primals = [symbol for symbol in forward.symbols() if symbol.meta.is_floating]
+    order = {symbol: position for position, symbol in enumerate(primals)}
+    ranks: dict[Symbol, int] = {}
+    is_product = any(step.equation.primitive.name in ("dot_general", "mul") for step in steps)
     for value in results:
         assert value.symbol is not None
-        shape = value.symbol.meta.shape
+        shape, ranks[value.symbol] = value.symbol.meta.shape, len(order)
         alike = [s for s in primals if s.meta.shape == shape[len(shape) - len(s.meta.shape) :]]
         alike.sort(key=lambda symbol: len(symbol.meta.shape))
         if not alike:
             continue
-        is_reversed = forward.operation.name in ("matmul", "mul", "jax.numpy.dot", "jax.lax.dot_general")
         exact = [s for s in alike if s.meta.shape == alike[-1].meta.shape]
-        primal = exact[-1 if is_reversed else 0]
+        # JAX transposes a product's last operand first.
+        primal = exact[-1 if is_product else 0]
         primals.remove(primal)
         root, path = split_path(primal.name)
         # Iterations fold only if their names are the same, so a parameter goes by its last key.
         keys = [key for step in path_steps(path) if (key := step.strip(".[]'\"")).isidentifier()]
         name = keys[-1] if keys else root
         value.symbol.name = name and f"∂{name}"
-        value.part = path or None
+        value.part, ranks[value.symbol] = path or None, order[primal]
+    return sorted(ranks, key=ranks.__getitem__)
 
 
 def _share_names(loop: Node) -> None:

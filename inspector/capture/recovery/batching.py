@@ -7,12 +7,22 @@ from collections.abc import Sequence
 from typing import Any
 
 from inspector.capture.recovery.leaves import meta_seen, results_of, symbol_of
+from inspector.capture.recovery.nesting import Visit
+from inspector.capture.recovery.parameters import Arguments
 from inspector.capture.recovery.steps import Step, Value
 from inspector.capture.rewrite import syntax
 from inspector.ir.nodes import Symbol
 
 
-def written_axes(call: Any, count: int) -> Sequence[Any] | None:
+def unbatch(visit: Visit, arguments: Arguments) -> None:
+    """Note the axes that the `vmap`s of one call add, on its values and on its arguments."""
+    for _ in range(visit.transforms.count("vmap")):
+        axes = _written_axes(arguments.call, len(arguments.positional))
+        for symbol, size in _mark_batched(visit.steps(), arguments.symbols(), axes).items():
+            arguments.batch_sizes.setdefault(symbol, []).append(size)
+
+
+def _written_axes(call: Any, count: int) -> Sequence[Any] | None:
     """The `in_axes` of `jax.vmap(f, ...)(...)`, for each of `count` arguments."""
     made = getattr(call, "func", None)
     if not isinstance(made, ast.Call) or not ast.unparse(made.func).endswith("vmap"):
@@ -24,7 +34,7 @@ def written_axes(call: Any, count: int) -> Sequence[Any] | None:
     return axes if type(axes) is tuple and len(axes) == count else None
 
 
-def mark_batched(
+def _mark_batched(
     steps: Sequence[Step], arguments: Sequence[Sequence[Symbol]], axes: Sequence[Any] | None
 ) -> dict[Symbol, int]:
     """Note the batch's size on all that depends on a mapped argument. Returns those arguments.

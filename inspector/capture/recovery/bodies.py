@@ -14,7 +14,8 @@ from inspector.capture.recovery.nesting import Activation, Visit
 from inspector.capture.recovery.parameters import Arguments, bind_parameters
 from inspector.capture.recovery.sources import Loop, Place
 from inspector.capture.recovery.steps import Entry, Step, Value
-from inspector.capture.recovery.variables import Structure, Variables, symbols_in
+from inspector.capture.recovery.transforms import TransformCall
+from inspector.capture.recovery.variables import Variables, symbols_in
 from inspector.capture.state.graph import Graph
 from inspector.ir.nodes import Context, Node, Operation, Run, Symbol, walk_nodes
 from inspector.ir.origins import is_user_file
@@ -40,17 +41,13 @@ class Bodies:
     def fill(self, node: Node, visit: Visit, arguments: Arguments, caller: Caller) -> Any:
         """Add the functions that a transform called to its body. Returns the last one's result."""
         caller = dataclasses.replace(caller, nodes=node.body)
-        activations, result = visit.activations, None
+        result = None
         for step in visit.own_steps:
             # Such as the `convert_element_type` of a `cond`'s predicate.
             for value in step.outputs if step.inputs and not step.entries else ():
                 value.source = step.inputs[0]
         steps = visit.steps()
-        for _ in range(activations[0].level.transforms.count("vmap") if activations else 0):
-            axes = batching.written_axes(arguments.call, len(arguments.positional))
-            mapped = batching.mark_batched(steps, arguments.symbols(), axes)
-            for symbol, size in mapped.items():
-                arguments.batch_sizes.setdefault(symbol, []).append(size)
+        batching.unbatch(visit, arguments)
         for part in _with_empty_branches(visit):
             if isinstance(part, Activation):
                 result = self._call(part, node.span, arguments, caller)
@@ -98,7 +95,7 @@ class Bodies:
             loop_node = None
             while [entry[:2] for entry in running] != wanted[: len(running)]:
                 loop, _, loop_node, _ = running.pop()
-                variables.end_iteration(loop)
+                variables.end_iteration(loop, self._graph.newest)
                 if not any(loop is other for other, _ in wanted[len(running) :][:1]):
                     loop_node = None
             inside = dataclasses.replace(caller, contexts=caller.contexts + _contexts(place))
@@ -122,7 +119,7 @@ class Bodies:
             else:
                 variables.results[place.node] = self._visit(visit, place, inside)
         for loop, *_ in reversed(running):
-            variables.end_iteration(loop)
+            variables.end_iteration(loop, self._graph.newest)
 
     def _visit(self, visit: Visit, place: Place, caller: Caller) -> Any:
         activations = visit.activations
@@ -184,47 +181,20 @@ class Bodies:
         return leaves.as_result(values)
 
     def _transform(self, visit: Visit, place: Place, arguments: Arguments, caller: Caller) -> Any:
-        steps, older = visit.steps(), self._graph.newest
-        if visit.forward:
-            label = "pullback"
-        else:
-            level = visit.activations[0].level
-            label = callees.transform_label(place, level.transforms, level.place.function.name)
-        operands = leaves.read_by((step for step in steps if not step.transposes), older)
-        node = leaves.describing("transform", Operation(label, "function"), place.span, [], [])
+        label = "pullback"
+        if visit.forward is None:
+            name = visit.activations[0].level.place.function.name
+            label = callees.transform_label(place, visit.transforms, name)
+        call = TransformCall(self._graph, visit, arguments, label, place.span)
+        node = self._transforms[visit] = call.node
         node.contexts = caller.contexts
-        self._transforms[visit] = node
-        self.fill(node, visit, arguments, caller)
-        forward = self._transforms.get(visit.forward, node) if visit.forward else node
+        caller.nodes.append(node)
+        returned = self.fill(node, visit, arguments, caller)
+        forward = self._transforms[visit.forward or visit]
         backward.add_passes(self._graph, node, forward, visit.backward, {})
-        if visit.forward:
-            inner = (s for n in walk_nodes(node.body) if n.equations for s in n.operands[:-1])
-            operands = [symbol for symbol in dict.fromkeys(inner) if symbol.id <= older]
-        results = leaves.results_of(steps)
-        for _ in range(visit.activations[0].level.transforms.count("vmap") if visit.parts else 0):
-            for value in results:
-                value.batch_sizes = value.batch_sizes[:-1]
-        whole = leaves.describing(
-            "transform", node.operation, place.span, operands, leaves.define(self._graph, results)
-        )
-        whole.body, whole.contexts = node.body, node.contexts
-        self._transforms[visit] = whole
-        caller.nodes.append(whole)
-        return self._transform_result(visit, results, caller)
-
-    def _transform_result(self, visit: Visit, results: list[Value], caller: Caller) -> Any:
-        result = self._result(results, caller)
-        values = [value for value in results if not value.transposes]
-        gradients = [value for value in results if value.transposes]
-        transforms = visit.activations[0].level.transforms if visit.parts else ()
-        if "value_and_grad" in transforms:
-            return leaves.as_result(values), leaves.as_result(gradients)
-        for step in visit.own_steps[-1:]:
-            paths = step.entries[-1].signature.results if step.entries else None
-            if paths and any(paths) and step.outputs == results:
-                pairs = zip(paths, results, strict=True)
-                return Structure(None, tuple((p, v.symbol) for p, v in pairs if v.symbol))
-        return result
+        results, value = call.finish(returned)
+        self._result(results, caller)
+        return value
 
 
 def _takes_rows(place: Place, steps: Sequence[Step]) -> bool:

@@ -14,6 +14,7 @@ import jax
 
 from inspector.capture.recovery import sources
 from inspector.capture.recovery.sources import Function, Place
+from inspector.capture.recovery.stacks import CALLBACK
 from inspector.capture.recovery.steps import Step
 from inspector.capture.rewrite.syntax import OPERATOR_NAMES
 from inspector.ir.nodes import Operation
@@ -107,7 +108,7 @@ def _jitted_name(node: ast.Call, steps: Sequence[Step]) -> str | None:
     if not (is_jax and is_one_call):
         return None
     for name in (*names[:1], called, _primitive(steps)):
-        for module in (jax.numpy, jax.nn):
+        for module in (jax.numpy, jax.nn, jax.numpy.linalg, jax.random):
             if found := public_name(vars(module).get(str(name))):
                 return found
     return None
@@ -123,10 +124,12 @@ def transform_label(place: Place, transforms: Sequence[str], function: str) -> s
     if isinstance(place.node, ast.Call):
         if name := resolved_name(place.node.func, place.function):
             return name
+        if CALLBACK in transforms[:1]:
+            return place.function.span(place.node.func).one_line(40)
     if transforms and transforms[0] in _CALLED_AT_ONCE:
         return _CALLED_AT_ONCE[transforms[0]]
     if transforms and transforms[-1].startswith("custom_") and isinstance(place.node, ast.Call):
         # Under differentiation its rule runs in its place.
         function = getattr(place.node.func, "id", function)
-    wrappers = [name for name in transforms if name not in _CALLED_AT_ONCE]
+    wrappers = [name for name in transforms if name not in (*_CALLED_AT_ONCE, CALLBACK)]
     return "".join(f"{name}(" for name in wrappers) + function + ")" * len(wrappers)

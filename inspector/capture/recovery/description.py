@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 from inspector.capture.functions import Follower
-from inspector.capture.recovery import backward, nesting, strays
+from inspector.capture.recovery import backward, batching, nesting, strays
 from inspector.capture.recovery.bodies import Bodies, Caller
 from inspector.capture.recovery.nesting import Activation
 from inspector.capture.recovery.parameters import Arguments
@@ -80,9 +80,11 @@ class Describer:
         unclaimed = {group: {inner.span for inner in walk_nodes(group.body)} for group in recorded}
         order = [_claim(part, unclaimed, recorded) or part for part in root.activations]
         missing = [part for part in order if isinstance(part, Activation)]
-        if missing:
+        given = Arguments.of_symbols(node.span.text, arguments)
+        if not missing:
+            batching.unbatch(root, given)
+        else:
             own = [] if recorded else [root.own_steps]
-            given = Arguments.of_symbols(node.span.text, arguments)
             visit = nesting.Visit(None, (), [*missing, *own], root.backward)
             Bodies(self._graph).fill(node, visit, given, Caller([], self._graph.contexts))
             _sort_branches(node.body, recorded, order)
@@ -104,6 +106,7 @@ class Describer:
         steps, results = Flattening(self._stacks, constant).steps(inner, parameters, Around())
         steps = strays.restore(steps)
         note_reads(steps, results)
+        steps = [step for step in steps if not step.is_saved_constant]
         for step in steps:
             if step.scopes and any(level.layer for level in step.levels):
                 scopes = [scope for scope in step.scopes if type(scope) is str and not is_mark(scope)]

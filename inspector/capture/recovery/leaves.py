@@ -51,10 +51,10 @@ def meta_seen(value: Value) -> MetaInfo:
     return meta_of(value.aval, tuple(shape))
 
 
-def read_by(steps: Iterable[Step], older_than: int | None = None) -> list[Symbol]:
+def read_by(steps: Iterable[Step]) -> list[Symbol]:
     """The symbols that steps read from outside themselves."""
     found = dict.fromkeys(symbol_of(value) for step in steps for value in step.inputs)
-    return [s for s in found if s and (older_than is None or s.id <= older_than)]
+    return [symbol for symbol in found if symbol]
 
 
 def results_of(steps: Sequence[Step]) -> list[Value]:
@@ -128,11 +128,26 @@ def leaf(
 ) -> tuple[Node, list[Value]]:
     operation = usage.operation
     form, operands = _Operands(read_by(steps), variables).arrange(usage)
-    results = results_of(steps)
+    results = _primal_results(steps) if _carries_tangents(steps[-1]) else results_of(steps)
     kind: StatementKind = "api" if operation.style == "function" else "method"
     node = describing(kind, operation, span, operands, define(graph, results))
     node.form, node.equations = form, equations_for(steps, results)
     return node, results
+
+
+def _carries_tangents(step: Step) -> bool:
+    applied = (name for level in step.levels for name in level.transforms)
+    return "jvp" in step.passes and any(name in ("jvp", "jacfwd") for name in applied)
+
+
+def _primal_results(steps: Sequence[Step]) -> list[Value]:
+    """Forward mode computes each result and then its tangent, which the user's code never sees."""
+    last = steps[-1].index
+    ends = [v for step in steps for v in step.outputs if not 0 <= v.last_read <= last]
+    count = (len(ends) + 1) // 2
+    for tangent, primal in zip(ends[count:], ends, strict=False):
+        tangent.source = primal
+    return ends[:count]
 
 
 class _Operands:

@@ -35,6 +35,10 @@ class Visit:
         return [part for part in self.parts if isinstance(part, Activation)]
 
     @property
+    def transforms(self) -> tuple[str, ...]:
+        return next((call.level.transforms for call in self.activations), ())
+
+    @property
     def own_steps(self) -> list[Step]:
         return [step for part in self.parts if isinstance(part, list) for step in part]
 
@@ -183,6 +187,8 @@ class _Nesting:
         if isinstance(called, Activation) and called.level.is_direct:
             self._again(depth, levels, is_leaf=True)
             return True
+        if isinstance(called, Activation) and called.level.is_mapped:
+            del self._open[depth:]
         return False
 
     def _is_complete(self, depth: int, level: Level) -> bool:

@@ -144,10 +144,19 @@ class Function:
             elif loop:
                 place = dataclasses.replace(place, node=loop.header.iter, rank=loop.start - 1)
             else:
-                place = dataclasses.replace(place, node=getattr(node, "targets", [node])[0])
+                place = self._unpacking(place)
             place.is_iterated = True
             self._unknown[node, instruction] = place
         return self._unknown[node, instruction]
+
+    def _unpacking(self, place: Place) -> Place:
+        """The statements are at the assigned value, as the hooks put them."""
+        after = next((p.node for p in self.bindings if p.rank >= place.rank), None)
+        if not isinstance(after, ast.Assign) or after.lineno > place.node.lineno:
+            return dataclasses.replace(place)
+        target = after.targets[0] if place.node is after else place.node
+        rank = place.rank - (place.node is after)
+        return dataclasses.replace(place, node=target, rank=rank, known_span=self.span(after.value))
 
     def _index(self, node: Any, around: Place) -> None:
         loop = self._loop(node)

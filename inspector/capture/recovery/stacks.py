@@ -14,6 +14,9 @@ from inspector.frameworks.layers import LayerMethod, LayerMethods
 from inspector.rules import jax_internals
 from inspector.rules.jax_internals import Frame
 
+CALLBACK = "callback"
+"""Stands among the transforms for another function of JAX's that calls what it is given."""
+
 
 class Level(NamedTuple):
     """A visible frame, and how it was reached from the one above."""
@@ -77,15 +80,8 @@ class Stacks:
                 hidden.append((code, offset))
                 continue
             else:
-                codes = [code for code, _ in hidden]
-                levels.append(
-                    known._replace(
-                        place=known.place.function.place(code, offset),
-                        transforms=tuple(jax_internals.transforms_in(codes)),
-                        is_mapped=any(map(jax_internals.maps_over_a_tree, codes)),
-                        is_direct=not codes,
-                    )
-                )
+                place = known.place.function.place(code, offset)
+                levels.append(_reached(known._replace(place=place), [code for code, _ in hidden]))
             hidden = []
         binds = (i for i, (code, _) in enumerate(hidden) if jax_internals.binds_a_primitive(code))
         library = tuple(hidden[: next(binds, len(hidden))])
@@ -110,6 +106,14 @@ class Stacks:
             # A hooked copy is the same function.
             function = self._functions.setdefault(function.definition, function)
         return Level(Place(function, None, 0), layer=layer, is_users=is_users)
+
+
+def _reached(level: Level, through: list[types.CodeType]) -> Level:
+    transforms = tuple(jax_internals.transforms_in(through))
+    is_mapped = any(map(jax_internals.maps_over_a_tree, through))
+    if not (transforms or is_mapped) and jax_internals.calls_back(through):
+        transforms, is_mapped = (CALLBACK,), True
+    return level._replace(transforms=transforms, is_mapped=is_mapped, is_direct=not through)
 
 
 def name_layers(levels: Sequence[Level], scopes: Sequence[str]) -> tuple[Level, ...]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from jax.extend import core
 
-from inspector.capture.recovery.stacks import Level, Stack, Stacks
+from inspector.capture.recovery.stacks import CALLBACK, Level, Stack, Stacks
 from inspector.ir.nodes import Symbol
 from inspector.rules import jax_internals
 from inspector.rules.jax_internals import Inner, InlinedCall
@@ -69,6 +69,12 @@ class Step:
         return self.stack.levels
 
     @property
+    def is_saved_constant(self) -> bool:
+        """Such as the zeros of a backward pass, which JAX makes out of order."""
+        is_constant = not (self.inputs or self.entries or self.transposes) and "jvp" in self.passes
+        return is_constant and bool(self.outputs) and self.outputs[0].last_read < 0
+
+    @property
     def transposes(self) -> int:
         return self.passes.count("transpose")
 
@@ -90,10 +96,14 @@ class Around:
             transforms = outer.transforms + inner.transforms
             return Stack(outer.levels, outer.library or inner.library, transforms, inner.root)
         first = inner.levels[0]
+        if not (self.entries or outer.levels):
+            return inner
         is_mapped = any(jax_internals.maps_over_a_tree(code) for code, _ in outer.library)
+        # What lies between a jaxpr and its function is the transform's own wrapping.
+        own = first.transforms if first.transforms != (CALLBACK,) else ()
         first = first._replace(
-            transforms=outer.transforms + first.transforms,
-            is_mapped=first.is_mapped or is_mapped,
+            transforms=outer.transforms + own,
+            is_mapped=(first.is_mapped and own == first.transforms) or is_mapped,
             is_direct=False,
             entries=self.entries,
         )

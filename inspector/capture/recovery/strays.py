@@ -30,6 +30,7 @@ def restore(steps: list[Step]) -> list[Step]:
     steps, moved = _return_to_scans(steps, hoisted)
     for origin, calls in checkpoints.items():
         own = [step for step in strays if _origin(step) == origin and step not in moved]
+        own = [step for step in own if "jvp" in step.passes]
         _return_to_checkpoints(own, list(calls.values()))
     return steps
 
@@ -45,7 +46,7 @@ def _origin(step: Step) -> Any:
 
 
 def _may_stray(step: Step) -> bool:
-    if "jvp" not in step.passes or step.transposes or len(step.levels) == step.inherited:
+    if step.transposes or len(step.levels) == step.inherited:
         return False
     entry, function = _entry(step), step.levels[step.inherited].place.function
     if entry is None:

@@ -56,6 +56,18 @@ def symbols_in(value: Any, path: str = "") -> Iterator[tuple[str | None, Symbol]
             yield from symbols_in(part, f"{path}[{key!r}]")
 
 
+def replaced(value: Any, symbols: dict[Symbol | None, Symbol]) -> Any:
+    """The same structure with other symbols."""
+    if type(value) is Symbol:
+        return symbols.get(value)
+    if type(value) is Structure:
+        parts = tuple((path, symbols[symbol]) for path, symbol in value.parts if symbol in symbols)
+        return Structure(None, parts, value.is_result)
+    if type(value) is dict:
+        return {key: replaced(part, symbols) for key, part in value.items()}
+    return tuple(replaced(part, symbols) for part in value) if type(value) is tuple else value
+
+
 def split_path(name: str) -> tuple[str, str]:
     """`params[0]['w']` is `params` and `[0]['w']`."""
     found = _STEP.search(name)
@@ -98,16 +110,22 @@ class Variables:
     def begin_iteration(self, loop: Loop, index: int, newest: int) -> None:
         self._run_until(loop.start)
         self._next = bisect.bisect_left(self.function.bindings, loop.start, key=lambda p: p.rank)
-        self.older_symbols = newest
+        self._begin_naming(loop, newest)
         if loop.header is not None:
             self._assign(loop.header.target, self._item(loop.header.iter, index))
 
-    def end_iteration(self, loop: Loop) -> None:
+    def end_iteration(self, loop: Loop, newest: int) -> None:
         self._run_until(loop.stop)
+        self._begin_naming(loop, newest)
         self._arms.clear()
         if not isinstance(loop.node, (ast.For, ast.While)):
             item = self.evaluate(getattr(loop.node, "elt", None) or loop.node.value)
             self.results[loop.node] = (*self.results.get(loop.node, ()), item)
+
+    def _begin_naming(self, loop: Loop, newest: int) -> None:
+        """A name from outside an iteration would make it unlike the others."""
+        if not isinstance(loop.node, ast.GeneratorExp):
+            self.older_symbols = newest
 
     def take_rows(self, node: ast.expr, rows: Sequence[Symbol], *, is_one_row: bool) -> None:
         """`node` is the target of a loop or of an assignment, or else what a loop runs over."""
