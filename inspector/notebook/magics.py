@@ -23,7 +23,7 @@ from inspector.capture.recording import Recording
 from inspector.capture.rewrite.syntax import Source
 from inspector.errors import InspectorWarning, OptionError
 from inspector.ir.source import Span
-from inspector.notebook import sidebar
+from inspector.notebook import questions, sidebar
 from inspector.tracing import options as option_parsing
 from inspector.tracing import session
 from inspector.tracing.options import Options
@@ -211,6 +211,7 @@ def load(shell: Any) -> None:
     shell.ast_transformers.append(extension)
     shell.events.register("pre_run_cell", extension.before_cell)
     shell.events.register("post_run_cell", extension.after_cell)
+    questions.listen(shell)
 
 
 def unload(shell: Any) -> None:
