@@ -41,6 +41,8 @@ class StatementIR:
         self.params = params
         self._nodes = nodes
         self._results = results
+        # A backward pass asks for the same forward iteration once for each of its statements.
+        self._unfold = functools.lru_cache(maxsize=16)(folding.unfold)
         self._primitives: Callable[[Statement], list[Node]] = lambda _: []
         """Opens a leaf. That takes JAX and the rules, so the trace sets it."""
 
@@ -69,7 +71,7 @@ class StatementIR:
                 after = bisect.bisect_right(node.runs, symbol.id, key=lambda run: run.start)
                 run = node.runs[after - 1]
                 offset = (symbol.id - run.start) // run.stride
-                nodes, indices = folding.unfold(run, offset), (*indices, run.first + offset)
+                nodes, indices = self._unfold(run, offset), (*indices, run.first + offset)
         return found
 
     def copy(self, name: str | None = None) -> StatementIR:
@@ -80,7 +82,9 @@ class StatementIR:
 
         results = {k: Variable(v.tree, copies(v.leaves)) for k, v in self._results.items()}
         nodes = folding.copy_nodes(self._nodes)
-        ir = StatementIR(name or self.name, nodes, copies(self.inputs), copies(self.params), results)
+        ir = StatementIR(
+            name or self.name, nodes, copies(self.inputs), copies(self.params), results
+        )
         ir._primitives = self._primitives
         return ir
 

@@ -107,7 +107,9 @@ class Statement:
             return None
         own, others = leaf._chain(), linked._chain()
         # A transform stands for itself, and may hold the leaf that is linked to it.
-        height = len(own) - own.index(self) - (own[-2].span == linked.span and bool(linked._node.body))
+        height = (
+            len(own) - own.index(self) - (own[-2].span == linked.span and bool(linked._node.body))
+        )
         return others[-height] if height <= len(others) else None
 
     @property
@@ -128,7 +130,6 @@ class Statement:
         leaves = (s._node for s in statements if s._node.operation.style != "group")
         read = dict.fromkeys(origin(symbol) for node in leaves for symbol in data_symbols(node))
         return tuple(symbol for symbol in read if symbol in self._ir._param_set)
-
 
     def iteration(self, index: int) -> tuple[Statement, ...]:
         """A loop's statements in one iteration, counted from 0."""
@@ -169,9 +170,12 @@ class Statement:
         loop = self.parent
         if loop is None or not any(map(str.isdigit, self.name)):
             return False
-        others = (index for run in loop._node.runs for index in range(run.first, run.first + run.count))
-        other = next((index for index in others if index != self.indices[-1]), None)
-        return other is None or all(s.name != self.name for s in loop.iteration(other))
+        runs, index = loop._node.runs, self.indices[-1]
+        run = next(run for run in reversed(runs) if run.first <= index)
+        if run.count > 1:
+            return self.name in (x for x in run.bindings[index - run.first] if type(x) is str)
+        layers = (n for other in runs if other is not run for n in other.body if n.kind == "layer")
+        return all(layer.operands[-1] != self.name for layer in layers)
 
     def _chain(self) -> list[Statement]:
         chain = [self]

@@ -108,7 +108,11 @@ class _Printer:
 
 def _group_name(node: Node) -> str:
     kind = node.operation.name
-    return f"{node.operands[-1]} ({kind})" if node.kind == "layer" and node.operands[-1] != kind else kind
+    return (
+        f"{node.operands[-1]} ({kind})"
+        if node.kind == "layer" and node.operands[-1] != kind
+        else kind
+    )
 
 
 def _line(node: Node, indent: str, code: str, *notes: str) -> str:

@@ -1,9 +1,12 @@
 """The viewer as an ipywidgets widget."""
 
 from pathlib import Path
+from typing import Any
 
 import anywidget
 import traitlets
+
+from inspector.notebook import questions
 
 
 class GraphWidget(anywidget.AnyWidget):
@@ -18,6 +21,14 @@ class GraphWidget(anywidget.AnyWidget):
     view = traitlets.Dict().tag(sync=True)
     selected = traitlets.Int(None, allow_none=True).tag(sync=True)
 
+    def __init__(self, **traits: Any) -> None:
+        super().__init__(**traits)
+        self.on_msg(_reply)
+
     def __repr__(self) -> str:
         # The default lists every trait, and would save the whole view model as the output's text.
         return f"GraphWidget({self.view.get('name')!r}, selected={self.selected})"
+
+
+def _reply(widget: GraphWidget, question: Any, _buffers: Any) -> None:
+    widget.send({"question": question, "answer": questions.answer(question)})

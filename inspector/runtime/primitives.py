@@ -61,7 +61,9 @@ def _abstract(meta: MetaInfo) -> Any:
     # `Lowering` takes a Python number in 32 and in 64 bits.
     wide = np.dtype(meta.dtype)
     narrow = np.dtype(f"{wide.kind}{wide.itemsize // 2}") if wide.itemsize > 1 else wide
-    return tuple(MetaInfo((), dtype, weak_type=wide.kind != "b").to_struct() for dtype in (narrow, wide))
+    return tuple(
+        MetaInfo((), dtype, weak_type=wide.kind != "b").to_struct() for dtype in (narrow, wide)
+    )
 
 
 class _Listing:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import types
 import uuid
+import weakref
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
     import graphviz
 
     from inspector.capture.recording import Captured
+
+_alive: weakref.WeakValueDictionary[str, Trace] = weakref.WeakValueDictionary()
 
 
 class Trace:
@@ -40,6 +43,7 @@ class Trace:
         self._inputs = captured.inputs
         self._fault = captured.fault
         self._id = uuid.uuid4().hex
+        _alive[self._id] = self
 
     @property
     def name(self) -> str:
@@ -115,6 +119,11 @@ class Trace:
 
     def __repr__(self) -> str:
         return f"<Trace {self.name}: {model.summary(self.ir, self.breaks)}>"
+
+
+def find(view_id: str) -> Trace | None:
+    """The trace that a view model was made from, while anything still holds it."""
+    return _alive.get(view_id)
 
 
 def _metas(variables: dict[str, Variable]) -> Mapping[str, Any]:

@@ -9,6 +9,7 @@ from typing import Any
 from inspector.ir.folding import unfold
 from inspector.ir.nodes import Node, Symbol
 from inspector.ir.program import StatementIR
+from inspector.ir.statement import data_symbols, passed_in
 
 # Like iterations are wired alike, so a loop's first ones and its last tell it all.
 _SAMPLED_ITERATIONS = 3
@@ -21,6 +22,8 @@ class Wiring:
         """For each symbol, the node that defines it, after the groups around that node."""
         self._reads: list[tuple[Node, Symbol, bool]] = []
         """Each reader, what it reads, and whether that comes from an earlier iteration."""
+        self._outer: dict[int, Symbol] = {}
+        self._seeded: set[int] = set()
         self._earlier_iterations: list[range] = []
         self._exports: dict[int, dict[str, Symbol]] = collections.defaultdict(dict)
         self._visit(ir._nodes, ())
@@ -32,11 +35,11 @@ class Wiring:
             inside = (*around, node)
             if node.operation.style == "group":
                 self._chains.update((symbol.id, inside) for symbol in node.outputs)
-            for symbol in node.symbols():
-                is_carried = any(symbol.id in ids for ids in self._earlier_iterations)
-                self._reads.append((node, symbol, is_carried))
-                self._export(symbol, around)
+                self._outer.update((inner.id, self.outer(s)) for inner, s in passed_in(node))
+            first_inside = len(self._reads)
             self._visit(node.body, inside)
+            if node.operation.style != "group":
+                self._read(node, around, first_inside)
             for run in node.runs:
                 for offset in sorted({*range(min(run.count, _SAMPLED_ITERATIONS)), run.count - 1}):
                     self._earlier_iterations.append(
@@ -46,6 +49,28 @@ class Wiring:
                     self._earlier_iterations.pop()
             if node.operation.style != "group":
                 self._chains.update((symbol.id, inside) for symbol in node.outputs)
+
+    def _read(self, node: Node, around: tuple[Node, ...], first_inside: int) -> None:
+        # What a transform's own statements read needs no edge to the transform as well.
+        inside = {symbol for _, symbol, _ in self._reads[first_inside:]}
+        for symbol in map(self.outer, data_symbols(node)):
+            self._export(symbol, around)
+            if symbol not in inside:
+                is_carried = any(symbol.id in ids for ids in self._earlier_iterations)
+                self._reads.append((node, symbol, is_carried))
+        if node.backward and not any(data_symbols(node)) and not self._is_seeded(around):
+            self._reads.append((node, node.operands[-1], False))
+
+    def _is_seeded(self, around: tuple[Node, ...]) -> bool:
+        """A backward pass begins at the forward result, and only that link is drawn."""
+        whole = next(group for group in around if group.backward)
+        is_seeded = whole.id in self._seeded
+        self._seeded.add(whole.id)
+        return is_seeded
+
+    def outer(self, symbol: Symbol) -> Symbol:
+        """For a parameter of a transform's function, what the transform was given."""
+        return self._outer.get(symbol.id, symbol)
 
     def _chain(self, symbol: Symbol) -> tuple[Node, ...]:
         if symbol.id not in self._chains and symbol.id >= 0:

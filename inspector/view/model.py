@@ -11,7 +11,7 @@ from inspector.ir.findings import Failure, GraphBreak
 from inspector.ir.nodes import GROUP_KINDS, Node, Symbol, walk_nodes
 from inspector.ir.program import StatementIR
 from inspector.ir.source import Span
-from inspector.ir.statement import Statement
+from inspector.ir.statement import Statement, data_symbols
 from inspector.view.edges import Wiring
 
 View = dict[str, Any]
@@ -115,7 +115,11 @@ class _Builder:
         self._extra_ids = iter(range(-1, -(1 << 30), -1))
         self._wiring = Wiring(ir)
         sources = self._add_inputs()
+        self._forward_ids: dict[int, int] = {}
         self._add_items(self._select(), None)
+        for node in self.nodes:
+            if (forward := self._forward_ids.get(node["id"])) in self.shown_as:
+                node["forward"] = self.shown_as[forward]
         self.edges = self._wiring.edges(self.shown_as, sources)
         self._add_outputs(sources)
         connected = {edge["from"] for edge in self.edges}
@@ -213,7 +217,15 @@ class _Builder:
         statement, node = item.statement, item.statement._node
         is_group = node.kind in GROUP_KINDS
         results = self._wiring.results(node)
-        operands = [] if node.operation.style == "group" else list(dict.fromkeys(node.symbols()))
+        operands = (
+            [] if node.operation.style == "group" else list(dict.fromkeys(data_symbols(node)))
+        )
+        outer = dict.fromkeys(map(self._wiring.outer, operands))
+        params = (
+            statement.params if node.kind == "layer" else [s for s in outer if s in self._params]
+        )
+        if forward := statement.forward:
+            self._forward_ids[item.id] = forward.id
         names = [symbol.name for symbol in results if not symbol.name.startswith("%")]
         flags = {
             "break": node.cause,
@@ -224,12 +236,14 @@ class _Builder:
             ),
             "error": statement.failed and node.operation.style != "group",
             "guard": node.is_guard,
+            "backward": node.backward,
         }
         fields = {
             "path": statement.path,
             "operands": _values(operands),
             "results": _values(results),
-            "params": _values([symbol for symbol in operands if symbol in self._params]),
+            "params": _values(params),
+            "param_count": len(params) if len(params) > _MOST_VALUES else 0,
             "contexts": [str(context) for context in node.contexts],
             "flags": [flag for flag, is_set in flags.items() if is_set],
         }
@@ -240,8 +254,10 @@ class _Builder:
             "label": statement.name
             if is_group
             else ", ".join(names[:3]) + (", …" if names[3:] else ""),
-            "op": "" if node.operation.style == "group" else statement.name,
-            "expr": node.span.one_line(),
+            "op": ""
+            if node.operation.style == "group" and node.kind != "layer"
+            else node.operation.name,
+            "expr": _expression(node),
             "meta": _metas(results),
             "span": _span(node.span),
             **{key: value for key, value in fields.items() if value},
@@ -260,8 +276,15 @@ class _Builder:
             "layer",
             "transform",
         ):
-            fields["label"] = item.children[0].statement.name
+            fields["label"] = item.children[0].statement._node.operation.name
         return fields
+
+
+def _expression(node: Node) -> str:
+    if not node.backward or node.operation.style == "group":
+        return node.span.one_line()
+    verb = "recompute" if node.operation.name == "recompute" else "vjp"
+    return f"{verb}({node.span.one_line(100)})"
 
 
 def _values(symbols: Sequence[Symbol]) -> list[dict[str, str]]:

@@ -12,8 +12,9 @@ const rendererPlugin: JupyterFrontEndPlugin<void> = {
   description: 'Draws the graph of a traced cell as its output.',
   autoStart: true,
   requires: [IRenderMimeRegistry],
-  activate: (_, registry: IRenderMimeRegistry) => {
-    registry.addFactory(rendererFactory);
+  optional: [INotebookTracker],
+  activate: (_, registry: IRenderMimeRegistry, notebooks: INotebookTracker | null) => {
+    registry.addFactory(rendererFactory(notebooks));
   },
 };
 

@@ -4,6 +4,7 @@ import { Widget } from '@lumino/widgets';
 
 import { type MountedViewer, mountViewer } from '../viewer';
 import { element, installStyle, setAttributes } from '../viewer/dom';
+import { askKernelOf } from './kernel';
 import css from './sidebar.css';
 import type { SidebarModel } from './sidebar-model';
 
@@ -62,9 +63,10 @@ export class Sidebar extends Widget {
     if (shown?.id === this.mounted?.traceId) return;
     // The old viewer goes last, so that the layout worker outlives the change.
     const previous = this.mounted;
+    const options = { fill: true, ask: askKernelOf(() => notebook?.panel) };
     this.mounted =
       shown && this.isVisible
-        ? { traceId: shown.id, viewer: mountViewer(this.host, shown.payload, { fill: true }) }
+        ? { traceId: shown.id, viewer: mountViewer(this.host, shown.payload, options) }
         : undefined;
     previous?.viewer.dispose();
   }

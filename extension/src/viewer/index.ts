@@ -4,6 +4,8 @@ import { parseViewModel, PayloadError } from './model';
 import css from './style.css';
 import { Viewer, type ViewerOptions } from './viewer';
 
+export type { AskKernel } from './panels/primitives';
+
 export interface MountedViewer {
   select(nodeId: number | null): void;
   dispose(): void;

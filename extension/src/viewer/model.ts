@@ -25,6 +25,8 @@ const node = v.object({
   operands: values,
   results: values,
   params: values,
+  param_count: v.nullish(integer),
+  forward: v.nullish(integer),
   contexts: v.nullish(v.array(v.string()), () => []),
   flags: v.nullish(v.array(v.picklist(FLAGS)), () => []),
 });

@@ -18,6 +18,7 @@ import { boxFor, buildScene, type Scene } from './layout/scene';
 import type { ViewModel } from './model';
 import { legendOf, notices, titleBar } from './panels/bars';
 import { detailsOf } from './panels/details';
+import { type AskKernel, primitivesOf } from './panels/primitives';
 import { onSelection, selectedNode, selectNode } from './selection';
 
 export interface ViewerOptions {
@@ -25,6 +26,8 @@ export interface ViewerOptions {
   fill?: boolean;
   /** Hears of each selection; null also stands for a chunk, which the kernel does not know. */
   onSelect?: (nodeId: number | null) => void;
+  /** Fetches a statement's primitives, where there may be a kernel. */
+  ask?: AskKernel;
 }
 
 /** Moves the camera once a new scene is ready. */
@@ -132,7 +135,10 @@ export class Viewer {
       this.select(next?.id ?? null);
       this.stage.outline.node.focus({ preventScroll: true });
     };
-    this.details.replaceChildren(...(item ? detailsOf(item, this.model, select) : []));
+    const primitives = item && primitivesOf(item, this.model.id, this.options.ask);
+    this.details.replaceChildren(
+      ...(item ? detailsOf(item, this.model, this.tree, select, primitives) : []),
+    );
     this.details.hidden = !item;
     this.details.scrollTop = 0;
     this.options.onSelect?.(item && item.kind !== 'chunk' ? item.id : null);

@@ -90,7 +90,9 @@ class _Forward:
             return [steps[a:b] for a, b in itertools.pairwise([0, *cuts, len(steps)])]
         calls = split_calls(steps) if is_alone and len(found) > 1 else [steps]
         size = -(-len(calls) // len(found))
-        return [[s for call in calls[i : i + size] for s in call] for i in range(0, len(calls), size)]
+        return [
+            [s for call in calls[i : i + size] for s in call] for i in range(0, len(calls), size)
+        ]
 
     def _step_back(self, found: list[int], steps: list[Step]) -> Chain:
         after = bisect.bisect_left(found, self._position)
@@ -199,7 +201,9 @@ class _Mirror:
         return self._open[-1].nodes if self._open else self._group.body
 
     def _leaf(self, name: str, forward: Node, steps: list[Step]) -> Node:
-        self._used.update(leaves.read_by(step for step in steps if not sums_cotangents(step.equation)))
+        self._used.update(
+            leaves.read_by(step for step in steps if not sums_cotangents(step.equation))
+        )
         # What a statement adds to its own sum over the iterations would make the first unlike.
         cotangents = [
             symbol
@@ -209,7 +213,9 @@ class _Mirror:
         ]
         if not self._makers:
             linear = (value for value in steps[0].inputs if value.transposes or value.last_read < 0)
-            cotangents = [s for s in map(leaves.symbol_of, linear) if s and s not in _symbols(forward)]
+            cotangents = [
+                s for s in map(leaves.symbol_of, linear) if s and s not in _symbols(forward)
+            ]
         results = _results(steps)
         outputs = leaves.define(self._graph, results)
         if name != "recompute":

@@ -17,7 +17,7 @@ from inspector.capture.recovery.steps import Entry, Step, Value
 from inspector.capture.recovery.transforms import TransformCall
 from inspector.capture.recovery.variables import Variables, symbols_in
 from inspector.capture.state.graph import Graph
-from inspector.ir.nodes import Context, Node, Operation, Run, Symbol, walk_nodes
+from inspector.ir.nodes import Context, Node, Operation, Run
 from inspector.ir.origins import is_user_file
 from inspector.ir.source import Span
 from inspector.rules import contexts

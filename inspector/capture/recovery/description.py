@@ -14,7 +14,15 @@ from inspector.capture.recovery.bodies import Bodies, Caller
 from inspector.capture.recovery.nesting import Activation
 from inspector.capture.recovery.parameters import Arguments
 from inspector.capture.recovery.stacks import Stacks, name_layers
-from inspector.capture.recovery.steps import MARK, Around, Flattening, Step, Value, is_mark, note_reads
+from inspector.capture.recovery.steps import (
+    MARK,
+    Around,
+    Flattening,
+    Step,
+    Value,
+    is_mark,
+    note_reads,
+)
 from inspector.capture.recovery.templates import Templates
 from inspector.capture.state.graph import Graph
 from inspector.ir.nodes import Node, Symbol, walk_nodes
@@ -109,7 +117,9 @@ class Describer:
         steps = [step for step in steps if not step.is_saved_constant]
         for step in steps:
             if step.scopes and any(level.layer for level in step.levels):
-                scopes = [scope for scope in step.scopes if type(scope) is str and not is_mark(scope)]
+                scopes = [
+                    scope for scope in step.scopes if type(scope) is str and not is_mark(scope)
+                ]
                 step.stack = step.stack._replace(levels=name_layers(step.levels, scopes))
         return steps
 
@@ -147,4 +157,6 @@ def _show_retraced_once(body: list[Node]) -> None:
     def outline(group: Node) -> Any:
         return [(inner.operation.name, inner.span) for inner in walk_nodes([group])]
 
-    body[:] = [g for i, g in enumerate(body) if not any(outline(g) == outline(o) for o in body[i + 1 :])]
+    body[:] = [
+        g for i, g in enumerate(body) if not any(outline(g) == outline(o) for o in body[i + 1 :])
+    ]

@@ -11,7 +11,7 @@ from jax.extend import core
 from inspector.capture.recovery.stacks import CALLBACK, Level, Stack, Stacks
 from inspector.ir.nodes import Symbol
 from inspector.rules import jax_internals
-from inspector.rules.jax_internals import Inner, InlinedCall
+from inspector.rules.jax_internals import InlinedCall, Inner
 
 
 @dataclasses.dataclass(eq=False, slots=True)
@@ -162,7 +162,9 @@ class Flattening:
         scopes, passes = around.scopes + scopes, around.passes + passes
         return Step(equation, stack, scopes, passes, [], [], around.depth, inherited)
 
-    def _expand(self, step: Step, around: Around, read: Callable[[Any], Value | None]) -> list[Step]:
+    def _expand(
+        self, step: Step, around: Around, read: Callable[[Any], Value | None]
+    ) -> list[Step]:
         entries: list[Entry] = []
         branches: list[list[Step]] = []
         for inner in jax_internals.inner_jaxprs(step.equation):

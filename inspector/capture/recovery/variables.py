@@ -112,7 +112,9 @@ class Variables:
         self._next = bisect.bisect_left(self.function.bindings, loop.start, key=lambda p: p.rank)
         self._begin_naming(loop, newest)
         if loop.header is not None:
+            older, self.older_symbols = self.older_symbols, newest
             self._assign(loop.header.target, self._item(loop.header.iter, index))
+            self.older_symbols = older
 
     def end_iteration(self, loop: Loop, newest: int) -> None:
         self._run_until(loop.stop)
@@ -257,7 +259,9 @@ class Variables:
                 return self.evaluate(body if (node, "body") in self._arms else other)
             case ast.JoinedStr(parts):
                 texts = [self.evaluate(part) for part in parts]
-                return "".join(map(str, texts)) if all(type(t) in (int, str) for t in texts) else None
+                return (
+                    "".join(map(str, texts)) if all(type(t) in (int, str) for t in texts) else None
+                )
             case ast.Call(ast.Attribute(owner)) if type(value := self.evaluate(owner)) is Symbol:
                 # Such as an `astype` that had nothing to do.
                 return value

@@ -20,7 +20,9 @@ export const KIND_NAMES: Record<Kind, string> = {
 export function heading(item: Item): { name: string; code: string } {
   if (isScope(item)) {
     const times = item.count == null ? '' : ` ×${item.count.toLocaleString('en-US')}`;
-    return { name: (item.label || item.op || KIND_NAMES[item.kind]) + times, code: '' };
+    const hasClass = item.kind === 'layer' && item.label && item.op && item.op !== item.label;
+    const name = (item.label || item.op || KIND_NAMES[item.kind]) + times;
+    return { name, code: hasClass ? `: ${item.op}` : '' };
   }
   const code = item.expr || (item.label ? '' : item.op || KIND_NAMES[item.kind]);
   if (!item.label) return { name: '', code };

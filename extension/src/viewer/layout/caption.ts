@@ -92,8 +92,9 @@ function badges(item: Item): Piece[] {
   return flags.map((flag) => ({ text: flag, style: 'badge', flag }));
 }
 
-function paramChips({ params }: Item): Piece[] {
-  if (params.length > PARAMS_SHOWN) return piece(plural(params.length, 'parameter'), 'param');
+function paramChips({ params, param_count }: Item): Piece[] {
+  const count = param_count ?? params.length;
+  if (count > PARAMS_SHOWN) return piece(plural(count, 'parameter'), 'param');
   return params.flatMap(({ name, meta }) => {
     const lastKey = /(\w+)['"]?\]?$/.exec(name.slice(-MAX_CHARACTERS))?.[1];
     return piece(`${lastKey && isNaN(Number(lastKey)) ? lastKey : name} ${meta}`, 'param');

@@ -1,6 +1,7 @@
 /** The pane that tells everything about the selected node. */
 import { button, element, icon, iconButton } from '../dom';
 import { ancestors, isGroup, type Item, plural } from '../graph/item';
+import type { Tree } from '../graph/tree';
 import { heading, KIND_NAMES, title } from '../graph/words';
 import { ICONS, KIND_ICONS } from '../icons';
 import type { Flag, GraphBreak, Span, Value, ViewModel } from '../model';
@@ -15,7 +16,15 @@ const FLAG_NOTES: Partial<Record<Flag, string>> = {
   backward: 'Part of the backward pass.',
 };
 
-export function detailsOf(item: Item, model: ViewModel, select: Select): HTMLElement[] {
+export function detailsOf(
+  item: Item,
+  model: ViewModel,
+  tree: Tree,
+  select: Select,
+  primitives: HTMLElement | undefined,
+): HTMLElement[] {
+  const linkTo = (other: Item) => link(other, select);
+  const items = [...tree.byId.values()];
   const breaks = model.breaks.filter(({ node }) => node === item.id);
   const name = heading(item).name || item.op || KIND_NAMES[item.kind];
   const facts = [
@@ -38,12 +47,15 @@ export function detailsOf(item: Item, model: ViewModel, select: Select): HTMLEle
     ...breaks.map((found) => element('div', 'gi-callout gi-is-break', ...explainBreak(found))),
     ...item.flags.map((flag) => FLAG_NOTES[flag] && element('div', 'gi-muted', FLAG_NOTES[flag])),
     source(item),
+    section('Forward statement', items.filter(({ id }) => id === item.forward).map(linkTo)),
+    section('Backward pass', items.filter(({ forward }) => forward === item.id).map(linkTo)),
     section('Results', valueRows(item.results.length > 0 ? item.results : ownValue(item))),
     section('Operands', valueRows(item.operands)),
-    section('Parameters', valueRows(item.params)),
+    section('Parameters', valueRows(item.params), item.param_count),
+    primitives,
     section('Contexts', item.contexts.map(codeLine)),
     section('Path', item.path ? [codeLine(item.path)] : []),
-    section('Call stack', callStack(item, select)),
+    section('Call stack', callStack(item).map(linkTo)),
   ].filter((part) => part instanceof HTMLElement);
 }
 
@@ -69,9 +81,13 @@ function source({ kind, span, expr }: Item): HTMLElement | undefined {
   return section(span ? place(span) : 'Source', [element('pre', 'gi-source', text)]);
 }
 
-function section(name: string, rows: HTMLElement[]): HTMLElement | undefined {
+function section(
+  name: string,
+  rows: HTMLElement[],
+  count?: number | null,
+): HTMLElement | undefined {
   if (rows.length === 0) return undefined;
-  const more = rows.length - ROWS_SHOWN;
+  const more = (count ?? rows.length) - Math.min(rows.length, ROWS_SHOWN);
   return element(
     'section',
     '',
@@ -95,17 +111,21 @@ function valueRows(values: Value[]): HTMLElement[] {
   );
 }
 
-/** Innermost first. Each frame selects its group. */
-function callStack(item: Item, select: Select): HTMLElement[] {
-  const frames = ancestors(item).filter((group) => group.kind !== 'chunk');
-  return frames.reverse().map((group) =>
-    button(
-      'gi-row gi-link',
-      () => {
-        select(group);
-      },
-      element('span', 'gi-code', title(group)),
-      group.span && element('span', 'gi-muted', place(group.span)),
-    ),
+/** Innermost first. */
+function callStack(item: Item): Item[] {
+  return ancestors(item)
+    .filter((group) => group.kind !== 'chunk')
+    .reverse();
+}
+
+/** Reveals and selects another node. */
+function link(item: Item, select: Select): HTMLElement {
+  return button(
+    'gi-row gi-link',
+    () => {
+      select(item);
+    },
+    element('span', 'gi-code', title(item)),
+    item.span && element('span', 'gi-muted', place(item.span)),
   );
 }
