@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-CASES = tomllib.loads((Path(__file__).parent / "cases/warm-functions.toml").read_text())
+CASES = tomllib.loads((Path(__file__).parent / "cases/warm/functions.toml").read_text())
 ARRAYS = """
     x, w = jnp.arange(8.0).reshape(2, 4) / 8, jnp.eye(4) / 2
     ws = [w + i / 9 for i in range(3)]
