@@ -150,7 +150,9 @@ def is_hooked_for_users(function: Any) -> bool:
 
 def current_source(code: types.CodeType) -> tuple[list[str], ast.Module] | None:
     """The lines and the tree of the file that a function is in, unless they have changed since."""
-    return compiling.source_of(code, is_checked=not _is_hooked(code))
+    return compiling.source_of(
+        code, is_checked=not (_is_hooked(code) or code.co_name == "<module>")
+    )
 
 
 def _is_hooked(code: types.CodeType) -> bool:

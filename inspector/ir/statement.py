@@ -13,6 +13,9 @@ from inspector.ir.tree import build
 if TYPE_CHECKING:
     from inspector.ir.program import StatementIR
 
+TRANSPOSED = "transposed"
+"""The `rule` of a backward statement that JAX derived from its forward one."""
+
 
 class Statement:
     """One call, operator, subscript, write or group. `(id, indices)` identifies it in its IR."""

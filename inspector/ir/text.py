@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from inspector.ir.nodes import Node, Symbol
+from inspector.ir.statement import TRANSPOSED
 from inspector.ir.tree import PLAIN_TYPES, Branch, Tree
 
 if TYPE_CHECKING:
@@ -142,7 +143,7 @@ def _expression(node: Node, args: list[str], keywords: list[str]) -> str:
     if style == "operator" and name in ("getitem", "setitem"):
         index = args[1][1:-1] if args[1].startswith("(") and args[1] != "()" else args[1]
         return f"{args[0]}[{index}]" if name == "getitem" else f"({args[0]}[{index}] = {args[2]})"
-    return f"{name}{'ᵀ' if node.backward else ''}({_listed(args + keywords)})"
+    return f"{name}{'ᵀ' if node.operation.rule == TRANSPOSED else ''}({_listed(args + keywords)})"
 
 
 def _spell(tree: Tree, texts: Iterator[str]) -> str:

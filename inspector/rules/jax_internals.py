@@ -230,7 +230,8 @@ def maps_over_a_tree(code: types.CodeType) -> bool:
 
 def calls_back(codes: Sequence[types.CodeType]) -> bool:
     """Whether these frames are those of a function of JAX's that calls one that it was given."""
-    return bool(codes) and all(map(is_jax_code, codes))
+    only_names = codes and codes[0].co_filename.endswith(("api.py", "source_info_util.py"))
+    return bool(codes) and all(map(is_jax_code, codes)) and not only_names
 
 
 def transforms_in(codes: Sequence[types.CodeType]) -> list[str]:

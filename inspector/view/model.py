@@ -11,7 +11,7 @@ from inspector.ir.findings import Failure, GraphBreak
 from inspector.ir.nodes import GROUP_KINDS, Node, Symbol, walk_nodes
 from inspector.ir.program import StatementIR
 from inspector.ir.source import Span
-from inspector.ir.statement import Statement, data_symbols
+from inspector.ir.statement import TRANSPOSED, Statement, data_symbols
 from inspector.view.edges import Wiring
 
 View = dict[str, Any]
@@ -268,23 +268,26 @@ class _Builder:
         fields: dict[str, Any] = {"count": item.statement.count}
         if item.run is not None:
             run = item.statement._node.runs[item.run]
-            last = run.first + run.count - 1
-            label = f"iteration {last}" if run.count == 1 else f"iterations {run.first}-{last}"
+            first, last = run.first, run.first + run.count - 1
+            if item.statement.backward:
+                first, last = (
+                    item.statement.iteration(i)[0]._counted_forward() for i in (first, last)
+                )
+            label = f"iteration {last}" if run.count == 1 else f"iterations {first}-{last}"
             return {"count": run.count, "label": label, "meta": "", "results": []}
-        if len(item.children) == 1 and item.children[0].statement.kind in (
-            "call",
-            "layer",
-            "transform",
-        ):
-            fields["label"] = item.children[0].statement._node.operation.name
+        bodies = [list(filter(_is_shown, run.body)) for run in item.statement._node.runs]
+        names = {body[0].operation.name for body in bodies if body}
+        is_one_group = all(len(body) == 1 and body[0].body for body in bodies)
+        if is_one_group and len(names) == 1:
+            fields["label"] = names.pop()
         return fields
 
 
 def _expression(node: Node) -> str:
-    if not node.backward or node.operation.style == "group":
-        return node.span.one_line()
-    verb = "recompute" if node.operation.name == "recompute" else "vjp"
-    return f"{verb}({node.span.one_line(100)})"
+    if node.operation.rule == TRANSPOSED:
+        return f"vjp({node.span.one_line(100)})"
+    is_recomputed = node.backward and node.operation.name == "recompute"
+    return f"recompute({node.span.one_line(100)})" if is_recomputed else node.span.one_line()
 
 
 def _values(symbols: Sequence[Symbol]) -> list[dict[str, str]]:

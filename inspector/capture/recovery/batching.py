@@ -17,7 +17,9 @@ from inspector.ir.nodes import Symbol
 def unbatch(visit: Visit, arguments: Arguments) -> None:
     """Note the axes that the `vmap`s of one call add, on its values and on its arguments."""
     for _ in range(visit.transforms.count("vmap")):
-        axes = _written_axes(arguments.call, len(arguments.positional))
+        axes = (
+            None if arguments.unplaced else _written_axes(arguments.call, len(arguments.positional))
+        )
         for symbol, size in _mark_batched(visit.steps(), arguments.symbols(), axes).items():
             arguments.batch_sizes.setdefault(symbol, []).append(size)
 

@@ -70,7 +70,9 @@ def _call(node: ast.Call, function: Function, steps: Sequence[Step]) -> Usage:
             return Usage(Operation(f"at.{method}", "method"), args, node.keywords)
         case ast.Attribute(owner, method) if hasattr(jax.Array, method) and not name:
             return Usage(Operation(method, "method"), (owner, *node.args), node.keywords)
-    name = name or _jitted_name(node, steps) or function.span(node.func).one_line(40)
+    if name is None and _resolve(node.func, function) is None:
+        name = _jitted_name(node, steps)
+    name = name or function.span(node.func).one_line(40)
     return Usage(Operation(name, "function"), node.args, node.keywords)
 
 
@@ -101,7 +103,7 @@ def _jitted_name(node: ast.Call, steps: Sequence[Step]) -> str | None:
     """For a function of JAX's that a variable holds, such as `self.activation`."""
     own = [step.equation.params.get("name") for step in steps]
     inner = [getattr(s.equation.params.get("call_jaxpr"), "debug_info", None) for s in steps]
-    called = getattr(node.func, "attr", None) or getattr(node.func, "id", None)
+    called = getattr(node.func, "attr", None)
     names = [info.func_name for info in inner if info] or list(filter(None, own))
     is_jax = all(is_jax_code(code) for code, _ in steps[0].stack.library)
     is_one_call = all(step.stack.library == steps[0].stack.library for step in steps)

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import collections
+import contextlib
+import gc
 import itertools
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -13,7 +16,7 @@ from inspector.capture.recovery import backward, batching, nesting, strays
 from inspector.capture.recovery.bodies import Bodies, Caller
 from inspector.capture.recovery.nesting import Activation
 from inspector.capture.recovery.parameters import Arguments
-from inspector.capture.recovery.stacks import Stacks, name_layers
+from inspector.capture.recovery.stacks import Stack, Stacks, name_layers
 from inspector.capture.recovery.steps import (
     MARK,
     Around,
@@ -31,6 +34,7 @@ from inspector.rules import jax_internals
 
 logger = logging.getLogger("inspector")
 
+_MOST_VJP_CALLS = 256
 _marks = itertools.count()
 
 
@@ -42,6 +46,7 @@ class Describer:
         self._stacks = Stacks(follower)
         self._templates = Templates(graph)
         self._marked: dict[str, Node] = {}
+        self._vjp_calls: collections.deque[Node] = collections.deque(maxlen=_MOST_VJP_CALLS)
 
     def scope(self, node: Node) -> AbstractContextManager[Any]:
         """Entered while a recorded statement is staged again, to mark its equations."""
@@ -63,12 +68,15 @@ class Describer:
         """
         recorded = list(node.body)
         try:
-            if recorded or not self._templates.apply(node, closed, arguments):
-                self._describe(node, closed, arguments, constant)
+            with _without_collections():
+                if recorded or not self._templates.apply(node, closed, arguments):
+                    self._describe(node, closed, arguments, constant)
         except Exception:
             logger.warning("%s was not described", node.span, exc_info=True)
             node.body[:] = recorded
-        self._marked.clear()
+        if self._graph.hoisting is None:
+            # No transform is left whose jaxpr could hold these marks.
+            self._marked.clear()
         if node.body:
             node.kind = "transform"
 
@@ -82,6 +90,11 @@ class Describer:
         if any(equation.primitive.name in ("scan", "while") for equation in closed.jaxpr.eqns):
             _show_retraced_once(node.body)
         steps = self._steps(closed, arguments, constant)
+        if not node.body and _is_a_pullback(steps):
+            self._describe_pullback(node, steps, arguments)
+            return
+        if node.operation.name == "jax.vjp":
+            self._vjp_calls.append(node)
         is_cached = not any(is_mark(scope) for step in steps for scope in step.scopes)
         root = nesting.nest(steps)
         recorded = list(node.body)
@@ -96,9 +109,35 @@ class Describer:
             visit = nesting.Visit(None, (), [*missing, *own], root.backward)
             Bodies(self._graph).fill(node, visit, given, Caller([], self._graph.contexts))
             _sort_branches(node.body, recorded, order)
-        backward.add_passes(self._graph, node, node, root.backward, self._marked)
+        rules = self._take_rules(node, steps) if root.backward else frozenset()
+        backward.add_passes(self._graph, node, node, root.backward, self._marked, rules)
         if is_cached:
             self._templates.keep(node, closed, arguments)
+
+    def _take_rules(self, node: Node, steps: list[Step]) -> frozenset[Node]:
+        """The statements of functions that ran only in the backward pass, and now move into it."""
+        ran: dict[bool, set[Node | None]] = {False: set(), True: set()}
+        for step in steps:
+            ran[bool(step.transposes)].update(map(self._marked.get, step.scopes))
+        rules: set[Node] = set()
+        for group in node.body[1:]:
+            inner = set(walk_nodes(group.body))
+            is_rule = inner & ran[True] and not inner & ran[False]
+            if is_rule and not any(other.cause for other in inner):
+                node.body.remove(group)
+                rules |= inner
+        return frozenset(rules)
+
+    def _describe_pullback(
+        self, node: Node, steps: list[Step], arguments: Sequence[Symbol | None]
+    ) -> None:
+        """Its `jax.vjp` is the one that returned its residuals, or else the last on that line."""
+        steps = [step for step in steps if step.transposes]
+        callers = {level.place.span for level in steps[0].levels}
+        calls = [call for call in reversed(self._vjp_calls) if call.span in callers]
+        own = [call for call in calls if not set(call.outputs[1:]).isdisjoint(arguments)]
+        for forward in (own or calls)[:1]:
+            backward.add_passes(self._graph, node, forward, steps, {})
 
     def _steps(
         self,
@@ -112,6 +151,12 @@ class Describer:
         parameters = [Value(variable.aval, symbol=symbol) for variable, symbol in pairs]
         inner = jax_internals.Inner(jaxpr, closed.consts, ())
         steps, results = Flattening(self._stacks, constant).steps(inner, parameters, Around())
+        for step in steps:
+            if not step.transposes and any(
+                x.place.function.method == "module" for x in step.levels
+            ):
+                # Such as what `jax.linearize` returned: it was traced when a cell ran, long ago.
+                step.stack = Stack()
         steps = strays.restore(steps)
         note_reads(steps, results)
         steps = [step for step in steps if not step.is_saved_constant]
@@ -122,6 +167,24 @@ class Describer:
                 ]
                 step.stack = step.stack._replace(levels=name_layers(step.levels, scopes))
         return steps
+
+
+@contextlib.contextmanager
+def _without_collections() -> Iterator[None]:
+    """Thousands of short-lived objects would set off full collections of the user's heap."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def _is_a_pullback(steps: list[Step]) -> bool:
+    is_forward = (step for step in steps if not step.transposes and step.levels)
+    transposed = next((step for step in steps if step.transposes), None)
+    return transposed is not None and not any("jvp" in step.passes for step in is_forward)
 
 
 def _claim(call: Activation, unclaimed: dict[Node, set[Span]], recorded: list[Node]) -> Node | None:

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import ast
 import dataclasses
-import os
+import itertools
 import re
-from typing import Any
 
 from inspector.capture.recovery.parameters import Arguments
 from inspector.capture.recovery.stacks import Level
-from inspector.capture.recovery.variables import Structure, path_steps, split_path
+from inspector.capture.recovery.variables import Structure, path_steps
 from inspector.ir.nodes import Node, Operation, walk_nodes
+
+_PATH = re.compile(r"[^\W\d][\w.]*(\[\d+\])*")
 
 
 @dataclasses.dataclass(eq=False)
@@ -19,7 +20,12 @@ class Instance:
     """A layer whose method is running."""
 
     kind: str
+    method: str
     own_name: str
+    path: str | None
+    """How the source reaches it."""
+    written: str
+    """The callee in its call, if that is a plain path."""
     owner: Structure
     """What its `self` is."""
 
@@ -28,13 +34,16 @@ def instance(level: Level, arguments: Arguments, around: Instance | None) -> Ins
     """The layer that a function runs for: a new one, or the one that called it."""
     if level.layer is None or _is_same_layer(level, arguments, around):
         return around
-    owner, callee = arguments.callee, getattr(arguments.call, "func", None)
     method = level.place.function.method
-    if type(owner) is not Structure:
-        owner = Structure(None)
-    elif owner.path and getattr(callee, "attr", None) == method:
-        owner = Structure(owner.path.removesuffix(f".{method}"), owner.parts)
-    return Instance(_class_name(level.layer.owner, level.instance), level.instance, owner)
+    suffix = "" if method == "__call__" else f".{method}"
+    callee = arguments.callee if type(arguments.callee) is Structure else Structure(None)
+    path = callee.path and callee.path.removesuffix(suffix)
+    written = ast.unparse(getattr(arguments.call, "func", ast.Constant(0))).removesuffix(suffix)
+    if written.endswith((".apply", ".init")) or not _PATH.fullmatch(written):
+        written = ""
+    kind = _class_name(level.layer.owner, level.instance)
+    owner = Structure(path or "self", callee.parts)
+    return Instance(kind, suffix, level.instance, path, written, owner)
 
 
 def is_helper(level: Level, arguments: Arguments, around: Instance | None) -> bool:
@@ -65,27 +74,19 @@ def _class_name(owner: type, name: str) -> str:
 
 
 def make_layer(group: Node, layer: Instance, parent: Instance | None) -> None:
-    name = layer.own_name or _path_name(group, layer, parent) or layer.kind
-    group.kind, group.operation = "layer", Operation(layer.kind, "group")
-    group.operands = (*group.operands, name)
-
-
-def _path_name(group: Node, layer: Instance, parent: Instance | None) -> str | None:
-    path = layer.owner.path
-    if path is None and parent is not None and parent.owner.path:
-        path = _from_parameters(group, parent.owner.path)
-    if path is None:
-        return None
-    root, rest = split_path(path)
     outer = parent.owner.path if parent else None
+    path = layer.path or _from_parameters(group, outer) or layer.written
     if outer and path.startswith((f"{outer}.", f"{outer}[")):
-        return path.removeprefix(outer).removeprefix(".")
-    return rest.removeprefix(".") or None if root == "self" else path
+        path = path.removeprefix(outer).removeprefix(".")
+    group.kind, group.operation = "layer", Operation(layer.kind + layer.method, "group")
+    group.operands = (*group.operands, layer.own_name or path.removeprefix("self.") or layer.kind)
 
 
-def _from_parameters(group: Node, outer: str) -> Any:
-    """The path that all parameters of the parent's which it reads begin with."""
-    names = [s.name for node in walk_nodes(group.body) for s in node.symbols()]
-    paths = [path_steps(n.removeprefix(outer))[:-1] for n in names if n.startswith(f"{outer}.")]
-    shared = os.path.commonprefix(paths)  # noqa: RUF071
-    return outer + "".join(shared) if shared else None
+def _from_parameters(group: Node, outer: str | None) -> str:
+    """The path that all the parent's parameters which it reads begin with."""
+    names = (symbol.name for node in walk_nodes(group.body) for symbol in node.symbols())
+    own = [name.removeprefix(f"{outer}") for name in names if name.startswith(f"{outer}.")]
+    paths = [path_steps(name.removesuffix(".value"))[:-1] for name in own]
+    steps = itertools.takewhile(lambda step: len(set(step)) == 1, zip(*paths, strict=False))
+    shared = "".join(step[0] for step in steps)
+    return shared and f"{outer}{shared}"

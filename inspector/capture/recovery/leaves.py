@@ -154,7 +154,7 @@ class _Operands:
     """Matches the symbols that a statement reads with the arguments in its source."""
 
     def __init__(self, read: list[Symbol], variables: Variables | None) -> None:
-        self._read = read
+        self._read = dict.fromkeys(read)
         self._variables = variables
 
     def arrange(self, usage: Usage) -> tuple[Tree, list[Any]]:
@@ -164,7 +164,8 @@ class _Operands:
         shares = [
             [symbol for _, symbol in symbols_in(value) if symbol in self._read] for value in values
         ]
-        unmatched = [s for s in self._read if not any(s in share for share in shares)]
+        matched = {symbol for share in shares for symbol in share}
+        unmatched = [symbol for symbol in self._read if symbol not in matched]
         open_ended = [i for i, v in enumerate(values) if not shares[i] and _may_hold_arrays(v)]
         # A variable that stands for nothing so far is more likely a number than `p['w']` is.
         open_ended.sort(key=lambda i: (i >= len(usage.args), self._is_a_global(nodes[i])))

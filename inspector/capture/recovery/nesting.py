@@ -85,7 +85,7 @@ def nest(steps: Sequence[Step]) -> Visit:
 
 
 def _share_a_place(step: Step, other: Step) -> bool:
-    return step.levels == other.levels and not other.transposes
+    return (step.stack is other.stack or step.levels == other.levels) and not other.transposes
 
 
 def owner_depth(step: Step) -> int:
@@ -110,7 +110,7 @@ class _Nesting:
 
     def add(self, steps: list[Step], following: Step | None) -> None:
         levels = steps[0].levels
-        is_new = self._move_to(levels)
+        is_new = self._move_to(levels, calls_jax=steps[0].stack.calls_jax)
         calls = [steps]
         if is_new and levels and not steps[-1].entries and self._may_repeat(levels, following):
             calls = split_calls(steps)
@@ -168,7 +168,7 @@ class _Nesting:
         visit.forward = forward or visit
         visits.append(visit)
 
-    def _move_to(self, levels: Sequence[Level]) -> bool:
+    def _move_to(self, levels: Sequence[Level], *, calls_jax: bool = False) -> bool:
         """Open what a step at `levels` is inside of. Returns whether its visit is new."""
         for depth, level in enumerate(levels):
             if depth == len(self._open) or not self._open[depth].runs(level):
@@ -184,7 +184,7 @@ class _Nesting:
         depth = len(levels)
         parts = self._visit(depth).parts
         called = parts[-1] if parts and depth else None
-        if isinstance(called, Activation) and called.level.is_direct:
+        if isinstance(called, Activation) and _is_whole_call(called.level, calls_jax=calls_jax):
             self._again(depth, levels, is_leaf=True)
             return True
         if isinstance(called, Activation) and called.level.is_mapped:
@@ -197,7 +197,7 @@ class _Nesting:
         if not depth or level.is_mapped or not visit.parts:
             return False
         if not (called := visit.activations):
-            return level.is_direct
+            return _is_whole_call(level, calls_jax=visit.own_steps[-1].stack.calls_jax)
         before = called[-1].level
         if before.entries and level.entries:
             return before.entries[0].siblings is not level.entries[0].siblings or (
@@ -264,6 +264,11 @@ class _Nesting:
             if visit.place and "vjp" in level.transforms:
                 self._differentiated[visit.place] = visit
             self._open.append(activation)
+
+
+def _is_whole_call(level: Level, *, calls_jax: bool) -> bool:
+    """Whether a step at the same place is another call's, as in `for f in (layer, relu)`."""
+    return level.is_direct or (calls_jax and not (level.transforms or level.is_mapped))
 
 
 def _shared_loops(place: Place, other: Place) -> list[Loop]:

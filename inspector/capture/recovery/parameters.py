@@ -31,6 +31,8 @@ class Arguments:
     callee: Any = None
     positional: Sequence[Any] = ()
     named: dict[str, Any] = dataclasses.field(default_factory=dict)
+    unplaced: Sequence[Any] = ()
+    """Arguments whose positions are unknown."""
     batch_sizes: dict[Symbol, list[int]] = dataclasses.field(default_factory=dict)
     """Of the arguments that `vmap` maps over."""
 
@@ -51,31 +53,38 @@ class Arguments:
 
     @classmethod
     def of_symbols(cls, source: str, symbols: Sequence[Symbol | None]) -> Arguments:
-        """For a call that the hooks saw. The arrays of one variable are one argument."""
+        """For a call that the hooks saw. Its source names the variables that they belong to."""
         variables: dict[Any, list[tuple[str, Symbol]]] = collections.defaultdict(list)
         for symbol in filter(None, symbols):
             root, path = split_path(symbol.name)
-            variables[root if path else symbol].append((path, symbol))
-        values = [
-            parts[0][1] if not parts[0][0] else Structure(root, tuple(parts))
+            variables[root or symbol].append((path, symbol))
+        values = {
+            root: parts[0][1] if not parts[0][0] else Structure(root, tuple(parts))
             for root, parts in variables.items()
-        ]
+        }
         try:
             call = ast.parse(source, mode="eval").body
         except SyntaxError:
             call = None
-        return cls(call, None, values)
+        written = getattr(call, "args", []) if isinstance(call, ast.Call) else []
+        positional = [values.pop(getattr(node, "id", None), None) for node in written]
+        if positional.count(None) == len(values):
+            positional = [value or values.pop(next(iter(values))) for value in positional]
+        return cls(call, None, positional, unplaced=list(values.values()))
 
     def for_level(self, level: Level) -> Arguments:
-        """A library may pass its function anything, but a framework passes a layer the call's."""
-        is_passed_on = level.is_direct or (level.layer and not self._is_through("apply", "init"))
-        return self if is_passed_on else Arguments(self.call, self.callee)
+        """Decorators and frameworks pass on the call's arguments, but these do not."""
+        is_changed = level.is_mapped or (not level.is_direct and self._is_through("apply", "init"))
+        return Arguments(self.call, self.callee) if is_changed else self
 
     def _is_through(self, *methods: str) -> bool:
         return getattr(getattr(self.call, "func", None), "attr", None) in methods
 
     def symbols(self) -> list[list[Symbol]]:
-        return [[symbol for _, symbol in symbols_in(value)] for value in self.positional]
+        return [
+            [symbol for _, symbol in symbols_in(value)]
+            for value in (*self.positional, *self.unplaced)
+        ]
 
     def by_name(self, parameters: Sequence[str]) -> dict[str, Any]:
         names = parameters[1:] if parameters[:1] in (["self"], ["cls"]) else parameters
@@ -102,7 +111,7 @@ def bind_parameters(
         return contextlib.nullcontext(given)
     paths = {s: path for name, value in given.items() for path, s in symbols_in(value, name)}
     if entries:
-        bound = _of_jaxpr(graph, entries[-1], paths)
+        bound = _of_jaxpr(graph, entries[-1], paths, level)
     else:
         assert level is not None
         is_differentiated = any(map(differentiates, level.transforms))
@@ -123,13 +132,18 @@ def bind_parameters(
 
 
 def _of_jaxpr(
-    graph: Graph, entry: Entry, paths: dict[Symbol, str | None]
+    graph: Graph, entry: Entry, paths: dict[Symbol, str | None], level: Level | None
 ) -> list[tuple[Symbol, Symbol | None]]:
     names, bound = entry.signature.arguments, []
+    roots = {split_path(name)[0] for name in names or () if name}
+    # A framework's wrapper has packed the arguments anew, under names of its own.
+    is_repacked = level is not None and not roots <= level.place.function.local_names
     for position, value in enumerate(entry.parameters):
         outer = symbol_of(value)
         name = names[position] if names else (outer and paths.get(outer)) or ""
         is_closed_over = value in entry.hoisted or (names and not name)
+        if is_repacked and outer is not None:
+            name = paths.get(outer) or outer.name
         if not is_closed_over and hasattr(value.aval, "dtype"):
             value.symbol = graph.symbol(meta_seen(value), name)
             bound.append((value.symbol, outer))

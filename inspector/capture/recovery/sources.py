@@ -214,6 +214,8 @@ def _children(node: ast.AST) -> Iterator[tuple[str, Any]]:
 
 def _definition(module: ast.Module, code: types.CodeType) -> Any:
     ends = {(end_line, end_column) for _, end_line, _, end_column in code.co_positions()}
+    if code.co_name == "<module>":
+        return module
     found, pending = [], list[Any](module.body)
     while pending:
         node = pending.pop()

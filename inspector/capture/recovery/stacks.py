@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import ast
+import os
 import types
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from inspector.capture.functions import Follower
 from inspector.capture.recovery import sources
 from inspector.capture.recovery.sources import Function, Place
 from inspector.frameworks.layers import LayerMethod, LayerMethods
+from inspector.ir.origins import is_generated
 from inspector.rules import jax_internals
 from inspector.rules.jax_internals import Frame
 
+_OUR_ROOT = f"{Path(__file__).parents[2]}{os.sep}"
 CALLBACK = "callback"
 """Stands among the transforms for another function of JAX's that calls what it is given."""
 
@@ -42,6 +46,11 @@ class Stack(NamedTuple):
     transforms: tuple[str, ...] = ()
     """Those that the library's frames apply."""
     root: types.CodeType | None = None
+
+    @property
+    def calls_jax(self) -> bool:
+        """Whether the last visible frame called JAX itself, and no other library."""
+        return all(jax_internals.is_jax_code(code) for code, _ in self.library[:1])
 
 
 def differentiates(transform: str) -> bool:
@@ -73,6 +82,8 @@ class Stacks:
         levels: list[Level] = []
         hidden: list[Frame] = []
         for code, offset in frames:
+            if code.co_filename.startswith(_OUR_ROOT):
+                continue
             running = levels[-1].place.function if levels else None
             if running and sources.is_comprehension(code) and running.holds(code):
                 levels[-1] = levels[-1]._replace(place=running.place(code, offset))
@@ -97,9 +108,7 @@ class Stacks:
         is_users = self._follower.is_users_code(code, sources.module_of(code.co_filename))
         is_jax = not is_users and jax_internals.is_jax_code(code)
         layer = None if is_jax else self._layers.get(code)
-        # `dataclasses` and `namedtuple` generate methods, which belong to no file.
-        is_generated = code.co_filename == "<string>" and code.co_name.startswith("__")
-        if not (layer or is_users) or is_generated:
+        if not (layer or is_users) or is_generated(code):
             return None
         function = Function(code, self._follower.describe_file(code.co_filename))
         if function.definition is not None:
@@ -111,7 +120,7 @@ class Stacks:
 def _reached(level: Level, through: list[types.CodeType]) -> Level:
     transforms = tuple(jax_internals.transforms_in(through))
     is_mapped = any(map(jax_internals.maps_over_a_tree, through))
-    if not (transforms or is_mapped) and jax_internals.calls_back(through):
+    if not (transforms or is_mapped or level.layer) and jax_internals.calls_back(through):
         transforms, is_mapped = (CALLBACK,), True
     return level._replace(transforms=transforms, is_mapped=is_mapped, is_direct=not through)
 

@@ -54,6 +54,8 @@ class Step:
     scopes: tuple[str, ...]
     passes: tuple[str, ...]
     """The transforms in its name stack."""
+    transposes: int
+    """How many backward passes it is in."""
     inputs: list[Value]
     outputs: list[Value]
     depth: int
@@ -74,10 +76,6 @@ class Step:
         is_constant = not (self.inputs or self.entries or self.transposes) and "jvp" in self.passes
         return is_constant and bool(self.outputs) and self.outputs[0].last_read < 0
 
-    @property
-    def transposes(self) -> int:
-        return self.passes.count("transpose")
-
 
 @dataclasses.dataclass(frozen=True)
 class Around:
@@ -89,8 +87,15 @@ class Around:
     scopes: tuple[str, ...] = ()
     passes: tuple[str, ...] = ()
     depth: int = 0
+    _joined: dict[int, Stack] = dataclasses.field(default_factory=dict, init=False)
 
     def join(self, inner: Stack) -> Stack:
+        """`inner` is one of those that `Stacks` keeps, and so has its id for good."""
+        if id(inner) not in self._joined:
+            self._joined[id(inner)] = self._join(inner)
+        return self._joined[id(inner)]
+
+    def _join(self, inner: Stack) -> Stack:
         outer = self.stack
         if not inner.levels:
             transforms = outer.transforms + inner.transforms
@@ -160,7 +165,17 @@ class Flattening:
                 )
         stack = around.join(self.stacks.read(jax_internals.traceback_of(equation)))
         scopes, passes = around.scopes + scopes, around.passes + passes
-        return Step(equation, stack, scopes, passes, [], [], around.depth, inherited)
+        return Step(
+            equation,
+            stack,
+            scopes,
+            passes,
+            passes.count("transpose"),
+            [],
+            [],
+            around.depth,
+            inherited,
+        )
 
     def _expand(
         self, step: Step, around: Around, read: Callable[[Any], Value | None]

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import copy
+import dataclasses
+import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from inspector.rules import jax_internals
 MOST_TEMPLATES = 64
 # Past this many copied statements in one trace, a further call stays one box.
 MOST_COPIED = 200_000
+_FIELDS = operator.attrgetter(*(field.name for field in dataclasses.fields(Node)))
 
 
 class _Template(NamedTuple):
@@ -32,8 +34,8 @@ class Templates:
 
     def keep(self, node: Node, closed: Any, arguments: Sequence[Symbol | None]) -> None:
         inner = list(walk_nodes(node.body))
-        # A break or a guard happened once, when the function really ran.
-        if any(other.cause or other.is_guard or other.raised for other in inner):
+        # A break happened once, when the function really ran.
+        if any((other.cause and not other.implicit) or other.raised for other in inner):
             return
         if len(self._templates) >= MOST_TEMPLATES:
             del self._templates[next(iter(self._templates))]
@@ -90,7 +92,7 @@ class _Copy:
         return [self._node(node) for node in nodes]
 
     def _node(self, node: Node) -> Node:
-        symbols, new = self._symbols, copy.copy(node)
+        symbols, new = self._symbols, Node(*_FIELDS(node))
         new.operands = tuple(
             [symbols.get(o.id, o) if type(o) is Symbol else o for o in node.operands]
         )

@@ -247,7 +247,9 @@ class Variables:
                 value = self.evaluate(owner)
                 return value.select(f".{name}") if type(value) is Structure else value
             case ast.Subscript(owner, key):
-                return _select(self.evaluate(owner), self.evaluate(key))
+                index = syntax.constant_value(key)
+                index = index if type(index) is int else self.evaluate(key)
+                return _select(self.evaluate(owner), index)
             case ast.Tuple(parts) | ast.List(parts):
                 return tuple(map(self.evaluate, parts))
             case ast.Dict(keys, parts):
@@ -280,6 +282,10 @@ def _filled(target: ast.expr, items: Iterator[Symbol]) -> Any:
 def _select(value: Any, key: Any) -> Any:
     is_known = type(key) in (int, str)
     if type(value) is Structure:
+        if type(key) is int and key < 0:
+            heads = {rest.partition("]")[0] for rest, _ in value.parts if rest}
+            key += len(heads)
+            is_known = key >= 0
         return value.select(f"[{key!r}]" if is_known else None)
     if type(value) is tuple and type(key) is int and -len(value) <= key < len(value):
         return value[key]
