@@ -81,3 +81,28 @@ def test_users_text_stays_text_in_dot_and_svg(nb):
 def test_widget_shows_the_same_view(nb):
     view = view_of(nb, "a = np.ones(2) * 2")
     assert inspector.last().widget().view == view
+
+
+def test_edges_and_parameters_reach_into_a_cached_function(nb):
+    nb.setup("""
+        params, x = {"w": jnp.ones((2, 2))}, jnp.ones(2)
+        f = jax.jit(jax.grad(lambda p, row: jnp.sin(row @ p["w"]).sum()))
+        f(params, x)
+    """)
+    view = nb.trace("h = x * 2\ng = f(params, h)")._view()
+    nodes = {node["expr"] if node["op"] else node["label"]: node for node in view["nodes"]}
+    names = {node["id"]: name for name, node in nodes.items()}
+    product, derivative = nodes['row @ p["w"]'], nodes['vjp(row @ p["w"])']
+    assert product["params"] == [{"name": "params['w']", "meta": "f32[2,2]"}]
+    assert (derivative["flags"], derivative["forward"]) == (["backward"], product["id"])
+    assert nodes["backward"]["forward"] == nodes["lambda"]["id"]
+    assert {(names[edge["from"]], names[edge["to"]]) for edge in view["edges"]} == {
+        ("x", "x * 2"),
+        ("x * 2", 'row @ p["w"]'),
+        ('row @ p["w"]', 'jnp.sin(row @ p["w"])'),
+        ('jnp.sin(row @ p["w"])', 'jnp.sin(row @ p["w"]).sum()'),
+        ('jnp.sin(row @ p["w"]).sum()', 'vjp(jnp.sin(row @ p["w"]).sum())'),
+        ('vjp(jnp.sin(row @ p["w"]).sum())', 'vjp(jnp.sin(row @ p["w"]))'),
+        ('vjp(jnp.sin(row @ p["w"]))', 'vjp(row @ p["w"])'),
+        ("f(params, h)", "g"),
+    }

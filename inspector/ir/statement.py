@@ -99,7 +99,7 @@ class Statement:
 
     @property
     def forward(self) -> Statement | None:
-        """For a part of a backward pass, the statement or the group that it is the derivative of."""
+        """In a backward pass, the statement or the group that it is the derivative of."""
         if not self.backward or self._ir is None:
             return None
         if self._node.operation.style != "group":

@@ -105,7 +105,7 @@ class Inner(NamedTuple):
 
 def inner_jaxprs(equation: Any) -> list[Inner]:
     """In the order in which the user wrote their functions."""
-    found = [
+    found: list[tuple[Any, Any]] = [
         (getattr(inner, "jaxpr", inner), getattr(inner, "consts", ()))
         for parameter in equation.params.values()
         for inner in (parameter if type(parameter) is tuple else (parameter,))

@@ -1,4 +1,4 @@
-"""Open a leaf into its JAX primitives. It is staged abstractly: nothing is allocated or compiled."""
+"""Open a leaf into its JAX primitives, abstractly: nothing is allocated or compiled."""
 
 from __future__ import annotations
 
@@ -87,7 +87,7 @@ class _Listing:
             values.update(zip(equation.outvars, results, strict=True))
 
     def _read(self, atom: Any, values: dict[Any, Any]) -> Any:
-        if isinstance(atom, core.Literal) and not atom.aval.shape:
+        if isinstance(atom, core.Literal) and not meta_of(atom.aval).shape:
             return np.asarray(atom.val).item()
         if isinstance(atom, core.Literal):
             return self._symbol(atom.aval, "constant")

@@ -35,6 +35,8 @@ def test_a_backward_statement_leads_to_its_forward_one_and_back(lab: Lab):
     viewer.toggle("backward")
     backward = viewer.node("∂w1")
     expect(backward).to_contain_text("backward")
+    # It lies below the first screen.
+    viewer.press("Fit")
     backward.click()
     viewer.details.get_by_role("button", name='x @ params["w1"]').click()
     expect(viewer.selected).to_have_text('x @ params["w1"], f32[32,16], operator or method')

@@ -50,7 +50,9 @@ def _mark_batched(
     def size_of(value: Value | None) -> int | None:
         while value is not None and value not in sizes and value.symbol is None:
             value = value.source
-        return value and sizes.get(value, mapped.get(value.symbol))  # type: ignore[arg-type]
+        if value is None:
+            return None
+        return sizes.get(value) or (mapped.get(value.symbol) if value.symbol else None)
 
     for step in steps:
         size = next(filter(None, map(size_of, step.inputs)), None)

@@ -160,14 +160,14 @@ class Bodies:
     def _rows(self, visit: Visit, place: Place, caller: Caller) -> None:
         """Python iterated over an array, or unpacked it."""
         steps = visit.own_steps
-        arrays = leaves.read_by(steps)[:1] or [leaves.Text(place.span.one_line(40))]
+        array = next(iter(leaves.read_by(steps)), leaves.Text(place.span.one_line(40)))
         read = {value for step in steps for value in step.inputs}
         rows = [(step, value) for step in steps for value in step.outputs if value not in read]
         is_one_row = bool(place.loops) and place.rank < place.loops[-1].start
         symbols = leaves.define(self._graph, [value for _, value in rows])
         for index, symbol in enumerate(symbols, visit.iterations[-1] if is_one_row else 0):
             operation = Operation("getitem", "operator")
-            node = leaves.describing("method", operation, place.span, [*arrays, index], [symbol])
+            node = leaves.describing("method", operation, place.span, [array, index], [symbol])
             node.equations = leaves.equations_for(steps, [v for _, v in rows if v.symbol is symbol])
             node.contexts = caller.contexts
             caller.nodes.append(node)

@@ -137,6 +137,9 @@ class Describer:
         calls = [call for call in reversed(self._vjp_calls) if call.span in callers]
         own = [call for call in calls if not set(call.outputs[1:]).isdisjoint(arguments)]
         for forward in (own or calls)[:1]:
+            residuals = set(forward.outputs[1:])
+            for value in (value for step in steps for value in step.inputs):
+                value.symbol = None if value.symbol in residuals else value.symbol
             backward.add_passes(self._graph, node, forward, steps, {})
 
     def _steps(

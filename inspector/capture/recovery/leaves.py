@@ -39,7 +39,7 @@ class Text:
 def symbol_of(value: Value | None) -> Symbol | None:
     while value is not None and value.symbol is None:
         value = value.source
-    return value and value.symbol
+    return value.symbol if value else None
 
 
 def meta_seen(value: Value) -> MetaInfo:

@@ -8,7 +8,7 @@ import itertools
 from collections.abc import Mapping
 from typing import Any
 
-from inspector.capture.recovery.nesting import split_calls
+from inspector.capture.recovery.periods import split_calls
 from inspector.capture.recovery.steps import Step
 from inspector.ir.nodes import Node, Run, Symbol
 from inspector.ir.source import Span
@@ -84,10 +84,15 @@ class ForwardPass:
         # A transform's own steps come before and after those of its body.
         around = [self._chains[position] for position in found[after : after + 1]]
         node = around[0][-1] if around else None
-        if isinstance(node, Node) and node.body and node not in self._left:
-            if self._position in self._ranges[node]:
-                self._left.update([node] if steps[-1].entries else ())
-                return around[0]
+        is_open = node not in self._left
+        if (
+            isinstance(node, Node)
+            and node.body
+            and is_open
+            and self._position in self._ranges[node]
+        ):
+            self._left.update([node] if steps[-1].entries else ())
+            return around[0]
         self._position = found[max(after - 1, 0)]
         chain = self._chains[self._position]
         self._left.update(chain[-1:] if steps[-1].entries else ())

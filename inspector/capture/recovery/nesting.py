@@ -11,10 +11,10 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
+from inspector.capture.recovery.periods import split_calls
 from inspector.capture.recovery.sources import Loop, Place
 from inspector.capture.recovery.stacks import Level, differentiates
 from inspector.capture.recovery.steps import Step
-from inspector.rules import jax_internals
 
 
 @dataclasses.dataclass(eq=False)
@@ -91,8 +91,8 @@ def _share_a_place(step: Step, other: Step) -> bool:
 def owner_depth(step: Step) -> int:
     """How many levels lie above the transform whose backward pass this step is in."""
     remaining = step.passes[: step.passes.index("transpose")].count("jvp")
-    for depth, level in enumerate((*step.levels, step.stack)):
-        remaining -= sum(map(differentiates, level.transforms))
+    for depth, transforms in enumerate(step.stack.all_transforms):
+        remaining -= sum(map(differentiates, transforms))
         if remaining < 0:
             return depth
     return 0
@@ -152,7 +152,7 @@ class _Nesting:
         self._visit(depth).backward.append(step)
 
     def _is_pullback(self, step: Step, depth: int) -> bool:
-        applied = (*step.levels, step.stack)[depth].transforms
+        applied = step.stack.all_transforms[depth]
         return applied[:1] == ("vjp",) and self._visit(depth).forward is None
 
     def _open_pullback(self, levels: Sequence[Level]) -> None:
@@ -294,36 +294,3 @@ def _length(loop: Loop) -> Any:
         case ast.Call(ast.Name("range"), [ast.Constant(count)]):
             return count
     return None
-
-
-def split_calls(steps: list[Step]) -> list[list[Step]]:
-    """Cut the steps of one expression into its evaluations. Only the first may be unlike."""
-    units: list[list[Step]] = []
-    for step in steps:
-        traceback = jax_internals.traceback_of(step.equation)
-        is_same = units and traceback is jax_internals.traceback_of(units[-1][0].equation)
-        if is_same and not any(step.equation is other.equation for other in units[-1]):
-            units[-1].append(step)
-        else:
-            units.append([step])
-    keys = [_key(unit) for unit in units]
-    period, covered = len(keys), 0
-    for size in range(1, len(keys) // 2 + 1):
-        start = len(keys) - size
-        while start >= size and keys[start - size : start] == keys[-size:]:
-            start -= size
-        if len(keys) - start > max(covered, size):
-            period, covered = size, len(keys) - start
-        if covered > len(keys) - period:
-            break
-    if not covered:
-        return [steps]
-    cuts = sorted({0, *range(len(keys) - covered, len(keys), period), len(keys)})
-    return [[s for unit in units[a:b] for s in unit] for a, b in zip(cuts, cuts[1:], strict=False)]
-
-
-def _key(unit: list[Step]) -> Any:
-    library = unit[0].stack.library
-    if not any(jax_internals.maps_over_a_tree(code) for code, _ in library):
-        return library
-    return library, [value.aval for step in unit for value in step.outputs]

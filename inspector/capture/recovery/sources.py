@@ -19,7 +19,7 @@ COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 BINDINGS = (ast.Assign, ast.AnnAssign, ast.AugAssign, ast.NamedExpr, ast.Return)
 _ITERATING = ("GET_ITER", "FOR_ITER", "UNPACK_SEQUENCE", "UNPACK_EX")
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
-_EVALUATION_ORDER = {
+_EVALUATION_ORDER: dict[type, tuple[str, ...]] = {
     ast.Assign: ("value", "targets"),
     ast.AnnAssign: ("value",),
     ast.For: ("iter", "target", "body", "orelse"),
@@ -31,7 +31,7 @@ _EVALUATION_ORDER = {
 
 @dataclasses.dataclass(eq=False)
 class Loop:
-    """A `for`, a `while` or a comprehension. Its iterations evaluate the ranks `start` to `stop`."""
+    """A `for`, a `while` or a comprehension. An iteration has the ranks `start` to `stop`."""
 
     node: Any
     name: str
@@ -216,7 +216,7 @@ def _definition(module: ast.Module, code: types.CodeType) -> Any:
     ends = {(end_line, end_column) for _, end_line, _, end_column in code.co_positions()}
     if code.co_name == "<module>":
         return module
-    found, pending = [], list[Any](module.body)
+    found, pending = list[Any](), list[Any](module.body)
     while pending:
         node = pending.pop()
         if hasattr(node, "end_lineno"):

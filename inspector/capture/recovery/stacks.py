@@ -48,6 +48,11 @@ class Stack(NamedTuple):
     root: types.CodeType | None = None
 
     @property
+    def all_transforms(self) -> list[tuple[str, ...]]:
+        """Those above each level, and those below the last."""
+        return [*(level.transforms for level in self.levels), self.transforms]
+
+    @property
     def calls_jax(self) -> bool:
         """Whether the last visible frame called JAX itself, and no other library."""
         return all(jax_internals.is_jax_code(code) for code, _ in self.library[:1])

@@ -142,7 +142,8 @@ class Flattening:
         def read(atom: Any) -> Value | None:
             if not isinstance(atom, core.Literal):
                 return values.get(atom)
-            return Value(atom.aval, symbol=self._constant(atom.val)) if atom.aval.shape else None
+            is_array = getattr(atom.aval, "shape", ())
+            return Value(atom.aval, symbol=self._constant(atom.val)) if is_array else None
 
         steps: list[Step] = []
         for equation in jaxpr.eqns:

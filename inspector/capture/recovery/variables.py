@@ -35,6 +35,9 @@ class Structure:
 
     def select(self, step: str | None) -> Any:
         path = self.path and step and self.path + step
+        if step and step[1:-1].isdigit() and any(p and p[0] == "." for p, _ in self.parts[:1]):
+            # NNX keeps a list's items as attributes.
+            step = f".{step[1:-1]}"
         inside = [
             (rest[len(step) :], symbol)
             for rest, symbol in self.parts
@@ -188,7 +191,7 @@ class Variables:
         return self._share_out(value, targets)
 
     def _share_out(self, value: Structure, targets: Sequence[ast.expr]) -> list[Any]:
-        """The jaxpr's result tells which target holds what is returned. One target gets the rest."""
+        """The jaxpr's result tells the targets that are returned. One other gets the rest."""
         shares: list[list[tuple[str | None, Symbol]]] = [[] for _ in targets]
         returned = self._returned_names()
         names = [getattr(target, "id", None) for target in targets]
@@ -202,7 +205,7 @@ class Variables:
         empty = [share for share in shares if not share]
         is_distinct = len({path for path, _ in rest}) == len(rest)
         for position, share in enumerate(empty):
-            share += rest if is_distinct and not position else [(None, s) for _, s in rest]
+            share.extend(rest if is_distinct and not position else [(None, s) for _, s in rest])
         return [Structure(None, tuple(share)) for share in shares]
 
     def _returned_names(self) -> dict[str, str]:
