@@ -22,6 +22,10 @@ def test_transform_is_a_group_in_the_users_lines(nb):
         ("method", "mul", 2),
         ("api", "jax.numpy.tanh", 2),
         ("method", "sum", 3),
+        ("call", "backward", 2),
+        ("method", "sum", 3),
+        ("api", "jax.numpy.tanh", 2),
+        ("method", "mul", 2),
     ]
     assert not trace.breaks
 
