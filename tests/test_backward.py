@@ -65,6 +65,7 @@ def test_cotangents_have_names_and_shapes_and_groups_link_too(nb):
     assert loop.forward.kind == "loop"
     assert call.forward == loop.forward.iteration(3)[0]
     assert [str(symbol) for symbol in call.body[-1].outputs] == ["∂x: f32[2,3]", "∂ws: f32[3,3]"]
+    assert [symbol.name for symbol in call.outputs] == ["∂x", "∂ws"]
     # The links are no uses: the forward call still has its one result.
     assert [symbol.name for symbol in call.forward.outputs] == ["x"]
 
@@ -127,8 +128,7 @@ def test_second_derivative_has_two_passes(nb):
     trace = nb.trace("g = jax.grad(jax.grad(lambda a: jnp.sin(a) * a))(jnp.ones(()))")
     forward, first, second = trace.ir.statements[1].body
     assert [s.forward for s in first.body] == list(forward.body[::-1])
-    assert {s.forward.backward for s in second.body if s.kind != "call"} == {False}
-    assert {s.forward for s in second.body[0].body} <= set(first.body)
+    assert {s.forward.parent for s in second.body} == {forward, first}
 
 
 def test_text_names_the_forward_result(nb):

@@ -112,6 +112,7 @@ class StatementIR:
     def _exports_by_group(self) -> dict[Statement, dict[Symbol, None]]:
         exports: dict[Statement, dict[Symbol, None]] = {}
         homes: dict[int, Statement | None] = {}
+        gradients: dict[Symbol, Statement] = {}
 
         def use(symbol: Symbol, around: list[Statement]) -> None:
             group = homes.get(symbol.id)
@@ -122,7 +123,13 @@ class StatementIR:
         for statement in walk(self._top(), unroll=True):
             for symbol in data_symbols(statement._node):
                 use(symbol, statement._chain())
+                gradients.pop(symbol, None)
+            if statement.backward:
+                gradients.update(dict.fromkeys(statement._node.outputs, statement))
             homes.update((symbol.id, statement.parent) for symbol in statement._node.outputs)
+        # They leave a backward pass as its transform's results, which are other symbols.
+        for symbol, maker in gradients.items():
+            use(symbol, [group for group in maker._chain() if not group.backward])
         for symbol in self.outputs:
             use(symbol, [])
         return exports

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from inspector.ir.folding import unfold
-from inspector.ir.nodes import Node, Symbol
+from inspector.ir.nodes import Node, Symbol, walk_nodes
 from inspector.ir.program import StatementIR
 from inspector.ir.statement import data_symbols, passed_in
 
@@ -20,13 +20,20 @@ class Wiring:
         self._ir = ir
         self._chains: dict[int, tuple[Node, ...]] = {}
         """For each symbol, the node that defines it, after the groups around that node."""
-        self._reads: list[tuple[Node, Symbol, bool]] = []
+        self._reads: list[tuple[Node, Symbol, walk_nodes, bool]] = []
         """Each reader, what it reads, and whether that comes from an earlier iteration."""
         self._outer: dict[int, Symbol] = {}
         self._seeded: set[int] = set()
         self._earlier_iterations: list[range] = []
         self._exports: dict[int, dict[str, Symbol]] = collections.defaultdict(dict)
         self._visit(ir._nodes, ())
+        read = {symbol for _, symbol, _ in self._reads}
+        # The gradients leave a backward pass as its transform's results, which are other symbols.
+        for node in walk_nodes(ir._nodes):
+            for symbol in node.outputs if node.backward else ():
+                chain = self._chain(symbol)
+                if symbol not in read:
+                    self._export(symbol, tuple(group for group in chain if not group.backward))
         for symbol in ir.outputs:
             self._export(symbol, ())
 

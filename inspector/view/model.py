@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import dataclasses
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -227,6 +228,8 @@ class _Builder:
         if forward := statement.forward:
             self._forward_ids[item.id] = forward.id
         names = [symbol.name for symbol in results if not symbol.name.startswith("%")]
+        if len(names) > 1:
+            names = list(dict.fromkeys(re.split(r"[.\[]", name)[0] for name in names))
         flags = {
             "break": node.cause,
             "write": any(

@@ -32,10 +32,10 @@ def test_a_backward_statement_leads_to_its_forward_one_and_back(lab: Lab):
     lab.open(*workload("jitted-train-step"))
     lab.run(0, 1)
     viewer = lab.viewer(1)
+    viewer.press("Fit")
     viewer.toggle("backward")
     backward = viewer.node("∂w1")
     expect(backward).to_contain_text("backward")
-    # It lies below the first screen.
     viewer.press("Fit")
     backward.click()
     viewer.details.get_by_role("button", name='x @ params["w1"]').click()

@@ -17,7 +17,7 @@ from inspector.capture.recovery.steps import Entry, Step, Value
 from inspector.capture.recovery.transforms import TransformCall
 from inspector.capture.recovery.variables import Variables, symbols_in
 from inspector.capture.state.graph import Graph
-from inspector.ir.nodes import Context, Node, Operation, Run
+from inspector.ir.nodes import Context, Node, Operation, Run, Symbol
 from inspector.ir.origins import is_user_file
 from inspector.ir.source import Span
 from inspector.rules import contexts
@@ -79,6 +79,10 @@ class Bodies:
             result = variables.finish()
         if instance is not None and instance is not caller.layer:
             layers.make_layer(group, instance, caller.layer)
+        if function.suspends:
+            # A generator's statements lie among those of the code that takes its items.
+            caller.nodes[-1:] = group.body
+            return next((node.outputs[0] for node in group.body[-1:] if node.outputs), None)
         if not level.is_users:
             repeats.loop_repeats(group.body)
         return result
@@ -86,6 +90,7 @@ class Bodies:
     def _visits(self, activation: Activation, caller: Caller) -> None:
         variables = caller.variables
         assert variables is not None
+        shows_loops = activation.level.is_users and not variables.function.suspends
         # Each loop that is running, its iteration, its node, and where its iteration's nodes go.
         running: list[tuple[Loop, int, Node | None, list[Node]]] = []
         for visit in _without_partial_sums(activation.visits):
@@ -101,7 +106,7 @@ class Bodies:
             inside = dataclasses.replace(caller, contexts=caller.contexts + _contexts(place))
             for loop, index in wanted[len(running) :]:
                 nodes = running[-1][3] if running else caller.nodes
-                if activation.level.is_users and not isinstance(loop.node, ast.GeneratorExp):
+                if shows_loops and not isinstance(loop.node, ast.GeneratorExp):
                     if loop_node is None:
                         loop_node = Node("loop", Operation(loop.name, "group"), loop.span)
                         loop_node.contexts = caller.contexts + _contexts(place, loop.span)
@@ -117,7 +122,10 @@ class Bodies:
             if _takes_rows(place, visit.own_steps):
                 self._rows(visit, place, inside)
             else:
-                variables.results[place.node] = self._visit(visit, place, inside)
+                result = self._visit(visit, place, inside)
+                if place.is_iterated and type(result) is Symbol and _is_one_row(place):
+                    variables.take_rows(place.node, [result], is_one_row=True)
+                variables.results[place.node] = result
         for loop, *_ in reversed(running):
             variables.end_iteration(loop, self._graph.newest)
 
@@ -163,7 +171,7 @@ class Bodies:
         array = next(iter(leaves.read_by(steps)), leaves.Text(place.span.one_line(40)))
         read = {value for step in steps for value in step.inputs}
         rows = [(step, value) for step in steps for value in step.outputs if value not in read]
-        is_one_row = bool(place.loops) and place.rank < place.loops[-1].start
+        is_one_row = _is_one_row(place)
         symbols = leaves.define(self._graph, [value for _, value in rows])
         for index, symbol in enumerate(symbols, visit.iterations[-1] if is_one_row else 0):
             operation = Operation("getitem", "operator")
@@ -195,6 +203,11 @@ class Bodies:
         results, value = call.finish(returned)
         self._result(results, caller)
         return value
+
+
+def _is_one_row(place: Place) -> bool:
+    """Whether a loop takes its next item here."""
+    return bool(place.loops) and place.rank < place.loops[-1].start
 
 
 def _takes_rows(place: Place, steps: Sequence[Step]) -> bool:

@@ -110,6 +110,11 @@ class _Nesting:
 
     def add(self, steps: list[Step], following: Step | None) -> None:
         levels = steps[0].levels
+        goes_in = following and levels and following.levels[: len(levels)] == levels
+        if goes_in and (early := _for_the_next(steps)):
+            self.add([step for step in steps if step not in early], None)
+            self._again(len(levels), levels, is_leaf=True)
+            steps = early
         is_new = self._move_to(levels, calls_jax=steps[0].stack.calls_jax)
         calls = [steps]
         if is_new and levels and not steps[-1].entries and self._may_repeat(levels, following):
@@ -264,6 +269,18 @@ class _Nesting:
             if visit.place and "vjp" in level.transforms:
                 self._differentiated[visit.place] = visit
             self._open.append(activation)
+
+
+def _for_the_next(steps: list[Step]) -> list[Step]:
+    """What follows a transform's equation without reading its results prepares the next call."""
+    ended = [position for position, step in enumerate(steps) if step.entries]
+    made, early = set[Any](), []
+    for step in steps[ended[-1] :] if ended else ():
+        if step.entries or made.intersection(step.inputs):
+            made.update(step.outputs)
+        else:
+            early.append(step)
+    return early
 
 
 def _is_whole_call(level: Level, *, calls_jax: bool) -> bool:

@@ -72,6 +72,15 @@ class Place:
             self.known_span = self.function.span(self.node)
         return self.known_span
 
+    @property
+    def maps(self) -> bool:
+        """Whether it runs `map` or `reduce`, which call a function and leave no frame."""
+        if not isinstance(self.node, ast.Call):
+            return False
+        calls = [node for node in (self.node, *self.node.args) if isinstance(node, ast.Call)]
+        names = (getattr(call.func, "id", None) or getattr(call.func, "attr", None) for call in calls)
+        return any(name in ("map", "reduce", "starmap") for name in names)
+
     def excludes(self, other: Place) -> bool:
         """Whether the two are on opposite sides of an `if`."""
         pairs = zip(self.arms, other.arms, strict=False)
@@ -89,6 +98,7 @@ class Function:
         self.name = owner if is_the_class else self.method
         self.parameters = list(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
         self.local_names = {*code.co_varnames, *code.co_cellvars, *code.co_freevars}
+        self.suspends = bool(code.co_flags & syntax.SUSPENDS)
         self.bindings: list[Place] = []
         """Its assignments and returns, by rank."""
         self.definition: Any = None

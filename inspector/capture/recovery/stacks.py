@@ -97,7 +97,9 @@ class Stacks:
                 continue
             else:
                 place = known.place.function.place(code, offset)
-                levels.append(_reached(known._replace(place=place), [code for code, _ in hidden]))
+                level = _reached(known._replace(place=place), [code for code, _ in hidden])
+                is_mapped = level.is_direct and levels and levels[-1].place.maps
+                levels.append(level._replace(is_mapped=True) if is_mapped else level)
             hidden = []
         binds = (i for i, (code, _) in enumerate(hidden) if jax_internals.binds_a_primitive(code))
         library = tuple(hidden[: next(binds, len(hidden))])

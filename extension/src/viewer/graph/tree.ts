@@ -104,7 +104,9 @@ function summarize(root: Item): void {
 /** Opens the weightiest groups that fit, until the screen says something. */
 function openFurther(root: Item, spine: Item[]): Set<Item> {
   const open = new Set(spine);
-  const weight = (item: Item) => (item.kind === 'chunk' ? 0 : item.size);
+  // A backward pass is as big as its forward one, which says more.
+  const weight = (item: Item) =>
+    item.kind === 'chunk' || item.flags.includes('backward') ? 0 : item.size;
   for (;;) {
     const shown = [...descendants(root, (item) => open.has(item))];
     const statements = shown.filter((item) => isStatement(item) && !open.has(item));
