@@ -137,11 +137,13 @@ def test_calls_in_a_loop_fold_and_are_recovered_at_most_once(nb, monkeypatch, wa
     assert [s.name for s in last.body[0].body] == ["jax.numpy.tanh", "mul"]
 
 
-def test_past_the_budget_a_call_stays_one_box(nb, monkeypatch):
+def test_only_copies_that_do_not_fold_have_a_budget(nb, monkeypatch):
     monkeypatch.setattr(templates, "MOST_COPIED", 6)
     nb.setup("f, x = jax.jit(lambda a: jnp.tanh(a) * 2), jnp.ones(2)\nf(x)")
-    trace = nb.trace("for _ in range(9):\n    x = f(x)")
-    assert counts(trace) == [[3, 6]]
+    assert counts(nb.trace("for _ in range(9):\n    x = f(x)")) == [[9]]
+    trace = nb.trace("for i in range(9):\n    x = f(x)\n    y = jnp.ones(i)")
+    calls = [s for s in trace.ir.walk(unroll=True) if s.kind == "transform"]
+    assert [bool(s.body) for s in calls] == [True] * 3 + [False] * 6
     assert_same(trace.run()["x"], nb["x"])
 
 
@@ -199,7 +201,11 @@ LAYERS = tomllib.loads((Path(__file__).parent / "cases/warm/layers.toml").read_t
 def test_layers_are_as_cold(nb, name):
     def layers(trace):
         return [
-            (re.sub(r"\.(\d+)", r"[\1]", s.path), s._node.operation.name, [symbol.name for symbol in s.params])
+            (
+                re.sub(r"\.(\d+)", r"[\1]", s.path),
+                s._node.operation.name,
+                [symbol.name for symbol in s.params],
+            )
             for s in trace.ir.walk(unroll=True)
             if s.kind == "layer"
         ]

@@ -136,6 +136,11 @@ def only_calls(equation: Any) -> bool:
     return name in ("jit", "closed_call", "custom_jvp_call", "custom_vjp_call", "remat2")
 
 
+def slices(equation: Any) -> bool:
+    """Whether iterating over an array may have made it."""
+    return equation.primitive.name in ("slice", "dynamic_slice", "squeeze", "unstack")
+
+
 def sums_cotangents(equation: Any) -> bool:
     return bool(equation.primitive.name == "add_any")
 

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import ast
-import contextlib
 import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
 from inspector.capture import repeats
-from inspector.capture.recovery import backward, batching, callees, layers, leaves
+from inspector.capture.recovery import backward, batching, callees, layers, leaves, rows
+from inspector.capture.recovery.blocks import OpenLoops, with_blocks
 from inspector.capture.recovery.nesting import Activation, Visit
 from inspector.capture.recovery.parameters import Arguments, bind_parameters
 from inspector.capture.recovery.sources import Loop, Place
@@ -17,10 +17,9 @@ from inspector.capture.recovery.steps import Entry, Step, Value
 from inspector.capture.recovery.transforms import TransformCall
 from inspector.capture.recovery.variables import Variables, symbols_in
 from inspector.capture.state.graph import Graph
-from inspector.ir.nodes import Context, Node, Operation, Run, Symbol
+from inspector.ir.nodes import Context, Node, Operation, Symbol
 from inspector.ir.origins import is_user_file
 from inspector.ir.source import Span
-from inspector.rules import contexts
 
 
 @dataclasses.dataclass
@@ -91,43 +90,31 @@ class Bodies:
         variables = caller.variables
         assert variables is not None
         shows_loops = activation.level.is_users and not variables.function.suspends
-        # Each loop that is running, its iteration, its node, and where its iteration's nodes go.
-        running: list[tuple[Loop, int, Node | None, list[Node]]] = []
+        loops = OpenLoops(self._graph, variables, caller.nodes, is_shown=shows_loops)
+        all_rows: dict[Loop, Visit] = {}
         for visit in _without_partial_sums(activation.visits):
             place = visit.place
             assert place is not None
-            wanted = list(zip(place.loops, visit.iterations, strict=True))
-            loop_node = None
-            while [entry[:2] for entry in running] != wanted[: len(running)]:
-                loop, _, loop_node, _ = running.pop()
-                variables.end_iteration(loop, self._graph.newest)
-                if not any(loop is other for other, _ in wanted[len(running) :][:1]):
-                    loop_node = None
-            inside = dataclasses.replace(caller, contexts=caller.contexts + _contexts(place))
-            for loop, index in wanted[len(running) :]:
-                nodes = running[-1][3] if running else caller.nodes
-                if shows_loops and not isinstance(loop.node, ast.GeneratorExp):
-                    if loop_node is None:
-                        loop_node = Node("loop", Operation(loop.name, "group"), loop.span)
-                        loop_node.contexts = caller.contexts + _contexts(place, loop.span)
-                        nodes.append(loop_node)
-                    loop_node.runs.append(Run(nodes := [], index))
-                if not index:
-                    variables.results.pop(loop.node, None)
-                variables.begin_iteration(loop, index, self._graph.newest)
-                running.append((loop, index, loop_node, nodes))
-                loop_node = None
-            inside.nodes = running[-1][3] if running else caller.nodes
+            found = caller.contexts + with_blocks(place)
+            for loop, index in loops.move_to(visit, caller.contexts):
+                if index and loop in all_rows:
+                    self._rows(all_rows[loop], index, Caller(loops.nodes, found, variables))
+            inside = Caller(loops.nodes, found, variables, caller.layer)
             variables.advance(place)
-            if _takes_rows(place, visit.own_steps):
-                self._rows(visit, place, inside)
-            else:
-                result = self._visit(visit, place, inside)
-                if place.is_iterated and type(result) is Symbol and _is_one_row(place):
-                    variables.take_rows(place.node, [result], is_one_row=True)
-                variables.results[place.node] = result
-        for loop, *_ in reversed(running):
-            variables.end_iteration(loop, self._graph.newest)
+            if rows.takes_rows(visit):
+                self._rows(visit, visit.iterations[-1] if place.takes_next_item else None, inside)
+                all_rows.update({place.loops[-1]: visit} if visit.has_all_rows else {})
+                continue
+            result = variables.results[place.node] = self._visit(visit, place, inside)
+            if place.takes_next_item and type(result) is Symbol:
+                variables.take_rows(place.node, [result], is_one_row=True)
+        loops.close()
+
+    def _rows(self, visit: Visit, index: int | None, caller: Caller) -> None:
+        assert caller.variables is not None
+        for node in rows.row_statements(self._graph, visit, index, caller.variables):
+            node.contexts = caller.contexts
+            caller.nodes.append(node)
 
     def _visit(self, visit: Visit, place: Place, caller: Caller) -> Any:
         activations = visit.activations
@@ -148,7 +135,8 @@ class Bodies:
             else:
                 given = arguments.for_level(part.level)
                 results.append(self._call(part, place.span, given, caller))
-        if not activations[0].level.is_mapped:
+        is_reduced = "reduce" in place.span.text.partition("(")[0]
+        if is_reduced or not activations[0].level.is_mapped:
             return results[-1]
         steps = visit.steps()
         leaves.note_parts(steps)
@@ -164,23 +152,6 @@ class Bodies:
         node.contexts = caller.contexts
         caller.nodes.append(node)
         return self._result(results, caller)
-
-    def _rows(self, visit: Visit, place: Place, caller: Caller) -> None:
-        """Python iterated over an array, or unpacked it."""
-        steps = visit.own_steps
-        array = next(iter(leaves.read_by(steps)), leaves.Text(place.span.one_line(40)))
-        read = {value for step in steps for value in step.inputs}
-        rows = [(step, value) for step in steps for value in step.outputs if value not in read]
-        is_one_row = _is_one_row(place)
-        symbols = leaves.define(self._graph, [value for _, value in rows])
-        for index, symbol in enumerate(symbols, visit.iterations[-1] if is_one_row else 0):
-            operation = Operation("getitem", "operator")
-            node = leaves.describing("method", operation, place.span, [array, index], [symbol])
-            node.equations = leaves.equations_for(steps, [v for _, v in rows if v.symbol is symbol])
-            node.contexts = caller.contexts
-            caller.nodes.append(node)
-        assert caller.variables is not None
-        caller.variables.take_rows(place.node, symbols, is_one_row=is_one_row)
 
     def _result(self, values: Sequence[Value], caller: Caller) -> Any:
         if caller.variables is not None:
@@ -203,16 +174,6 @@ class Bodies:
         results, value = call.finish(returned)
         self._result(results, caller)
         return value
-
-
-def _is_one_row(place: Place) -> bool:
-    """Whether a loop takes its next item here."""
-    return bool(place.loops) and place.rank < place.loops[-1].start
-
-
-def _takes_rows(place: Place, steps: Sequence[Step]) -> bool:
-    slicing = ("slice", "dynamic_slice", "squeeze", "unstack")
-    return place.is_iterated and any(step.equation.primitive.name in slicing for step in steps)
 
 
 def _with_empty_branches(visit: Visit) -> list[Activation | Entry]:
@@ -240,13 +201,3 @@ def _without_partial_sums(visits: list[Visit]) -> list[Visit]:
             last[node, visit.iterations] = visit
         kept.append(visit)
     return kept
-
-
-def _contexts(place: Place, before: Span | None = None) -> tuple[Context, ...]:
-    found = []
-    for manager in place.managers:
-        name = callees.resolved_name(getattr(manager, "func", manager), place.function) or ""
-        if contexts.is_context_factory(name) and (before is None or manager.lineno < before.line):
-            text = place.function.span(manager).one_line()
-            found.append(Context(name, text, contextlib.nullcontext))
-    return tuple(found)

@@ -42,6 +42,12 @@ class Visit:
     def own_steps(self) -> list[Step]:
         return [step for part in self.parts if isinstance(part, list) for step in part]
 
+    @property
+    def has_all_rows(self) -> bool:
+        """Whether a loop over an array took all its rows here, in its first iteration."""
+        is_item = self.place is not None and self.place.takes_next_item
+        return is_item and any(len(step.outputs) > 1 for step in self.own_steps)
+
     def steps(self) -> list[Step]:
         found: list[Step] = []
         for part in self.parts:
@@ -136,7 +142,10 @@ class _Nesting:
             after = following.levels[depth:] if following and goes_on else ()
             later = after[0].place if after and self._open[depth].runs(after[0]) else None
             if loops := level.place.loops:
-                others = [later, *(visit.place for visit in visits[-2:-1])]
+                others = [
+                    later,
+                    *(visit.place for visit in visits[-2:-1] if not visit.has_all_rows),
+                ]
                 is_alone = not any(p and p.loops[-1:] == loops[-1:] for p in others)
                 return is_alone or bool(level.place.arms)
             if visits[1:] or (later and later is not level.place) or level.entries:

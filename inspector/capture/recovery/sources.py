@@ -73,12 +73,18 @@ class Place:
         return self.known_span
 
     @property
+    def takes_next_item(self) -> bool:
+        return self.is_iterated and bool(self.loops) and self.rank < self.loops[-1].start
+
+    @property
     def maps(self) -> bool:
         """Whether it runs `map` or `reduce`, which call a function and leave no frame."""
         if not isinstance(self.node, ast.Call):
             return False
         calls = [node for node in (self.node, *self.node.args) if isinstance(node, ast.Call)]
-        names = (getattr(call.func, "id", None) or getattr(call.func, "attr", None) for call in calls)
+        names = (
+            getattr(call.func, "id", None) or getattr(call.func, "attr", None) for call in calls
+        )
         return any(name in ("map", "reduce", "starmap") for name in names)
 
     def excludes(self, other: Place) -> bool:

@@ -12,7 +12,7 @@ from inspector.ir.nodes import Context, Node, Run, Symbol, walk_nodes
 from inspector.rules import jax_internals
 
 MOST_TEMPLATES = 64
-# Past this many copied statements in one trace, a further call stays one box.
+# Past this many copied statements that did not fold, a further call stays one box.
 MOST_COPIED = 200_000
 _FIELDS = operator.attrgetter(*(field.name for field in dataclasses.fields(Node)))
 
@@ -30,7 +30,8 @@ class Templates:
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
         self._templates: dict[Any, _Template] = {}
-        self._copied = 0
+        self._copied: list[tuple[int, int]] = []
+        """For each copy, how many statements the graph had stored, and the copies' total."""
 
     def keep(self, node: Node, closed: Any, arguments: Sequence[Symbol | None]) -> None:
         inner = list(walk_nodes(node.body))
@@ -48,8 +49,12 @@ class Templates:
         template = self._templates.get(_key(node, closed, arguments))
         if template is None:
             return False
-        if self._copied < MOST_COPIED:
-            self._copied += template.size
+        # The graph's count goes back when an iteration folds away.
+        while self._copied and self._copied[-1][0] >= self._graph.stored:
+            self._copied.pop()
+        total = self._copied[-1][1] if self._copied else 0
+        if total < MOST_COPIED:
+            self._copied.append((self._graph.stored, total + template.size))
             pairs = zip(template.arguments, arguments, strict=True)
             symbols = {old.id: new for old, new in pairs if old and new}
             copier = _Copy(self._graph, symbols, template.contexts, self._graph.contexts)

@@ -112,6 +112,8 @@ class Variables:
 
     def begin_iteration(self, loop: Loop, index: int, newest: int) -> None:
         self._run_until(loop.start)
+        if not index:
+            self.results.pop(loop.node, None)
         self._next = bisect.bisect_left(self.function.bindings, loop.start, key=lambda p: p.rank)
         self._begin_naming(loop, newest)
         if loop.header is not None:
