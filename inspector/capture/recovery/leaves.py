@@ -118,9 +118,15 @@ def note_parts(steps: Iterable[Step]) -> None:
             symbol = symbol_of(value)
             if symbol is not None and symbol.name:
                 value.part = split_path(symbol.name)[1] or None
-        for output in step.outputs:
-            alike = (v for v in step.inputs if v.part and v.aval.shape == output.aval.shape)
-            output.part = next((value.part for value in alike), None)
+        # An inner `jit` maps a whole structure in one equation, part by part.
+        named = [value for value in step.inputs if value.part]
+        for output in step.outputs if named else ():
+            alike = next(
+                (v for v in named if v.aval.shape == getattr(output.aval, "shape", 0)), None
+            )
+            if alike is not None:
+                output.part = alike.part
+                named.remove(alike)
 
 
 def leaf(
