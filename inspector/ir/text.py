@@ -109,11 +109,8 @@ class _Printer:
 
 def _group_name(node: Node) -> str:
     kind = node.operation.name
-    return (
-        f"{node.operands[-1]} ({kind})"
-        if node.kind == "layer" and node.operands[-1] != kind
-        else kind
-    )
+    name = node.operands[-1] if node.kind == "layer" and node.operands else kind
+    return kind if name == kind else f"{name} ({kind})"
 
 
 def _line(node: Node, indent: str, code: str, *notes: str) -> str:
