@@ -20,7 +20,7 @@ class Wiring:
         self._ir = ir
         self._chains: dict[int, tuple[Node, ...]] = {}
         """For each symbol, the node that defines it, after the groups around that node."""
-        self._reads: list[tuple[Node, Symbol, walk_nodes, bool]] = []
+        self._reads: list[tuple[Node, Symbol, bool]] = []
         """Each reader, what it reads, and whether that comes from an earlier iteration."""
         self._outer: dict[int, Symbol] = {}
         self._seeded: set[int] = set()
