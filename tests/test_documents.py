@@ -23,7 +23,9 @@ def test_tour_runs():
     assert [output.text for output in outputs if output.get("name") == "stderr"] == []
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/tracing.md", "docs/replay.md", "docs/models.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/tracing.md", "docs/replay.md", "docs/models.md"]
+)
 def test_examples_run(nb, page):
     cells = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
     assert cells

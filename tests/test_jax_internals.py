@@ -1,10 +1,14 @@
-"""What recovery assumes of JAX."""
+"""What capture and recovery assume of JAX."""
 
 import jax
 import jax.numpy as jnp
 import pytest
+from jax.experimental import io_callback
 
+from inspector.capture.library.routes import Route, route_of
 from inspector.rules import jax_internals
+from inspector.rules.effects import Effect, effect_of
+from inspector.rules.names import qualified_name
 from inspector.rules.programs import Program
 
 X = jnp.ones(2)
@@ -103,3 +107,20 @@ def test_a_program_keeps_the_sources_of_its_equations():
     (call,) = jax_internals.name_stack(first)[0]
     assert codes(first)[0] is square.__code__
     assert call.traceback is jax_internals.traceback_of(closed.jaxpr.eqns[0])
+
+
+def test_functions_that_only_name_a_scope():
+    made = [jax.named_scope("a")(square), jax.named_call(square), jax.grad(square), square]
+    assert [jax_internals.only_names_a_scope(f) for f in made] == [True, True, False, False]
+    assert jax_internals.jitted_function(jax.jit(square)) is square
+
+
+def test_where_functions_are_defined():
+    treedef = jax.tree.structure([1])
+    for function in (jax.dtypes.result_type, treedef.unflatten, jax.api_util.debug_info):
+        assert route_of(function) is Route.NATIVE
+    for function in (jax.lax.add_p.bind, jax.core.eval_jaxpr):
+        assert route_of(function) is Route.RECORD
+    compiled = jax.jit(square).lower(X).compile()
+    for function in (jax.config.update, io_callback, compiled.__call__):
+        assert effect_of(qualified_name(function)) is Effect.UNKNOWN

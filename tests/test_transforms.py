@@ -45,7 +45,8 @@ def test_replay_runs_none_of_the_users_python(nb):
 
 def test_calls_of_a_jitted_step_fold(nb):
     nb.setup(
-        "step = jax.jit(lambda p, i: {'w': p['w'] * 2 + i})\np = {'w': jnp.ones(2)}\nstep(p, 0)"
+        "step = jax.jit(lambda p, i: {'w': p['w'] * 2 + i, 'b': -p['b']})\n"
+        "p = {'w': jnp.ones(2), 'b': jnp.ones(3)}\nstep(p, 0)"
     )
     trace = nb.trace("for i in range(20):\n    p = step(p, i)")
     assert [run.count for run in trace.ir.statements[0]._node.runs] == [20]

@@ -125,7 +125,7 @@ def _line(node: Node, indent: str, code: str, *notes: str) -> str:
 
 def _expression(node: Node, args: list[str], keywords: list[str]) -> str:
     name, style = node.operation.name, node.operation.style
-    if args[:1] == ["<Program>"]:
+    if args[:1] in (["<Program>"], ["<Composite>"], ["<Recall>"]):
         args = args[1:]
     if style == "attribute":
         return f"{args[0]}.{name}"

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from inspector.ir.nodes import Operation
+from inspector.rules.jax_internals import WITH_EFFECTS
 from inspector.rules.names import qualified_name
 
 
@@ -107,7 +108,7 @@ _TABLE = {
     + _names("collections.deque", "count index remove")
     + _names("scipy", "io datasets")
     + _names("jax", "debug config pure_callback experimental profiler distributed new_ref ref")
-    + _names("jax._src", "config callback debugging stages"),
+    + WITH_EFFECTS,
 }
 _EFFECTS = {name: effect for effect, names in _TABLE.items() for name in names.split()}
 

@@ -40,6 +40,20 @@ _EQUATION_TRANSFORMS = {
     "custom_jvp_call": "custom_jvp",
     "custom_vjp_call": "custom_vjp",
 }
+WITHOUT_ARRAYS = (
+    *(
+        f"jax._src.{name}."
+        for name in ["tree_util", "source_info_util", "core", "dtypes", "config"]
+    ),
+    *(f"jax._src.{name}." for name in ["api_util", "linear_util", "mesh", "util"]),
+    "jaxlib._jax.pytree.",
+)
+"""Where the functions are defined that make no array, but for those that end in `BINDING`."""
+BINDING = ("Primitive.bind", ".eval_jaxpr")
+WITH_EFFECTS = " ".join(
+    f"jax._src.{name}" for name in ("config", "callback", "debugging", "stages")
+)
+"""The modules whose functions change settings, call Python or hold compiled code."""
 RECOMPUTED_SCOPE = "rematted_computation"
 """The name scope of what a backward pass computes again for `jax.checkpoint`."""
 
@@ -51,6 +65,16 @@ def _jit_type() -> type:
 
 def is_jitted(value: object) -> bool:
     return type(value) is _jit_type()
+
+
+def jitted_function(jitted: Any) -> Any:
+    """The function under `jit`. What a compiled function calls has no `__wrapped__`."""
+    return getattr(jitted, "__wrapped__", None)
+
+
+def only_names_a_scope(function: Any) -> bool:
+    """Whether `jax.named_scope` or `jax.named_call` made this function."""
+    return transform_name(function) in ("named_call", "ExtendNameStackContextManager")
 
 
 def donates(function: Any) -> bool:

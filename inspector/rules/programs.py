@@ -21,8 +21,8 @@ class Program:
 
     def __init__(self, closed: Any, lift: Callable[[Any], bool]) -> None:
         self._closed = closed
-        buried = {id(constant) for constant in _buried_constants(closed.jaxpr)}
-        reachable = {id(c): c for c in _open_constants(closed) if id(c) not in buried}
+        self.buried = {id(constant) for constant in _buried_constants(closed.jaxpr)}
+        reachable = {id(c): c for c in _open_constants(closed) if id(c) not in self.buried}
         self.lifted = [constant for constant in reachable.values() if lift(constant)]
         self._lifted_ids = [id(constant) for constant in self.lifted]
 

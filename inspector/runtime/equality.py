@@ -13,7 +13,7 @@ import numpy as np
 from inspector.frameworks import FRAMEWORKS
 from inspector.ir import tree as trees
 from inspector.ir.meta import is_array, is_generator
-from inspector.rules.jax_internals import is_jitted
+from inspector.rules.jax_internals import is_jitted, jitted_function
 
 _SERIAL_NUMBERS = {name for framework in FRAMEWORKS for name in framework.serial_numbers}
 _PARTS: dict[type, tuple[str, ...]] = {
@@ -59,8 +59,8 @@ def _parts(value: Any) -> tuple[Any, list[Any]]:
         return kind, [*code, closure_values(value), value.__defaults__, value.__kwdefaults__]
     if kind in _PARTS:
         return kind, [getattr(value, name) for name in _PARTS[kind]]
-    if is_jitted(value):
-        return kind, [value.__wrapped__]
+    if is_jitted(value) and (function := jitted_function(value)):
+        return kind, [function]
     if (level := trees.open_level(value)) is None:
         return None, []
     static = [level.maker.node_data()[1]] if level.kind == "pytree" else []

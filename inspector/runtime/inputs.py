@@ -21,7 +21,7 @@ from inspector.ir.nodes import Symbol
 from inspector.ir.origins import is_user_class, is_user_file
 from inspector.ir.program import Variable
 from inspector.ir.text import constant_text
-from inspector.rules.jax_internals import is_jitted
+from inspector.rules.jax_internals import is_jitted, jitted_function
 from inspector.runtime.equality import closure_values, same_value
 from inspector.runtime.kept import Kept
 
@@ -51,7 +51,7 @@ def open_input(value: Any) -> trees.Level | None:
     if issubclass(kind, functools.partial):
         return _namespace({"func": value.func, "args": value.args, "keywords": value.keywords})
     if is_jitted(value):
-        return _namespace({"__wrapped__": value.__wrapped__})
+        return _namespace({"__wrapped__": jitted_function(value)})
     if issubclass(kind, type) and is_user_class(value):
         arrays = {name: part for name, part in vars(value).items() if is_array(part)}
         return _namespace(arrays) if arrays else None

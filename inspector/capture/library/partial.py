@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from inspector.capture.operations.arguments import Arguments
-from inspector.capture.operations.staged import Staged, Stager
+from inspector.capture.operations.staged import Staged
+from inspector.capture.operations.staging import Stager
 from inspector.capture.state.provenance import Operand
 from inspector.ir import tree as trees
 from inspector.ir.nodes import Node, Symbol

@@ -9,9 +9,8 @@ from collections.abc import Callable
 from typing import Any
 
 from inspector.frameworks import FRAMEWORKS
-from inspector.rules import effects
+from inspector.rules import effects, jax_internals
 from inspector.rules.effects import Effect
-from inspector.rules.jax_internals import transform_name
 from inspector.rules.names import qualified_name
 
 
@@ -32,14 +31,11 @@ class Route(enum.Enum):
 
 _PARTIAL = frozenset(name for framework in FRAMEWORKS for name in framework.partial_evaluators)
 _READING_BUILTINS = frozenset(f"builtins.{name}" for name in ("getattr", "range"))
-_ONLY_CALL = (None, "named_call", "ExtendNameStackContextManager")
 _DRAWING = ("numpy.random.", "numpy.load", "numpy.fromfile")
 # These make no array, and some run for every call of a layer.
 _JAX_WITHOUT_ARRAYS = (
-    *("jax.tree.", "jax.tree_util.", "jax._src.tree_util.", "jax.named_scope", "jax.named_call"),
-    *("jax._src.source_info_util.", "jax._src.core.", "jax._src.dtypes.", "jax._src.config."),
-    *("jax._src.api_util.", "jax._src.linear_util.", "jax._src.mesh.", "jaxlib._jax.pytree."),
-    *("jax.numpy.issubdtype", "jax.numpy.promote_types", "jax._src.util."),
+    *(f"jax.{name}" for name in ("tree.", "tree_util.", "named_", "numpy.promote_types")),
+    *jax_internals.WITHOUT_ARRAYS,
 )
 
 
@@ -62,7 +58,7 @@ def _route_by_name(name: str) -> Route:
         return Route.VARIES
     if name in _READING_BUILTINS or effect is Effect.COMPUTES or name.startswith("ufunc."):
         return Route.RECORD_IF_TRACKED
-    binds = name.endswith(("Primitive.bind", ".eval_jaxpr"))
+    binds = name.endswith(jax_internals.BINDING)
     is_jax = effect is Effect.STAGES or (effect is Effect.UNKNOWN and name.startswith("jax."))
     if binds or (is_jax and not name.startswith(_JAX_WITHOUT_ARRAYS)):
         return Route.RECORD
@@ -76,7 +72,10 @@ def without_wrappers(
     inner = function
     while not is_followed(inner):
         wrapped = inner.__dict__.get("__wrapped__")
-        if type(wrapped) is not types.FunctionType or transform_name(inner) not in _ONLY_CALL:
+        only_calls = not jax_internals.transform_name(inner) or jax_internals.only_names_a_scope(
+            inner
+        )
+        if type(wrapped) is not types.FunctionType or not only_calls:
             return function
         inner = wrapped
     return inner

@@ -19,7 +19,8 @@ from inspector.capture.operations.operators import Operators
 from inspector.capture.operations.pending import Followed, Pending
 from inspector.capture.operations.reach import Reach
 from inspector.capture.operations.recorded import Draining, Recorded
-from inspector.capture.operations.staged import Staged, Stager
+from inspector.capture.operations.staged import Staged
+from inspector.capture.operations.staging import Stager
 from inspector.capture.recovery.description import Describer
 from inspector.capture.rewrite.syntax import SUSPENDS
 from inspector.capture.state.provenance import Operand, Provenance
@@ -143,6 +144,8 @@ class Calls:
 
     def _users(self, call: Call) -> Pending | None:
         callee = call.callee.value
+        if self._names_a_scope_for_users(callee):
+            return Followed(self._provenance, call.span, call.operands)
         is_class = issubclass(type(callee), type) and self._follower.follow_class(callee)
         is_followed = self._is_followed(callee)
         if not (is_class or is_followed):
@@ -159,6 +162,11 @@ class Calls:
         ):
             arguments = call.by_parameter(function.__code__, bound)
         return Followed(self._provenance, call.span, call.operands, function, arguments)
+
+    def _names_a_scope_for_users(self, callee: Any) -> bool:
+        function = python_function(callee)[0]
+        is_scope = function is not None and jax_internals.only_names_a_scope(function)
+        return is_scope and self._is_followed(getattr(function, "__wrapped__", None))
 
     def effect(self, callee: Any, first_argument: Any) -> tuple[str, Effect]:
         name = qualified_name(callee)

@@ -11,6 +11,7 @@ import functools
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
+import jax
 import numpy as np
 
 from inspector.capture.operations import results
@@ -146,7 +147,7 @@ class _Repeat(Pending):
             node, self._callee, type(result), returns_written, is_store, settings, meta
         )
         if meta.holder == "jax":
-            decision.jax_type = result.aval, result.sharding
+            decision.jax_type = jax.typeof(result), result.sharding
         self._memo.decisions.setdefault(place, {})[self.key] = decision
 
     def _is_typical(self, recorded: Recorded, node: Node, result: Any) -> bool:
@@ -182,7 +183,7 @@ class _Repeat(Pending):
         elif first.writes:
             return self._finish_write(result)
         elif decision.jax_type:
-            is_as_before = (result.aval, result.sharding) == decision.jax_type
+            is_as_before = (jax.typeof(result), result.sharding) == decision.jax_type
         else:
             is_as_before = meta.holder == "python" or (
                 result.shape == meta.shape and result.dtype == meta.dtype

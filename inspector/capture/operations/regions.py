@@ -63,6 +63,10 @@ class Region:
         return [symbol for symbol in dict.fromkeys(read) if symbol.id not in defined]
 
 
+def free_symbols(regions: Sequence[Region]) -> list[Symbol]:
+    return list(dict.fromkeys(symbol for region in regions for symbol in region.free_symbols()))
+
+
 def _is_users_pytree(kind: type) -> bool:
     return is_user_class(kind) and jax.tree_util.is_tree_node(kind)
 
