@@ -26,6 +26,9 @@ def loop_repeats(nodes: list[Node]) -> None:
         loop = Node("loop", Operation(layer.operation.name, "group"), layer.span)
         loop.contexts, loop.backward = layer.contexts, layer.backward
         for index in range(count):
+            # A container may call its first layer from another line than the others.
+            for position in range(start, start + period):
+                nodes[position].span = nodes[position - index * period].span
             loop.runs.append(Run(nodes[start : start + period], index))
             start += period
         result.append(loop)
@@ -34,7 +37,11 @@ def loop_repeats(nodes: list[Node]) -> None:
 
 def _outline(node: Node) -> list[Any]:
     return [
-        (inner.operation.name, inner.span, [symbol.meta for symbol in inner.outputs])
+        (
+            inner.operation.name,
+            inner is node or inner.span,
+            [symbol.meta for symbol in inner.outputs],
+        )
         for inner in walk_nodes([node])
     ]
 

@@ -9,7 +9,6 @@ from __future__ import annotations
 import collections
 import dataclasses
 import functools
-import re
 import sys
 import types
 from collections.abc import Callable, Iterator, Sequence
@@ -161,7 +160,7 @@ def _open_pytree(value: Any) -> Level | None:
     except Exception:
         # Such as an Equinox `State` that has been replaced.
         return None
-    keys = tuple(re.sub(r"^\.(\d+)$", r"[\1]", jax.tree_util.keystr(path)) for path, _ in pairs)
+    keys = tuple(jax.tree_util.keystr(path) for path, _ in pairs)
     # A box around one value, such as a parameter, adds nothing to its path.
     keys = ("",) if keys == (".value",) else keys
     return Level("pytree", treedef, keys, tuple(part for _, part in pairs))
@@ -236,10 +235,10 @@ def object_types(tree: Tree) -> Iterator[type]:
 
 def step_text(kind: Kind, key: Any) -> str:
     """How Python spells the step from a container to one of its parts."""
-    if kind == "pytree":
-        return str(key)
-    if kind in ("record", "object"):
-        return f".{key}"
+    if kind in ("pytree", "record", "object"):
+        step = str(key) if kind == "pytree" else f".{key}"
+        # NNX's lists keep their items as attributes.
+        return f"[{step[1:]}]" if step[1:].isdigit() else step
     return f"[{key!r}]" if type(key) in PLAIN_TYPES or type(key) is tuple else f"[<{id(key):x}>]"
 
 
