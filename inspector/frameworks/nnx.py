@@ -2,4 +2,9 @@
 
 from inspector.frameworks.adapter import Framework
 
-FRAMEWORK = Framework(base="flax.nnx.Module")
+_BOOKKEEPING = ("graphlib", "statelib", "filterlib", "traversals", "tracers", "reprlib")
+
+FRAMEWORK = Framework(
+    base="flax.nnx.Module",
+    bookkeeping=tuple(f"flax.nnx.{module}" for module in _BOOKKEEPING),
+)

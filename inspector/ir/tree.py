@@ -6,6 +6,7 @@ taking `None` as a leaf, and never running the user's code.
 
 from __future__ import annotations
 
+import argparse
 import collections
 import dataclasses
 import functools
@@ -23,8 +24,6 @@ Kind = Literal["sequence", "record", "mapping", "object", "pytree"]
 
 PLAIN_TYPES = NUMBER_TYPES | {str, bytes, type(None), type(Ellipsis), range}
 MAX_DEPTH = 64
-CONTAINERS = {"argparse.Namespace"}
-"""Libraries' classes whose objects are opened by their attributes."""
 
 
 class Level(NamedTuple):
@@ -97,8 +96,7 @@ def _opener(kind: type) -> Opener | None:
         return lambda d: Level("sequence", kind, range(len(d)), tuple(d))
     if issubclass(kind, tuple) and hasattr(kind, "_fields"):
         return lambda t: Level("record", kind, t._fields, tuple(tuple.__iter__(t)))
-    names = {f"{base.__module__}.{base.__qualname__}" for base in kind.__mro__}
-    if issubclass(kind, types.SimpleNamespace) or not names.isdisjoint(CONTAINERS):
+    if issubclass(kind, (types.SimpleNamespace, argparse.Namespace)):
         return _open_object
     if _has_native_storage(kind) or kind.__module__.startswith("inspector."):
         return None

@@ -15,6 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from inspector.errors import GuardError, InputError, ShapeError
+from inspector.frameworks import FRAMEWORKS
 from inspector.ir import tree as trees
 from inspector.ir.meta import NUMBER_TYPES, MetaInfo, is_array, is_ndarray, is_tracer
 from inspector.ir.nodes import Symbol
@@ -26,6 +27,7 @@ from inspector.runtime.equality import closure_values, same_value
 from inspector.runtime.kept import Kept
 
 LONG_SEQUENCE = 256
+_CONTAINERS = {name for framework in FRAMEWORKS for name in framework.containers}
 
 
 @dataclasses.dataclass
@@ -57,6 +59,8 @@ def open_input(value: Any) -> trees.Level | None:
         return _namespace(arrays) if arrays else None
     if kind is types.FunctionType:
         return _open_function(value)
+    if f"{kind.__module__}.{kind.__qualname__}" in _CONTAINERS:
+        return _namespace(trees.attributes(value))
     return None if is_long_sequence(value) else trees.open_level(value)
 
 

@@ -27,8 +27,9 @@ def call_natively(code: types.CodeType) -> None:
 
 def _listener() -> Listener | None:
     observer = hooks.current()
-    is_heard = observer is not None and observer.is_listening and not observer.library.is_deaf
-    return observer.library if observer is not None and is_heard else None
+    if observer is None or not observer.is_listening or observer.library.is_deaf:
+        return None
+    return observer.library
 
 
 def _asking(question: str) -> Callable[[Any, int, Any], Any]:
@@ -58,7 +59,7 @@ class LibraryHooks:
                 return callee
         elif kind is types.BuiltinFunctionType and type(callee.__self__) in _PLAIN:
             return callee
-        if (listener := _listener()) is None:
+        if (listener := _listener()) is None or id(function) in listener.natives.by_id:
             return callee
         return listener.guarded(listener.callee, callee, SITES[site_id], callee)
 

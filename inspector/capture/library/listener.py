@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import contextlib
 import copy
 import functools
 import types
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
 
 from inspector.capture.library.boundary import LibraryCall, guard_numbers
-from inspector.capture.library.hooks import call_natively, hide_frame, operator_function
+from inspector.capture.library.hooks import hide_frame, operator_function
 from inspector.capture.library.partial import PartialEvaluation
 from inspector.capture.library.routes import Route, route_of, without_wrappers
 from inspector.capture.observe.iteration import Iteration
@@ -22,6 +21,7 @@ from inspector.capture.operations.pending import Pending
 from inspector.capture.operations.recorded import Recorded
 from inspector.capture.rewrite.sites import Kind, Pattern, Site
 from inspector.capture.rewrite.syntax import COMPUTED_ATTRIBUTES
+from inspector.capture.state.identity import IdentityMap
 from inspector.capture.state.provenance import Operand
 from inspector.frameworks import packages
 from inspector.ir import tree as trees
@@ -39,6 +39,8 @@ Begin = Callable[[list[Operand], dict[str, Operand], Span], Pending | None]
 class Listener:
     def __init__(self, observer: Observer) -> None:
         self.guarded = observer.guarded
+        self.natives: IdentityMap[bool] = IdentityMap()
+        """The functions and classes whose calls need no closer look."""
         self._observer = observer
         self._provenance = observer.provenance
         self._follower = observer.follower
@@ -56,10 +58,26 @@ class Listener:
         return top.site.span if is_inner and isinstance(top, Pending) and top.site else site.span
 
     def meet(self, site: Site, value: Any) -> Any:
-        self._observer.calls.reach(site.span).meet_wrapped(value)
+        """Hook a function that has just been defined, under whatever decorators it has."""
+        wrapped = value
+        while wrapped is not None:
+            self._follower.meet(wrapped)
+            is_function = type(wrapped) is types.FunctionType
+            wrapped = (vars(wrapped) if is_function else trees.attributes(wrapped)).get(
+                "__wrapped__"
+            )
         return value
 
     def callee(self, site: Site, callee: Any) -> Any:
+        """What to call in its place."""
+        answer = self._answer(site, callee)
+        function = callee.__func__ if type(callee) is types.MethodType else callee
+        is_code = isinstance(function, (type, types.FunctionType, types.BuiltinFunctionType))
+        if answer is callee and is_code and route_of(callee) is not Route.VARIES:
+            self.natives[function] = True
+        return answer
+
+    def _answer(self, site: Site, callee: Any) -> Any:
         owner = callee.__self__ if type(callee) in _BOUND else None
         if is_array(owner) or jax_internals.at_target(owner):
             return self._recording(site, callee, always=False)
@@ -78,8 +96,6 @@ class Listener:
             self._note_varying()
         elif route is not Route.NATIVE:
             return functools.partial(getattr(self, f"_{route.name.lower()}"), site, callee)
-        elif type(callee) is types.FunctionType and not (callee.__closure__ or callee.__dict__):
-            call_natively(callee.__code__)
         return callee
 
     def _note_varying(self) -> None:
@@ -199,25 +215,16 @@ class Listener:
         self, site: Site, begin: Begin, args: Sequence[Any], kwargs: dict[str, Any]
     ) -> Site | None:
         span = self._span(site)
-        with self._constants([args, kwargs]):
+        self._provenance.is_in_library = True
+        try:
             pending = begin([*map(Operand, args)], {k: Operand(v) for k, v in kwargs.items()}, span)
+        finally:
+            self._provenance.is_in_library = False
         if pending is None:
             return None
         mark = Site(-1, Kind.CALL, span, site.scope, 0)
         self._observer.push(pending, mark)
         return mark
-
-    @contextlib.contextmanager
-    def _constants(self, values: Any) -> Iterator[None]:
-        """NumPy arrays that no recorded statement made come from shapes and settings."""
-        provenance = self._provenance
-        leaves = filter(is_array, trees.leaves_of(values))
-        made = [a for a in leaves if a not in provenance.tracked and MetaInfo.of(a).is_numpy]
-        provenance.constants = {id(array) for array in made}
-        try:
-            yield
-        finally:
-            provenance.constants = set()
 
     def _finish(self, mark: Site, result: Any) -> None:
         top = self._observer.top
@@ -275,7 +282,9 @@ class Listener:
 
     def _guard_reachable(self, site: Site, functions: Sequence[Any]) -> None:
         span = self._span(site)
-        for operand in self._observer.calls.reach(span, set()).walk(functions).operands:
+        reach = self._observer.calls.reach(span, set())
+        reach.opens_libraries = False
+        for operand in reach.walk(functions).operands:
             guard_numbers(self._provenance, operand, span)
 
     def _partial(self, site: Site, function: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -118,7 +118,9 @@ class _Rewriter(ast.NodeTransformer):
         self.generic_visit(node)
         if builtin in _ITERATING_BUILTINS:
             node.args = [self._passing("rows", argument) for argument in node.args]
-        if builtin in _INERT_BUILTINS or builtin in _ITERATING_BUILTINS:
+        # Only a wrapper around an array forwards to its computed attributes.
+        is_lookup = builtin == "getattr" and self._scope.name != "__getattr__"
+        if is_lookup or builtin in _INERT_BUILTINS or builtin in _ITERATING_BUILTINS:
             return node
         site = self._site(Kind.CALL, node, text)
         node.func = self._hook("call", site, node.func, node.func)

@@ -44,6 +44,8 @@ class Reach:
         self.operands: list[Operand] = []
         self.is_all_jax = True
         """Whether calling all that was found runs only JAX and hooked code."""
+        self.opens_libraries = True
+        """Whether it looks into a followed library's objects, whose numbers are constants."""
         self.has_unseen_code = False
         """Whether it found a function of the user's that JAX may have run before the trace."""
         self.in_libraries: set[int] = set()
@@ -79,12 +81,6 @@ class Reach:
                 self._seen[id(value)] = value
                 pending += self._parts(value, in_library=in_library)
 
-    def meet_wrapped(self, value: Any) -> None:
-        """Hook a function that has just been defined, under whatever decorators it has."""
-        self._follower.meet(value)
-        if (wrapped := trees.attributes(value).get("__wrapped__")) is not None:
-            self.meet_wrapped(wrapped)
-
     def _parts(self, value: Any, *, in_library: bool) -> list[tuple[Leaf, bool]]:
         kind = type(value)
         if kind is types.ModuleType or is_array(value):
@@ -103,6 +99,8 @@ class Reach:
             self.is_all_jax &= in_library
             return [(Leaf(value.__self__), in_library)]
         is_users = self._follower.follow_class(kind)
+        if not self.opens_libraries and packages.derives(kind):
+            return []
         is_followed = is_users or packages.derives(kind)
         if callable(value) and not is_followed and not issubclass(kind, _FORWARDING):
             name = qualified_name(value)

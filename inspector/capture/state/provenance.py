@@ -52,8 +52,8 @@ class Provenance:
         self.tracked: IdentityMap[Tracked] = IdentityMap()
         self.ignored: IdentityMap[bool] = IdentityMap()
         """Arrays of a library's objects, such as Matplotlib's axes: no data of the program's."""
-        self.constants: set[int] = set()
-        """The ids of the arrays that a library made for the operation that is beginning."""
+        self.is_in_library = False
+        """There, a NumPy array that no statement made comes from shapes and settings."""
         self.iterated_keys: set[tuple[Any, ...]] = set()
         """The keys of each dict whose order Python saw."""
         self._shadows: IdentityMap[dict[Any, Operand]] = IdentityMap()
@@ -87,7 +87,7 @@ class Provenance:
             return None if shadow.id in self.graph.settled else shadow
         tracked = self.tracked.get(value)
         if tracked is None:
-            if id(value) in self.constants:
+            if self.is_in_library and issubclass(type(value), (np.ndarray, np.generic)):
                 return None
             if not (is_generator(value) or (self.is_array(value) and has_identity(value))):
                 return None
