@@ -2,9 +2,13 @@
 
 from inspector.frameworks.adapter import Framework
 
-_BOOKKEEPING = ("graphlib", "statelib", "filterlib", "traversals", "tracers", "reprlib")
+_MODULES = ("statelib", "filterlib", "traversals", "tracers", "reprlib")
+_GRAPH_WALKS = ("flatten", "unflatten", "iter_graph", "update", "get_node_impl")
 
 FRAMEWORK = Framework(
     base="flax.nnx.Module",
-    bookkeeping=tuple(f"flax.nnx.{module}" for module in _BOOKKEEPING),
+    bookkeeping=(
+        *(f"flax.nnx.{module}" for module in _MODULES),
+        *(f"flax.nnx.graphlib.{function}" for function in _GRAPH_WALKS),
+    ),
 )

@@ -13,6 +13,7 @@ import numpy as np
 from inspector.frameworks import FRAMEWORKS
 from inspector.ir import tree as trees
 from inspector.ir.meta import is_array, is_generator
+from inspector.ir.origins import is_user_file
 from inspector.rules.jax_internals import is_jitted, jitted_function
 
 _SERIAL_NUMBERS = {name for framework in FRAMEWORKS for name in framework.serial_numbers}
@@ -56,7 +57,11 @@ def _parts(value: Any) -> tuple[Any, list[Any]]:
     kind = type(value)
     if kind is types.FunctionType:
         code = [value.__globals__.get("__name__"), value.__code__]
-        return kind, [*code, closure_values(value), value.__defaults__, value.__kwdefaults__]
+        cells = closure_values(value)
+        if not is_user_file(value.__code__.co_filename):
+            # Optax's schedules turn their integers into floats when they are first called.
+            cells = {name: float(v) if _is_small_integer(v) else v for name, v in cells.items()}
+        return kind, [*code, cells, value.__defaults__, value.__kwdefaults__]
     if kind in _PARTS:
         return kind, [getattr(value, name) for name in _PARTS[kind]]
     if is_jitted(value) and (function := jitted_function(value)):
@@ -64,7 +69,13 @@ def _parts(value: Any) -> tuple[Any, list[Any]]:
     if (level := trees.open_level(value)) is None:
         return None, []
     static = [level.maker.node_data()[1]] if level.kind == "pytree" else []
+    if static and static[0] is value:
+        static = [trees.attributes(value) or repr(value)]
     return (kind.__name__, level.kind), [*static, *level.keys, *level.values]
+
+
+def _is_small_integer(value: Any) -> bool:
+    return type(value) is int and value.bit_length() <= 53
 
 
 def _same_leaf(a: Any, b: Any) -> bool:

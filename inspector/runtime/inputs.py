@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from inspector.errors import GuardError, InputError, ShapeError
-from inspector.frameworks import FRAMEWORKS
+from inspector.frameworks import FRAMEWORKS, packages
 from inspector.ir import tree as trees
 from inspector.ir.meta import NUMBER_TYPES, MetaInfo, is_array, is_ndarray, is_tracer
 from inspector.ir.nodes import Symbol
@@ -61,7 +61,11 @@ def open_input(value: Any) -> trees.Level | None:
         return _open_function(value)
     if f"{kind.__module__}.{kind.__qualname__}" in _CONTAINERS:
         return _namespace(trees.attributes(value))
-    return None if is_long_sequence(value) else trees.open_level(value)
+    level = None if is_long_sequence(value) else trees.open_level(value)
+    if level is None and callable(value) and packages.derives(kind):
+        wrapped = trees.attributes(value).get("__wrapped__")
+        return None if wrapped is None else _namespace({"__wrapped__": wrapped})
+    return level
 
 
 def is_long_sequence(value: Any) -> bool:
@@ -77,12 +81,23 @@ def _open_function(function: types.FunctionType) -> trees.Level | None:
     if not is_user_file(function.__code__.co_filename):
         # Of a library's wrapper, such as `jax.grad(f)`, only what it wraps is the user's.
         wrapped = function.__dict__.get("__wrapped__")
-        if wrapped is None:
+        held = {name: part for name, part in parts.items() if _leads_to_users(part, 6)}
+        if wrapped is None and not (held and packages.is_followed(function.__globals__)):
             return None
-        parts = {"__code__": function.__code__, "__wrapped__": wrapped}
+        parts = {"__code__": function.__code__, **({"__wrapped__": wrapped} if wrapped else held)}
     elif function.__defaults__ or function.__kwdefaults__:
         parts["__defaults__"] = (function.__defaults__, function.__kwdefaults__)
     return _namespace(parts)
+
+
+def _leads_to_users(value: Any, depth: int) -> bool:
+    """Whether it is the user's function, or a library's closure over one."""
+    if type(value) is types.FunctionType:
+        if is_user_file(value.__code__.co_filename):
+            return True
+        value = tuple(closure_values(value).values())
+    parts = value if issubclass(type(value), tuple) and depth else ()
+    return any(_leads_to_users(part, depth - 1) for part in parts)
 
 
 def _namespace(parts: dict[str, Any]) -> trees.Level:

@@ -16,7 +16,7 @@ from inspector.capture.library.hooks import hide_frame, operator_function
 from inspector.capture.library.partial import PartialEvaluation
 from inspector.capture.library.routes import Route, route_of, without_wrappers
 from inspector.capture.observe.iteration import Iteration
-from inspector.capture.operations.call import Call, python_function
+from inspector.capture.operations.call import Call, decorated_call, python_function
 from inspector.capture.operations.pending import Pending
 from inspector.capture.operations.recorded import Recorded
 from inspector.capture.rewrite.sites import Kind, Pattern, Site
@@ -81,15 +81,15 @@ class Listener:
         owner = callee.__self__ if type(callee) in _BOUND else None
         if is_array(owner) or jax_internals.at_target(owner):
             return self._recording(site, callee, always=False)
-        self._follower.meet(callee)
-        function = python_function(callee)[0]
+        self._follower.meet(decorated_call(callee))
+        function = python_function(decorated_call(callee))[0]
         function = function and without_wrappers(function, self._follower.is_followed)
         if function is not None and self._follower.is_users(function):
             is_followed = self._follower.follow(function) or is_generated(function.__code__)
             return callee if is_followed else self._recording(site, callee, always=True)
         if function is not None and self._follower.is_librarys(function):
             return callee
-        route = route_of(callee)
+        route = route_of(decorated_call(callee))
         if route in (Route.RECORD, Route.RECORD_IF_TRACKED):
             return self._recording(site, callee, always=route is Route.RECORD)
         if route is Route.VARIES:
@@ -110,6 +110,7 @@ class Listener:
         def begin(args: list[Operand], kwargs: dict[str, Operand], span: Span) -> Pending | None:
             method = site.name.rpartition(".")[2] if "." in site.name else ""
             call = Call(Operand(callee), span, site.name, None, method, args, kwargs)
+            call.callee = Operand(decorated_call(callee))
             if callee is getattr:
                 return self._attribute(args[1].value, args[0], span)
             given = [call.owner, *(operand.value for operand in call.operands)]

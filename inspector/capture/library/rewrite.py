@@ -167,7 +167,7 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
         self.generic_visit(node)
-        if not _is_never_array(node.slice) or isinstance(node.slice, (ast.Tuple, ast.List)):
+        if not (isinstance(node.slice, ast.Constant) and type(node.slice.value) is str):
             node.value = self._hook("item", self._site(Kind.OPERATOR, node), node, node.value)
         return node
 
@@ -254,5 +254,7 @@ class _Rewriter(ast.NodeTransformer):
 
 
 def _is_never_array(node: ast.expr) -> bool:
-    is_text = isinstance(node, ast.Constant) and isinstance(node.value, (str, bytes))
+    is_text = isinstance(node, ast.Constant) and isinstance(
+        node.value, (str, bytes, types.EllipsisType)
+    )
     return is_text or isinstance(node, _NEVER_ARRAYS)

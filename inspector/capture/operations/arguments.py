@@ -19,7 +19,9 @@ class Arguments:
         span: Span,
         args: Sequence[Operand],
         kwargs: dict[str, Operand],
+        opener: trees.Opener | None = None,
     ) -> None:
+        self._opener = opener or provenance.open_argument
         self.provenance, self.span = provenance, span
         self._args, self._kwargs = args, kwargs
         self.read()
@@ -76,7 +78,7 @@ class Arguments:
                 operands.append(operand)
                 return None
             leaves: list[Leaf] = []
-            tree = trees.flatten(operand.value, leaves, provenance.open_argument)
+            tree = trees.flatten(operand.value, leaves, self._opener)
             operands.extend(map(provenance.operand, leaves))
             return tree
 

@@ -9,8 +9,14 @@ import types
 from typing import Any
 
 from inspector.capture.state.provenance import Operand
+from inspector.frameworks import packages
+from inspector.ir import tree as trees
 from inspector.ir.meta import is_array
+from inspector.ir.origins import is_user_class
 from inspector.ir.source import Span
+from inspector.rules.jax_internals import transform_name
+
+_ROUTINES = (types.FunctionType, types.MethodType, types.BuiltinFunctionType)
 
 
 @dataclasses.dataclass
@@ -59,6 +65,17 @@ class Call:
         return positional | {name: value for name, value in self.kwargs.items() if name in keywords}
 
 
+def decorated_call(callee: Any) -> Any:
+    """For an object of the user's whose `__call__` is jitted, say, that method; else the callee."""
+    kind = type(callee)
+    if kind in _ROUTINES or issubclass(kind, type) or not is_user_class(kind):
+        return callee
+    method = inspect.getattr_static(kind, "__call__", None)
+    is_wrapped = "__wrapped__" in trees.attributes(method) or packages.derives(type(method))
+    is_followed = type(method) is types.FunctionType and not transform_name(method)
+    return types.MethodType(method, callee) if is_wrapped and not is_followed else callee
+
+
 def python_function(callee: Any) -> tuple[types.FunctionType | None, int | None]:
     """The function that a call runs first, and how many of its parameters are already bound."""
     kind = type(callee)
@@ -68,6 +85,8 @@ def python_function(callee: Any) -> tuple[types.FunctionType | None, int | None]
         return python_function(callee.func)[0], None
     if kind is types.MethodType:
         function = callee.__func__
+        if type(function) is not types.FunctionType:
+            return python_function(function)[0], None
     elif issubclass(kind, type):
         function = inspect.getattr_static(callee, "__init__", None)
     else:

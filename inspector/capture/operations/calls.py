@@ -6,6 +6,7 @@ import functools
 import types
 from typing import Any
 
+import jax
 import numpy as np
 
 from inspector.capture.functions import Follower
@@ -13,7 +14,7 @@ from inspector.capture.library.boundary import LibraryCall
 from inspector.capture.library.routes import without_wrappers
 from inspector.capture.operations import placement
 from inspector.capture.operations.arguments import Arguments
-from inspector.capture.operations.call import Call, python_function
+from inspector.capture.operations.call import Call, decorated_call, python_function
 from inspector.capture.operations.moves import Moving
 from inspector.capture.operations.operators import Operators
 from inspector.capture.operations.pending import Followed, Pending
@@ -27,7 +28,7 @@ from inspector.capture.state.provenance import Operand, Provenance
 from inspector.capture.state.variables import Variables
 from inspector.frameworks import packages
 from inspector.ir import tree as trees
-from inspector.ir.meta import MetaInfo, is_generator
+from inspector.ir.meta import MetaInfo, is_generator, is_ndarray
 from inspector.ir.nodes import Operation
 from inspector.ir.source import Span
 from inspector.ir.tree import PLAIN_TYPES
@@ -82,6 +83,7 @@ class Calls:
         return function is not None and self._follower.follow(function)
 
     def begin(self, call: Call) -> Pending | None:
+        call.callee = call.callee._replace(value=decorated_call(call.callee.value))
         return (
             self._draw(call)
             or self._array_method(call)
@@ -216,7 +218,8 @@ class Calls:
         is_plain = all(_is_setting(leaf) for leaf in others) and not any(
             callable(o.value) and not _is_setting(o.value) for o in call.operands
         )
-        if public_name(callee) and name.startswith("jax.") and is_plain:
+        is_numpys = name.startswith("einops.") and any(map(is_ndarray, leaves))
+        if public_name(callee) and is_plain and (is_numpys or name.startswith("jax.")):
             return self._record(call, name, Effect.COMPUTES)
         reach = self.reach(call.span).walk([callee, *(operand.value for operand in call.operands)])
         is_jitted = jax_internals.is_jitted(callee)
@@ -224,7 +227,14 @@ class Calls:
             return self._record(call, name, Effect.UNKNOWN)
         if is_jitted and jax_internals.donates(callee):
             self._variables.before_donation(leaves)
-        return Staged(self.stager, callee, call.text, self._arguments(call))
+        arguments = Arguments(provenance, call.span, call.args, call.kwargs, self._open_for_jax)
+        return Staged(self.stager, callee, call.text, arguments)
+
+    def _open_for_jax(self, value: Any) -> trees.Level | None:
+        """An object that is no pytree is static, and a copy of it would miss JAX's cache."""
+        level = self._provenance.open_argument(value)
+        is_static = level and level.kind == "object" and not jax.tree_util.is_tree_node(type(value))
+        return None if is_static else level
 
     def _record(self, call: Call, name: str, effect: Effect) -> Pending:
         function, owner = call.callee.value, call.owner

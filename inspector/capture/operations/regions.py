@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import logging
 import re
 import traceback
 import types
@@ -18,6 +19,7 @@ import jax
 
 from inspector.capture.operations.arguments import Arguments
 from inspector.capture.recovery.description import Describer
+from inspector.capture.rewrite.code import instructions
 from inspector.capture.rewrite.sites import Site
 from inspector.frameworks import packages
 from inspector.ir import tree as trees
@@ -65,6 +67,17 @@ class Region:
 
 def free_symbols(regions: Sequence[Region]) -> list[Symbol]:
     return list(dict.fromkeys(symbol for region in regions for symbol in region.free_symbols()))
+
+
+def _may_have_effects(frame: types.FrameType) -> bool:
+    """Whether the code counts, prints or logs, as far as its instructions tell."""
+    for step in instructions(frame.f_code):
+        if step.opname in ("STORE_GLOBAL", "STORE_DEREF") or step.argrepr in ("+=", "-="):
+            return True
+        value = frame.f_globals.get(step.argval) if step.opname == "LOAD_GLOBAL" else None
+        if step.argval == "print" or isinstance(value, (list, set, logging.Logger)):
+            return True
+    return False
 
 
 def _is_users_pytree(kind: type) -> bool:
@@ -182,6 +195,8 @@ class StandIns:
         if self._harmless_code and not self._waiting(site):
             running = (id(caller.f_code) for caller, _ in traceback.walk_stack(frame))
             if not self._harmless_code.isdisjoint(running):
+                if _may_have_effects(frame):
+                    raise NotStagedError
                 return False
         pairs = zip(arguments, site.operands, strict=True)
         self._stand_in(site, [parameter_value(value, parameter) for value, parameter in pairs])

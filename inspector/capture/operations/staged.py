@@ -130,7 +130,9 @@ class Staged(Pending):
         has_leak = any(map(self._is_its_own, free_symbols(self._regions)))
         staging = None if has_leak else again.staging()
         made_tracers = any(is_tracer(leaves[i].value) for i in picks)
-        if staging is None and made_tracers and not self._is_outermost:
+        read = filter(None, (*self._arguments.symbols, *free_symbols(self._regions)))
+        is_bound = made_tracers or any(symbol.id in self._graph.bound for symbol in read)
+        if staging is None and picks and is_bound and not self._is_outermost:
             node.operands = self._recall(again)
         elif staging is None:
             node.operands = tuple(symbol for symbol in self._arguments.symbols if symbol)

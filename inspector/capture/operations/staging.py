@@ -111,6 +111,10 @@ class Restaging:
         for traced in ((int, float), (float,), ()):
             dynamic = [i for i in order if is_array(values[i]) or _is_data(values[i], traced)]
             key = self._key(values, set(dynamic))
+            if key is None:
+                if staging := self._stage(dynamic):
+                    return staging
+                continue
             if key not in cache:
                 cache[key] = self._stage(dynamic)
             if cache[key] is not None:
@@ -118,7 +122,9 @@ class Restaging:
         return None
 
     def _key(self, values: list[Any], dynamic: set[int]) -> Any:
-        """All that JAX's own cache of traces looks at."""
+        """All that JAX's own cache of traces looks at, or None if that may change unseen."""
+        if any(type(v) not in trees.PLAIN_TYPES and trees.open_level(v) for v in values):
+            return None
         parts = [
             jax.typeof(value)
             if i in dynamic
@@ -128,7 +134,7 @@ class Restaging:
         try:
             hash(self._arguments.form)
         except TypeError:
-            return object()
+            return None
         return self._arguments.form, contexts.jax_settings(), tuple(parts)
 
     def _stage(self, dynamic: list[int]) -> Staging | None:
@@ -145,6 +151,7 @@ class Restaging:
         has_rules = type(self._callee) in (jax.custom_vjp, jax.custom_jvp)
         callee = self._callee.fun if has_rules else self._callee
         callables = [callee, *(leaf for leaf, symbol in pairs if not symbol)]
+        callables += (branch.maker for _, branch in trees.branches(self._arguments.form))
         entered = {code for code, call in self._stager.entered.items() if call >= self._number}
         reached = self._stager.reach(self._span, entered).walk(callables)
         program = Program(
@@ -182,7 +189,11 @@ class Restaging:
             stand_ins.values = {s.id: t for s, t in zip(free, tracers[len(dynamic) :], strict=True)}
             return caller(*tracers)
 
-        with stand_ins.standing_in(self._regions), warnings.catch_warnings():
+        with (
+            stand_ins.standing_in(self._regions),
+            warnings.catch_warnings(),
+            jax.check_tracer_leaks(False),
+        ):
             warnings.simplefilter("ignore")
             arguments = [self._arguments.leaves[position] for position in dynamic]
             return jax.make_jaxpr(call)(*arguments, *(s.meta.to_struct() for s in free))

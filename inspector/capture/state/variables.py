@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import re
 import types
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from inspector.capture.functions import Follower
@@ -16,6 +17,7 @@ from inspector.ir.nodes import Symbol
 from inspector.ir.program import Variable
 from inspector.ir.source import Span
 from inspector.ir.tree import PLAIN_TYPES, Leaf
+from inspector.runtime.equality import same_value
 from inspector.runtime.inputs import Inputs, is_long_sequence, layout, open_input
 from inspector.runtime.kept import Kept
 
@@ -39,6 +41,8 @@ class Variables:
         self._bindings: dict[tuple[int, str], Operand | None] = {}
         self._inputs: dict[str, Variable] = {}
         self._kept: list[tuple[Symbol, Kept, tuple[bool, bool]]] = []
+        self._with_settings: set[str] = set()
+        """Inputs whose numbers are constants to a library, and which a replay has to check."""
         self._in_containers: set[int] = set()
         self._seen_leaves: IdentityMap[dict[Any, Any]] = IdentityMap()
         self._touched: dict[str, tuple[Span, bool]] = {}
@@ -77,14 +81,17 @@ class Variables:
         """Give each array, generator and number in it a symbol. Returns a number's shadow."""
         leaves: list[Leaf] = []
         tree = trees.flatten(value, leaves, open_input)
-        paths = trees.paths(tree, name)
+        paths, flags = list(trees.paths(tree, name)), list(self._in_library(tree))
         parts = tuple(
             leaf.value
             if is_librarys and type(leaf.value) in NUMBER_TYPES
             else self._input_leaf(leaf, path, span)
-            for leaf, path, is_librarys in zip(leaves, paths, self._in_library(tree), strict=True)
+            for leaf, path, is_librarys in zip(leaves, paths, flags, strict=True)
         )
-        if any(type(part) is Symbol for part in parts):
+        settings = zip(paths, parts, flags, strict=True)
+        if _statics(tree) or _numbers((path, part) for path, part, flag in settings if flag):
+            self._with_settings.add(name)
+        if name in self._with_settings or any(type(part) is Symbol for part in parts):
             self._inputs[name] = Variable(tree, parts)
         is_shadowed = (
             tree is None and type(parts[0]) is Symbol and value not in self._provenance.tracked
@@ -194,7 +201,9 @@ class Variables:
 
         if name not in self._inputs and name not in self._touched:
             return not {symbol.id for symbol in self.symbols()}.issuperset(arrays(variable))
-        return arrays(variable) != arrays(self._inputs.get(name))
+        if arrays(variable) != arrays(self._inputs.get(name)):
+            return True
+        return name in self._with_settings and _has_other_settings(self._inputs[name], variable)
 
     def _output(
         self, operand: Operand, span: Span, *, numbers_count: bool = False
@@ -235,7 +244,8 @@ class Variables:
         self._inputs = {
             name: variable
             for name, variable in self._inputs.items()
-            if any(symbol.id in used for symbol in variable.symbols())
+            if (used and name in self._with_settings)
+            or any(s.id in used for s in variable.symbols())
         }
         for symbol, kept, _ in self._kept:
             if symbol.id not in used:
@@ -252,6 +262,26 @@ class Variables:
         }
         orders = orders if layout_matters else {}
         return Inputs(self._inputs, kept, written, orders, self._provenance.iterated_keys)
+
+
+def _numbers(leaves: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    """By path, but for those in private attributes."""
+    numbers = ((path, leaf) for path, leaf in leaves if type(leaf) in NUMBER_TYPES)
+    return {path: number for path, number in numbers if not re.search(r"\._[^_]", path)}
+
+
+def _statics(tree: trees.Tree) -> dict[str, Any]:
+    """By path, what the pytrees of followed libraries hold beside their children."""
+    pytrees = ((path, branch) for path, branch in trees.branches(tree) if branch.kind == "pytree")
+    return {path: b.maker.node_data()[1] for path, b in pytrees if packages.derives(b.type)}
+
+
+def _has_other_settings(before: Variable, after: Variable) -> bool:
+    old, new = (
+        (_numbers(zip(trees.paths(v.tree), v.leaves, strict=True)) | _statics(v.tree))
+        for v in (before, after)
+    )
+    return not all(same_value(old[path], value) for path, value in new.items() if path in old)
 
 
 def storage_of(leaf: Leaf) -> tuple[Any, Any]:
