@@ -106,3 +106,9 @@ def test_edges_and_parameters_reach_into_a_cached_function(nb):
         ('vjp(jnp.sin(row @ p["w"]))', 'vjp(row @ p["w"])'),
         ("f(params, h)", "g"),
     }
+
+
+def test_a_models_state_is_one_input(nb):
+    nb.setup("from flax import nnx\nmodel = nnx.Dropout(0.5, rngs=nnx.Rngs(0))\nx = jnp.ones(3)")
+    nodes = nb.trace("y = model(x)")._view()["nodes"]
+    assert [node["label"] for node in nodes if node["kind"] == "input"] == ["model", "x"]

@@ -20,6 +20,11 @@ describe('the first screen', () => {
     expect([...tree.opening]).toEqual([itemOf(tree, 3)]);
   });
 
+  test('leaves layers closed that hold only statements', () => {
+    const layers = [node(1, null, 'layer'), node(2, 1), node(3, null, 'layer')];
+    expect([...treeOf([...layers, ...statements(4, 6, 3)]).opening]).toEqual([]);
+  });
+
   test.each([1, 29, 30, 31, 61, 700, 20_000])('is small for %i statements in a call', (count) => {
     const tree = treeOf([
       ...statements(-50, 40, null, 'input'),

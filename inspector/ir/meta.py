@@ -126,6 +126,7 @@ def _is_floating(dtype: Any) -> bool:
     return getattr(dtype, "kind", "") in "fcV" and bool(jax.numpy.issubdtype(dtype, np.inexact))
 
 
+@functools.lru_cache(maxsize=256)
 def _short_name(dtype: Any) -> str:
     name = str(dtype)
     for long, short in _ABBREVIATIONS:

@@ -24,10 +24,16 @@ _Node = dict[str, Any]
 
 
 def to_svg(view: View) -> str:
+    return _render(to_graphviz(view).source)
+
+
+@functools.lru_cache(maxsize=16)
+def _render(source: str) -> str:
+    """A cell that is run again mostly has the same graph."""
     import pygraphviz
 
     _load_fonts()
-    drawn: bytes = pygraphviz.AGraph(string=to_graphviz(view).source).draw(format="svg", prog="dot")
+    drawn: bytes = pygraphviz.AGraph(string=source).draw(format="svg", prog="dot")
     text = drawn.decode()
     return text[text.index("<svg") :]
 

@@ -130,7 +130,7 @@ class _Builder:
         """One node for each variable, however many arrays it holds."""
         variables = collections.defaultdict(list)
         for symbol in self._ir.inputs:
-            variables[symbol.name.partition("[")[0]].append(symbol)
+            variables[re.split(r"[.\[]", symbol.name)[0]].append(symbol)
         sources: dict[int, int] = {}
         for name, symbols in variables.items():
             node = self._plain_node("input", name if len(symbols) > 1 else symbols[0].name, None)

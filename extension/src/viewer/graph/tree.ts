@@ -7,6 +7,8 @@ import { ancestors, descendants, isGroup, isStatement, type Item, loneWrapper } 
 export const MAX_NODES = 30;
 /** A first screen with fewer statements than this says too little. */
 const MIN_STATEMENTS = 5;
+/** This many layers say more than the arithmetic inside one of them. */
+const MIN_LAYERS = 2;
 /** Runaway recursion nests hundreds of calls; the first screen stops here. */
 const MAX_OPEN_DEPTH = 12;
 
@@ -101,6 +103,10 @@ function summarize(root: Item): void {
   }
 }
 
+function isBasicLayer(item: Item): boolean {
+  return item.kind === 'layer' && !item.children.some(isGroup);
+}
+
 /** Opens the weightiest groups that fit, until the screen says something. */
 function openFurther(root: Item, spine: Item[]): Set<Item> {
   const open = new Set(spine);
@@ -112,6 +118,7 @@ function openFurther(root: Item, spine: Item[]): Set<Item> {
     const statements = shown.filter((item) => isStatement(item) && !open.has(item));
     const next = statements
       .filter((item) => isGroup(item) && item.depth <= MAX_OPEN_DEPTH)
+      .filter((item) => statements.length < MIN_LAYERS || !isBasicLayer(item))
       .filter((item) => shown.length + item.children.length <= MAX_NODES)
       .sort((a, b) => weight(b) - weight(a))[0];
     if (!next || statements.length >= MIN_STATEMENTS) return open;
