@@ -1,6 +1,7 @@
 """The frameworks' modules are `layer` groups. tests/cases/models.toml replays many more."""
 
 import gc
+import inspect
 import traceback
 import types
 
@@ -9,6 +10,7 @@ import pytest
 
 import inspector
 from inspector.capture.library.hooks import LIBRARY_HOOKS
+from inspector.frameworks.layers import LayerMethods
 from notebook_driver import assert_same
 
 NNX = """
@@ -233,3 +235,9 @@ def test_an_array_from_nowhere_is_no_constant(nb, install, use):
     assert "host" in [statement.kind for statement in trace.ir.statements]
     with pytest.raises(inspector.ReplayError):
         trace.run()
+
+
+def test_a_lifted_class_does_not_rename_its_base(nb):
+    nb.setup("import flax.linen as nn\nlifted = nn.jit(nn.Dense)")
+    dense = nb["nn"].Dense
+    assert LayerMethods().get(inspect.unwrap(dense.__call__).__code__).owner is dense

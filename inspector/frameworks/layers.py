@@ -60,7 +60,8 @@ class LayerMethods:
             for name, member in vars(owner).items()
             if runs_a_layer(name)
             for code in _codes(member)
-            if code.co_name == name and "." in code.co_qualname
+            # A lifted class, such as `JitDense`, only wraps the methods of its base.
+            if f".{code.co_qualname}".endswith(f".{owner.__name__}.{name}")
         }
 
 
