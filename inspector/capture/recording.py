@@ -5,18 +5,18 @@ from __future__ import annotations
 import ast
 import contextlib
 import dataclasses
-import gc
 import inspect
 import linecache
 import logging
 import traceback
 import types
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from inspector.capture import hooks
 from inspector.capture.functions import Follower
+from inspector.capture.garbage import without_collections
 from inspector.capture.observe.nested import NestedCode
 from inspector.capture.observe.observer import Observer
 from inspector.capture.operations.call import Call
@@ -151,7 +151,7 @@ class Recording:
         self._observer.wake()
         was_cut_short = error is None and not self._observer.is_listening
         try:
-            with _no_collections():
+            with without_collections():
                 captured = self._assemble(error)
         except Exception as fault:
             self._observer.fault = self._observer.fault or fault
@@ -249,18 +249,6 @@ class Recording:
         node.raised = type(error).__name__
         nodes.append(node)
         return node
-
-
-@contextlib.contextmanager
-def _no_collections() -> Iterator[None]:
-    """Assembly makes many short-lived objects and no cycles, and a full collection takes 0.1 s."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def _check_compiles(module: ast.Module) -> None:

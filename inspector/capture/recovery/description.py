@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import collections
-import contextlib
-import gc
 import itertools
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
 from inspector.capture.functions import Follower
+from inspector.capture.garbage import without_collections
 from inspector.capture.recovery import backward, batching, nesting, strays
 from inspector.capture.recovery.bodies import Bodies, Caller
 from inspector.capture.recovery.nesting import Activation
@@ -68,7 +67,7 @@ class Describer:
         """
         recorded = list(node.body)
         try:
-            with _without_collections():
+            with without_collections():
                 if recorded or not self._templates.apply(node, closed, arguments):
                     self._describe(node, closed, arguments, constant)
         except Exception:
@@ -170,18 +169,6 @@ class Describer:
                 ]
                 step.stack = step.stack._replace(levels=name_layers(step.levels, scopes))
         return steps
-
-
-@contextlib.contextmanager
-def _without_collections() -> Iterator[None]:
-    """Thousands of short-lived objects would set off full collections of the user's heap."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def _is_a_pullback(steps: list[Step]) -> bool:
