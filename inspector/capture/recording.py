@@ -33,11 +33,11 @@ from inspector.capture.state.provenance import Operand, Provenance
 from inspector.capture.state.variables import Variables
 from inspector.errors import GraphBreakError, InspectorWarning
 from inspector.ir import assembly
-from inspector.ir.findings import Failure
 from inspector.ir.nodes import Node, Operation, Symbol
 from inspector.ir.origins import is_user_file
 from inspector.ir.program import StatementIR, Variable
 from inspector.ir.source import Span
+from inspector.meta.failure import Failure
 from inspector.runtime.inputs import Inputs
 from inspector.runtime.kept import Kept
 

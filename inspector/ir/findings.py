@@ -1,4 +1,4 @@
-"""Graph breaks, guards and failures, as they are reported to the user."""
+"""Graph breaks and guards, as they are reported to the user."""
 
 from __future__ import annotations
 
@@ -108,22 +108,6 @@ class Guard:
     def __str__(self) -> str:
         times = f" (the first of {self.count} checks)" if self.count > 1 else ""
         return f"{self.span}: {self.condition}{times}"
-
-
-@dataclasses.dataclass(frozen=True)
-class Failure:
-    """The exception that ended the traced code, and the array statement that raised it, if any."""
-
-    exception: BaseException
-    statement: Statement | None
-    message: str
-
-    def __str__(self) -> str:
-        headline = f"{type(self.exception).__name__}: {self.message}"
-        if self.statement is None:
-            return headline
-        operands = [f"  {symbol}" for symbol in dict.fromkeys(self.statement.inputs)]
-        return "\n".join([headline, f"at {self.statement._where()}", *operands[:12]])
 
 
 def explain(node: Node) -> tuple[str, str]:

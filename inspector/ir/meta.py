@@ -9,6 +9,9 @@ from typing import Any, Literal
 import jax
 import numpy as np
 
+from inspector.ir import dimensions
+from inspector.ir.dimensions import Size
+
 Holder = Literal["jax", "ndarray", "scalar", "python"]
 
 ARRAY_TYPES = (np.ndarray, np.generic, jax.Array)
@@ -51,11 +54,12 @@ def is_generator(value: object) -> bool:
 class MetaInfo:
     """Shape, dtype and placement of a value.
 
-    A size of `None` depends on the data and prints as `?`. `holder` tells a JAX array, a NumPy
-    array, a NumPy scalar and a Python object apart; the last has its type's name as `dtype`.
+    A symbolic size is a formula such as `"B*T"`. One of `None` depends on the data and prints as
+    `?`. `holder` tells a JAX array, a NumPy array, a NumPy scalar and a Python object apart; the
+    last has its type's name as `dtype`.
     """
 
-    shape: tuple[int | None, ...]
+    shape: tuple[Any, ...]
     dtype: Any
     stop_gradient: bool = False
     device: str | None = None
@@ -96,6 +100,15 @@ class MetaInfo:
     @property
     def is_sized_by_data(self) -> bool:
         return None in self.shape
+
+    @property
+    def size(self) -> Size:
+        """The number of elements."""
+        return dimensions.product(self.shape)
+
+    @property
+    def nbytes(self) -> Size:
+        return dimensions.product((*self.shape, self.dtype.itemsize)) if self.is_array else 0
 
     def admits(self, other: MetaInfo) -> bool:
         """Whether a value described by `other` can stand where this one was recorded."""

@@ -8,11 +8,12 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from inspector.ir.findings import Failure, GraphBreak
+from inspector.ir.findings import GraphBreak
 from inspector.ir.nodes import GROUP_KINDS, Node, Symbol, walk_nodes
 from inspector.ir.program import StatementIR
 from inspector.ir.source import Span
 from inspector.ir.statement import TRANSPOSED, Statement, data_symbols
+from inspector.meta.failure import Failure
 from inspector.view.edges import Wiring
 
 View = dict[str, Any]
