@@ -130,9 +130,6 @@ class Follower:
     def followed(self) -> list[types.FunctionType]:
         return list(_originals)
 
-    def original_of(self, function: types.FunctionType) -> types.CodeType:
-        return _originals.get(function, function.__code__)
-
     def restore(self) -> None:
         """Traces that run at once share the hooked code, so the last one takes it away."""
         self._classes.clear()
@@ -142,6 +139,10 @@ class Follower:
                 for function in list(_originals):
                     self.unfollow(function)
                 compiling.forget_sources()
+
+
+def original_code(function: types.FunctionType) -> types.CodeType:
+    return _originals.get(function, function.__code__)
 
 
 def is_hooked_for_users(function: Any) -> bool:

@@ -188,10 +188,12 @@ class Recording:
         is_strict_stop = isinstance(error, GraphBreakError)
         failed = self._mark_failure(nodes, error) if error and not is_strict_stop else None
         results = {
-            name: Variable(result.tree, tuple(map(graph.constant_or, result.leaves)))
+            name: dataclasses.replace(result, leaves=tuple(map(graph.constant_or, result.leaves)))
             for name, result in results.items()
         }
-        used = whole.prune(symbol for result in results.values() for symbol in result.symbols())
+        measured = [symbol for symbol in graph.sizes.measured.values() if symbol.id >= 0]
+        used = whole.prune([*measured, *(s for r in results.values() for s in r.symbols())])
+        whole.follow([*measured, *observer.calls.saver.symbols])
         if not results and all(node.implicit for node in assembly.leaves(nodes)):
             nodes[:], used, failed = [], set(), None
         nodes[:0] = graph.shape_guards(used) if nodes else []
@@ -202,6 +204,7 @@ class Recording:
         inputs = tuple(s for s, flag in zip(given, is_parameter, strict=True) if not flag)
         params = tuple(s for s, flag in zip(given, is_parameter, strict=True) if flag)
         ir = StatementIR(self._name, nodes, inputs, params, results)
+        ir._size_guards = graph.sizes.guards if nodes else ()
         has_writes = self._provenance.buffers.has_writes
         layout_matters = graph.reads_layout or (graph.views_by_layout and has_writes)
         statement = next((s for s in ir.walk() if s._node is failed), None) if failed else None

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from inspector.ir import columns
 from inspector.ir.folding import UNNAMED, absorb
 from inspector.ir.nodes import Node, Run, Symbol, walk_nodes
+from inspector.ir.sizes import DROPPED
 
 
 class Assembly:
@@ -42,6 +43,12 @@ class Assembly:
         _sweep(self.nodes, needed)
         return needed
 
+    def follow(self, symbols: Iterable[Symbol]) -> None:
+        """Number these too, without keeping them: one that is pruned gets the id `DROPPED`."""
+        for symbol in symbols:
+            if symbol.id >= 0:
+                self._later[id(symbol)] = symbol, *self._folded.locate(symbol.id)
+
     def _stored_id(self, symbol: Symbol) -> int:
         stored, steps = self._folded.locate(symbol.id)
         if stored != symbol.id:
@@ -59,6 +66,8 @@ class Assembly:
                 symbol.id, symbol.name = first.id, first.name
                 for run, offset in steps:
                     symbol.id += offset * run.stride
+            else:
+                symbol.id = DROPPED
         self._later.clear()
         _fold(self.nodes)
         for position, node in enumerate(walk_nodes(self.nodes)):

@@ -71,7 +71,8 @@ class _Rewrite:
 
     def nodes(self, nodes: list[Node]) -> None:
         for node in nodes:
-            node.operands = self._operands(node.operands)
+            operands = self._operands((*node.operands, node.note))
+            node.operands, node.note = operands[:-1], operands[-1]
             self.nodes(node.body)
             for run in node.runs:
                 self.nodes(run.body)

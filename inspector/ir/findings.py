@@ -75,6 +75,10 @@ CAUSES = {
         "`{name}` can read and change any variable, out of the trace's sight.",
         "A replay refuses. Move it out of the traced code.",
     ),
+    "unsaved": (
+        "At these sizes the code reads `{name}`, which it did not when it was traced.",
+        "A replay refuses. Trace the code at these sizes.",
+    ),
     "caught": (
         "`{name}` raised an exception that the code caught.",
         "Test for the condition instead. As it is, a replay checks that it raises again.",

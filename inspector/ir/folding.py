@@ -72,7 +72,7 @@ class _Comparison:
                     return False
                 if (a.name or UNNAMED) != (b.name or UNNAMED):
                     return False
-            if not self._operands(node.operands, other.operands):
+            if not self._operands((*node.operands, node.note), (*other.operands, other.note)):
                 return False
             has_more = node.body or other.body or node.runs or other.runs
             if (has_more or node.contexts is not other.contexts) and not self._rest(node, other):
@@ -175,18 +175,17 @@ class _Copier:
         self._position = 0
 
     def nodes(self, nodes: list[Node]) -> list[Node]:
-        return [
-            dataclasses.replace(
-                node,
-                operands=self._operands(node.operands),
-                body=self.nodes(node.body),
-                runs=[self._run(run) for run in node.runs],
-                outputs=tuple(_shifted(symbol, self._shift) for symbol in node.outputs),
-                start=node.start + self._shift,
-                stop=node.stop + self._shift,
-            )
-            for node in nodes
-        ]
+        return [self._node(node) for node in nodes]
+
+    def _node(self, node: Node) -> Node:
+        operands, shift = self._operands((*node.operands, node.note)), self._shift
+        copy = node.bare_copy(operands[:-1])
+        copy.note, copy.optional = operands[-1], node.optional
+        copy.id, copy.start, copy.stop = node.id, node.start + shift, node.stop + shift
+        copy.outputs = tuple([_shifted(symbol, shift) for symbol in node.outputs])
+        if node.body or node.runs:
+            copy.body, copy.runs = self.nodes(node.body), [self._run(run) for run in node.runs]
+        return copy
 
     def _run(self, run: Run) -> Run:
         return dataclasses.replace(

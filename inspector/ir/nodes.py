@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager
 from typing import Any, Literal, NamedTuple
 
 from inspector.ir.meta import MetaInfo
+from inspector.ir.sizes import NO_NOTE, Note
 from inspector.ir.source import Span
 from inspector.ir.tree import Tree
 
@@ -106,6 +107,7 @@ class Node:
     runs: list[Run] = dataclasses.field(default_factory=list)
     model: Node | None = None
     """While recording, the node that it is `like` in all but operands and outputs."""
+    note: Note = NO_NOTE
     id: int = -1
     start: int = 0
     """With `stop`, the range of symbol ids defined by it and all that it holds."""
@@ -124,6 +126,14 @@ class Node:
             None, False, (), (), self.settings, [], [], self,
         )  # fmt: skip
 
+    def bare_copy(self, operands: tuple[Any, ...]) -> Node:
+        """Without its outputs, its body and its note."""
+        return Node(
+            self.kind, self.operation, self.span, self.form, operands, (), self.picks,
+            self.returned, 0, self.writes, self.data, self.place, self.cause, self.implicit,
+            self.raised, self.backward, self.equations, self.contexts, self.settings,
+        )  # fmt: skip
+
     def symbols(self) -> Iterator[Symbol]:
         return (operand for operand in self.operands if type(operand) is Symbol)
 
@@ -137,8 +147,8 @@ class Node:
 class Run:
     """Like iterations of a loop, stored as the first one and what differs in each.
 
-    `varying` holds positions in the body's sequence of operands, and `bindings` one value for
-    each of them in every iteration. Iteration k defines the body's symbols, k * `stride` ids on.
+    `varying` holds positions in the body's sequence of operands and notes, and `bindings` one
+    value for each in every iteration. Iteration k defines the body's symbols, k * `stride` ids on.
     """
 
     body: list[Node]

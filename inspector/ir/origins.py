@@ -25,6 +25,10 @@ def is_user_file(filename: str) -> bool:
     return not is_installed and not any(map(path.is_relative_to, _LIBRARY_ROOTS))
 
 
+def is_user_module(module: types.ModuleType) -> bool:
+    return is_user_file(str(vars(module).get("__file__") or "<frozen >"))
+
+
 def is_generated(code: types.CodeType) -> bool:
     """Whether this is a method that `dataclasses` or the like wrote."""
     return code.co_filename == "<string>" and code.co_name.startswith("__")

@@ -5,11 +5,12 @@ from __future__ import annotations
 import bisect
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from inspector.ir import folding, lint, text
 from inspector.ir.nodes import Node, Symbol
+from inspector.ir.sizes import Formula, SizeGuard
 from inspector.ir.statement import Statement, data_symbols, visible, walk
 from inspector.ir.tree import Tree
 
@@ -20,6 +21,8 @@ class Variable:
 
     tree: Tree
     leaves: tuple[Any, ...]
+    formulas: tuple[tuple[int, Formula], ...] = ()
+    """For the constants that come from sizes, by position."""
 
     def symbols(self) -> Iterator[Symbol]:
         return (leaf for leaf in self.leaves if type(leaf) is Symbol)
@@ -41,6 +44,7 @@ class StatementIR:
         self.params = params
         self._nodes = nodes
         self._results = results
+        self._size_guards: Sequence[SizeGuard] = ()
         # A backward pass asks for the same forward iteration once for each of its statements.
         self._unfold = functools.lru_cache(maxsize=16)(folding.unfold)
         self._primitives: Callable[[Statement], list[Node]] = lambda _: []
@@ -80,12 +84,12 @@ class StatementIR:
         def copies(operands: tuple[Any, ...]) -> tuple[Any, ...]:
             return tuple(map(folding.copy_operand, operands))
 
-        results = {k: Variable(v.tree, copies(v.leaves)) for k, v in self._results.items()}
+        results = {k: dataclasses.replace(v, leaves=copies(v.leaves)) for k, v in self._results.items()}
         nodes = folding.copy_nodes(self._nodes)
         ir = StatementIR(
             name or self.name, nodes, copies(self.inputs), copies(self.params), results
         )
-        ir._primitives = self._primitives
+        ir._primitives, ir._size_guards = self._primitives, self._size_guards
         return ir
 
     def __copy__(self) -> StatementIR:

@@ -17,12 +17,13 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 import jax
 
+from inspector.ir.dimensions import JAX_DIMENSION
 from inspector.ir.meta import NUMBER_TYPES, is_array
 from inspector.ir.origins import is_user_class
 
 Kind = Literal["sequence", "record", "mapping", "object", "pytree"]
 
-PLAIN_TYPES = NUMBER_TYPES | {str, bytes, type(None), type(Ellipsis), range}
+PLAIN_TYPES = NUMBER_TYPES | {str, bytes, type(None), type(Ellipsis), range, JAX_DIMENSION}
 MAX_DEPTH = 64
 
 

@@ -7,18 +7,21 @@ from __future__ import annotations
 
 import functools
 import inspect
+import itertools
 import types
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
-from jax.extend import source_info_util
+from jax.experimental.xla_metadata import set_xla_metadata
+from jax.extend import core, source_info_util
 
 Frame = tuple[types.CodeType, int]
 """A function's code, and the offset of the instruction that was running."""
 
+_cache_contexts = itertools.count()
 _JAX_ROOT = str(Path(jax.__file__).parent / "_src")
 _TRANSFORM_FILES = ("api.py", "custom_derivatives.py")
 # Transforms that leave no equation of their own, each with those that it is written with.
@@ -65,6 +68,33 @@ def _jit_type() -> type:
 
 def is_jitted(value: object) -> bool:
     return type(value) is _jit_type()
+
+
+def is_jitted_type(kind: type) -> bool:
+    return kind is _jit_type()
+
+
+def static_arguments(jitted: Any) -> tuple[tuple[int, ...], tuple[str, ...]]:
+    info = jitted._jit_info
+    return tuple(info.static_argnums), tuple(info.static_argnames)
+
+
+def jit_again(function: Any, positions: tuple[int, ...], names: tuple[str, ...]) -> Any:
+    return jax.jit(function, static_argnums=positions, static_argnames=names)
+
+
+def fresh_caches() -> AbstractContextManager[Any]:
+    """JAX's caches of traces miss in this context, as the metadata is part of their keys.
+
+    `jax.make_user_context` is meant for that, but making one empties the caches for everybody.
+    """
+    return set_xla_metadata(graph_inspector=next(_cache_contexts))  # type: ignore[no-any-return,no-untyped-call]
+
+
+def current_trace() -> Callable[[], AbstractContextManager[Any]]:
+    """Returns a context in which operations are staged where they are now."""
+    with core.take_current_trace() as trace:
+        return functools.partial(core.set_current_trace, trace)
 
 
 def jitted_function(jitted: Any) -> Any:
@@ -158,6 +188,10 @@ def only_calls(equation: Any) -> bool:
     """Whether it computes just what its one inner jaxpr does."""
     name = equation.primitive.name
     return name in ("jit", "closed_call", "custom_jvp_call", "custom_vjp_call", "remat2")
+
+
+def only_converts(equation: Any) -> bool:
+    return equation.primitive.name in ("convert_element_type", "copy", "device_put")
 
 
 def slices(equation: Any) -> bool:

@@ -59,13 +59,20 @@ def open_input(value: Any) -> trees.Level | None:
         return _namespace(arrays) if arrays else None
     if kind is types.FunctionType:
         return _open_function(value)
-    if f"{kind.__module__}.{kind.__qualname__}" in _CONTAINERS:
-        return _namespace(trees.attributes(value))
+    if (level := open_container(value)) is not None:
+        return level
     level = None if is_long_sequence(value) else trees.open_level(value)
     if level is None and callable(value) and packages.derives(kind):
         wrapped = trees.attributes(value).get("__wrapped__")
         return None if wrapped is None else _namespace({"__wrapped__": wrapped})
     return level
+
+
+def open_container(value: Any) -> trees.Level | None:
+    """Open an object of a framework's that is neither a pytree nor a dataclass."""
+    kind = type(value)
+    is_container = f"{kind.__module__}.{kind.__qualname__}" in _CONTAINERS
+    return _namespace(trees.attributes(value)) if is_container else None
 
 
 def is_long_sequence(value: Any) -> bool:

@@ -100,7 +100,9 @@ class LibraryHooks:
         site = SITES[site_id]
         if not observer.is_listening:
             return observer.stand_ins.prepare_library(site, sys._getframe(1), values)
-        if observer.entries.may_group(site):
+        if observer.graph.sizes.are_followed and not observer.library.is_deaf:
+            observer.guarded(observer.library.enter_unsaved, None, site, values)
+        if observer.is_listening and observer.entries.may_group(site):
             observer.guarded(observer.entries.enter_library, None, site, sys._getframe(1), values)
         return False
 

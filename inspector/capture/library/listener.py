@@ -17,10 +17,11 @@ from inspector.capture.library.partial import PartialEvaluation
 from inspector.capture.library.routes import Route, route_of, without_wrappers
 from inspector.capture.observe.iteration import Iteration
 from inspector.capture.operations.call import Call, decorated_call, python_function
+from inspector.capture.operations.measures import guard_shapes
 from inspector.capture.operations.pending import Pending
 from inspector.capture.operations.recorded import Recorded
 from inspector.capture.rewrite.sites import Kind, Pattern, Site
-from inspector.capture.rewrite.syntax import COMPUTED_ATTRIBUTES
+from inspector.capture.rewrite.syntax import COMPUTED_ATTRIBUTES, star_position
 from inspector.capture.state.identity import IdentityMap
 from inspector.capture.state.provenance import Operand
 from inspector.frameworks import packages
@@ -182,6 +183,10 @@ class Listener:
             self._provenance.steer(Operand(value), self._span(site))
         return value
 
+    def enter_unsaved(self, site: Site, values: Sequence[Any]) -> None:
+        """Python called a library's function unseen, so it will not run again for other sizes."""
+        guard_shapes(self._provenance, list(filter(is_array, values)), self._span(site))
+
     def begin(self, site: Site) -> None:
         self._observer.push(LibraryCall(self._provenance, site.span, site.name), site)
 
@@ -191,7 +196,7 @@ class Listener:
     def name(self, pattern: Pattern, value: Any) -> None:
         if isinstance(pattern, str):
             self._observer.entries.name_in_layer(pattern, value)
-        elif pattern and type(value) is tuple:
+        elif pattern and type(value) is tuple and star_position(pattern) is None:
             for part, item in zip(pattern, value, strict=False):
                 self.name(part, item)
 
@@ -216,6 +221,7 @@ class Listener:
         self, site: Site, begin: Begin, args: Sequence[Any], kwargs: dict[str, Any]
     ) -> Site | None:
         span = self._span(site)
+        guard_shapes(self._provenance, [args, kwargs], span)
         self._provenance.is_in_library = True
         try:
             pending = begin([*map(Operand, args)], {k: Operand(v) for k, v in kwargs.items()}, span)

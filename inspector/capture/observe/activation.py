@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from inspector.capture.rewrite.sites import Scope, Site
@@ -40,6 +41,8 @@ class Activation:
     loops: dict[Site, OpenLoop] = dataclasses.field(default_factory=dict)
     iterables: dict[Site, Any] = dataclasses.field(default_factory=dict)
     """What each running `for` iterates over."""
+    item_shadows: dict[Site, Iterator[Operand]] = dataclasses.field(default_factory=dict)
+    """For a `for` over a sequence with shadows, the items that are yet to come."""
     contexts: dict[Site, Context] = dataclasses.field(default_factory=dict)
     result: Operand | None = None
     older_symbols: int = -1

@@ -98,8 +98,7 @@ class Beginnings:
         call = Call(operands[0], site.span, site.name, receiver, function.name)
         call.is_collected = activation.slots.pop(site, False)
         count = len(operands) - len(site.keywords)
-        for part, operand in zip(site.operands[1:count], operands[1:count], strict=True):
-            call.args += map(Operand, operand.value) if part.use is Use.SPREAD else [operand]
+        call.args = self._observer.expressions.uses.spread_out(site.operands[1:count], operands[1:count])
         for keyword, operand in zip(site.keywords, operands[count:], strict=True):
             if keyword is not None:
                 call.kwargs[keyword] = operand

@@ -17,13 +17,14 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from inspector.capture import hooks
-from inspector.capture.functions import Follower, functions_in
+from inspector.capture.functions import Follower, functions_in, original_code
 from inspector.capture.observe.activation import Activation
 from inspector.capture.operations.reach import closure_leaves, global_names
 from inspector.capture.rewrite.code import instructions
 from inspector.capture.rewrite.sites import Site
 from inspector.capture.rewrite.syntax import SUSPENDS
 from inspector.capture.state.provenance import Operand, Provenance, hidden_parts, shadow_for
+from inspector.capture.state.sizes import SIZE_ID
 from inspector.capture.state.variables import Variables, storage_of
 from inspector.ir import tree as trees
 from inspector.ir.origins import is_generated, is_user_class
@@ -149,7 +150,7 @@ class Bypass:
             operand = pending.pop()
             value = operand.value
             if symbol := provenance.peek(operand):
-                if symbol.id not in provenance.graph.roots:
+                if symbol.id not in provenance.graph.roots and symbol.id != SIZE_ID:
                     raise _MayMeetArraysError
                 numbers.append(operand)
             elif type(value) not in PLAIN_TYPES and id(value) not in seen:
@@ -172,7 +173,7 @@ class Bypass:
         return self._variables.peek(namespace, name)
 
     def _globals_of(self, function: types.FunctionType) -> list[tuple[Any, str]]:
-        code = self._follower.original_of(function)
+        code = original_code(function)
         if code.co_flags & SUSPENDS or _rebinds_globals(code):
             raise _MayMeetArraysError
         return [(function.__globals__, name) for name in global_names(code)]

@@ -53,6 +53,9 @@ class Entries:
         for parameter, value, getter in zip(site.operands, given, values, strict=True):
             operand = Operand(value, shadow_for(arguments.get(parameter.name), value))
             expressions.bind(activation, parameter, frame, operand, getter)
+            if type(value) is tuple and f"{parameter.name}[0]" in arguments:
+                items = [arguments[f"{parameter.name}[{i}]"] for i in range(len(value))]
+                observer.provenance.remember_items(value, items)
             if activation.region is not None:
                 expressions.name_parts(activation, parameter.name, value)
 

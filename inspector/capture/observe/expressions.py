@@ -10,11 +10,13 @@ import numpy as np
 
 from inspector.capture.observe.activation import Activation
 from inspector.capture.observe.uses import Uses
+from inspector.capture.operations.measures import Measuring
 from inspector.capture.rewrite.sites import Kind, Site, Use
 from inspector.capture.state.provenance import Operand, shadow_for
 from inspector.ir import tree as trees
 from inspector.ir.meta import is_array
 from inspector.ir.nodes import Symbol
+from inspector.ir.origins import is_user_module
 from inspector.ir.tree import PLAIN_TYPES
 
 if TYPE_CHECKING:
@@ -48,6 +50,9 @@ class Expressions:
             if activation is None:
                 observer.lose_sight_once()
                 return value
+        if type(value) is tuple and type(observer.stack[-1]) is Measuring:
+            # JAX arrays of one shape share this tuple, and so would share its shadows.
+            value = (*value,)
         if kind is _NAME:
             is_simple = site.storage == "local" and not activation.shadows
             shadow = None if is_simple else self._load(activation, site, frame, value, getter)
@@ -87,6 +92,8 @@ class Expressions:
                 shadow = self._observer.pop(site, value)
             elif is_array(value) and value not in self._provenance.tracked:
                 self._variables.read(vars(owner), site.name, value, site.span)
+            elif self._variables.on_read is not None and is_user_module(owner):
+                self._variables.on_read(vars(owner), site.name, Operand(value))
             if call is None or call.operands[0] is not site or call.kind is not _CALL:
                 activation.slots.pop(site.operands[0], None)
             return shadow
@@ -133,12 +140,13 @@ class Expressions:
 
     def _display(self, activation: Activation, site: Site, value: Any) -> None:
         operands = activation.take_all(site.operands)
+        if site.spreads:
+            operands = self.uses.spread_out(site.operands, operands)
         if not any(operand.shadow for operand in operands):
             return
         level = trees.open_level(value)
-        is_spread = any(part.use is Use.SPREAD for part in site.operands)
         for position, operand in enumerate(operands):
-            if is_spread or level is None or len(level.keys) != len(operands):
+            if level is None or len(level.keys) != len(operands):
                 self._provenance.drop_shadow(operand, site.span)
             elif operand.shadow is not None:
                 self._provenance.remember(value, level.keys[position], operand)
@@ -152,16 +160,19 @@ class Expressions:
             else activation.binding.pop(site.name, None)
         )
         if operand is None or operand.value is not value:
+            starred = activation.binding.pop(f"*{site.name}", None)
+            if starred is not None:
+                self._provenance.remember_items(value, starred.value)
             operand = _new_tuple(Operand, (value, None))
         self.bind(activation, site, frame, operand, getter)
         return operand.shadow
 
     def bind_item(
-        self, activation: Activation, site: Site, frame: types.FrameType, item: Any
+        self, activation: Activation, site: Site, frame: types.FrameType, item: Operand
     ) -> None:
-        if type(item) not in self._known_types:
-            self._meet(item)
-        self.bind(activation, site, frame, _new_tuple(Operand, (item, None)), None)
+        if type(item.value) not in self._known_types:
+            self._meet(item.value)
+        self.bind(activation, site, frame, item, None)
 
     def bind(
         self,

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from inspector.capture.rewrite.sites import Pattern, Site
+from inspector.capture.rewrite.syntax import star_position
 from inspector.capture.state.provenance import Operand
 from inspector.ir import tree as trees
 from inspector.ir.meta import is_ndarray
@@ -32,6 +33,9 @@ class Iteration:
                 return value
             if provenance.measure(operand, span) and (symbol := provenance.symbol(operand, span)):
                 provenance.graph.check("length", symbol, len(value), span)
+            elif symbol := provenance.peek(operand):
+                sizes = provenance.graph.sizes
+                sizes.guard(sizes.axis(symbol, 0, value.shape[0]), span)
             return self._rows(operand, value, span)
         if (place := _place_in_array(value)) is not None:
             return self._rows(Operand(place[0]), value, span)
@@ -121,6 +125,10 @@ class Iteration:
         if pattern is None:
             provenance.drop_shadow(operand, span)
             return value
+        if (star := star_position(pattern)) is not None:
+            if self._unpack_starred(operand, pattern, star, bound):
+                return value
+            pattern = ()
         is_sequence = isinstance(value, (tuple, list)) and value not in provenance.tracked
         level = trees.open_level(value) if is_sequence and operand.shadow is None else None
         if level is None or len(level.values) != len(pattern):
@@ -130,7 +138,7 @@ class Iteration:
                 return iterable
             patterns = itertools.chain(pattern, itertools.repeat(None))
             return self.each(
-                iterable, lambda item: self.unpack(Operand(item), next(patterns), {}, span)
+                iterable, lambda item: self.unpack_unbound(Operand(item), next(patterns), span)
             )
         parts = [
             self.unpack(provenance.operand(trees.Leaf(part, value, key)), inner, bound, span)
@@ -141,6 +149,25 @@ class Iteration:
             if all(new is old for new, old in zip(parts, level.values, strict=True))
             else parts
         )
+
+    def unpack_unbound(self, operand: Operand, pattern: Pattern, span: Span) -> Any:
+        """Where the names have no shadows, so that those of the parts are lost."""
+        if isinstance(pattern, tuple):
+            self._provenance.escape(operand, span)
+        return self.unpack(operand, pattern, {}, span)
+
+    def _unpack_starred(
+        self, operand: Operand, pattern: tuple[Pattern, ...], star: int, bound: dict[str, Operand]
+    ) -> bool:
+        """For `*lead, last = shape`. Under `*lead`, `bound` gets the operands of its items."""
+        provenance = self._provenance
+        items = provenance.items(operand) if provenance.holds_shadows(operand.value) else None
+        names = [part for part in pattern if isinstance(part, str) and part != "*"]
+        if items is None or len(names) < len(pattern) or len(items) < len(names) - 1:
+            return False
+        stop = len(items) - (len(names) - star - 1)
+        bound.update(zip(names, [*items[:star], Operand(items[star:stop]), *items[stop:]], strict=True))
+        return True
 
 
 _SEQUENCE_ITERATOR = type(iter(np.empty(0)))

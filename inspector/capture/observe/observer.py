@@ -21,7 +21,7 @@ from inspector.capture.operations.memo import Memo
 from inspector.capture.operations.pending import Pending
 from inspector.capture.rewrite.sites import Kind, Scope, Site
 from inspector.capture.state.loops import OpenLoop
-from inspector.capture.state.provenance import Operand, Provenance
+from inspector.capture.state.provenance import Operand, Provenance, shadow_for
 from inspector.capture.state.variables import Variables
 from inspector.errors import GraphBreakError
 from inspector.ir.nodes import Symbol
@@ -99,7 +99,9 @@ class Observer:
             return
         self.graph.hooks_since_array += 1
         if loop.binds is not None:
-            self.expressions.bind_item(activation, loop.binds, frame, item)
+            shadows = activation.item_shadows.get(loop)
+            operand = Operand(item, shadow_for(next(shadows, None), item) if shadows else None)
+            self.expressions.bind_item(activation, loop.binds, frame, operand)
         if (running := activation.loops.get(loop)) is None:
             return
         running.has_entered = True
@@ -161,7 +163,8 @@ class Observer:
             # An exception ended these, and a library swallowed it.
             self.close_top(None)
         del self.stack[-1]
-        return top.finish(result)
+        shadow = top.finish(result)
+        return shadow if top.saving is None else top.saving.finish(result, shadow)
 
     def abort(self, site: Site, error: BaseException | None) -> None:
         """The operation at `site` has raised, or without an error is not to be recorded."""
@@ -170,6 +173,8 @@ class Observer:
         self.stack.pop()
         if error is not None:
             top.fail(error)
+        if top.saving is not None:
+            top.saving.abandon()
 
     def hand_over(self, operand: Operand, span: Span) -> None:
         """A generator or a callback gives a value to whatever is running it."""
@@ -274,6 +279,8 @@ class Observer:
         top = self.stack.pop()
         if isinstance(top, Pending):
             top.fail(error)
+            if top.saving is not None:
+                top.saving.abandon()
         elif isinstance(top, Activation):
             self.graph.close()
             if top.group is not None and top.region is None:
@@ -283,4 +290,5 @@ class Observer:
         else:
             activation, site = top
             del activation.iterables[site]
+            activation.item_shadows.pop(site, None)
             activation.loops.pop(site).close()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import types
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -14,7 +15,7 @@ from inspector.capture.rewrite.sites import Kind, Site, Use
 from inspector.capture.state.provenance import Operand
 from inspector.ir.meta import NUMBER_TYPES, is_array, is_generator
 from inspector.ir.source import Span
-from inspector.ir.tree import PLAIN_TYPES
+from inspector.ir.tree import PLAIN_TYPES, Leaf
 from inspector.rules import contexts, effects
 from inspector.rules.effects import Effect
 
@@ -74,6 +75,9 @@ class Uses:
         return value
 
     def _spread(self, activation: Activation, site: Site, operand: Operand) -> Any:
+        if self._provenance.holds_shadows(operand.value) and self._provenance.items(operand):
+            activation.slots[site] = operand
+            return operand.value
         value, call = self._iteration.iterable(operand, site.span), site.parent
         is_at_hand = type(value) in (tuple, list)
         items = value if is_at_hand else []
@@ -88,6 +92,16 @@ class Uses:
         # Python takes the items when it sees fit, and the call begins only after that.
         activation.spreading[call] = False
         return self._iteration.noting(value, items.append, finish)
+
+    def spread_out(self, sites: Sequence[Site], operands: Sequence[Operand]) -> list[Operand]:
+        """With the items of each `*` part in its place."""
+        spread = []
+        for site, operand in zip(sites, operands, strict=True):
+            if site.use is Use.SPREAD:
+                spread += self._provenance.items(operand) or map(Operand, operand.value)
+            else:
+                spread.append(operand)
+        return spread
 
     def _escape(self, activation: Activation, site: Site, operand: Operand) -> Any:
         self._provenance.drop_shadow(operand, site.span)
@@ -110,7 +124,10 @@ class Uses:
 
     def check_truth(self, operand: Operand, span: Span) -> None:
         value = operand.value
-        if is_generator(value) or (symbol := self._provenance.symbol(operand, span)) is None:
+        symbol = None if is_generator(value) else self._provenance.symbol_unless_size(operand, span)
+        if symbol is None:
+            if (formula := self._provenance.formula(operand)) is not None:
+                self._graph.sizes.guard(formula, span, "truth")
             return
         if not (is_array(value) or type(value) in NUMBER_TYPES):
             self._graph.guard(symbol, value, span)
@@ -146,6 +163,14 @@ class Uses:
         return operand.value
 
     def _iterate(self, activation: Activation, site: Site, operand: Operand) -> Any:
+        loop, value = site.opens, operand.value
+        if loop is not None and loop.binds is not None:
+            activation.item_shadows.pop(loop, None)
+            provenance = self._provenance
+            if provenance.holds_shadows(value) and provenance.items(operand):
+                items = (Leaf(item, value, key) for key, item in enumerate(value))
+                activation.item_shadows[loop] = map(provenance.operand, items)
+                return value
         iterable = self._iteration.iterable(operand, site.span)
         if site.slot is not None:
             activation.slots[site.slot] = Operand(iterable)
@@ -153,11 +178,9 @@ class Uses:
             return iterable
 
         def unpack(item: Any) -> Any:
-            bound = activation.binding if site.value else {}
-            item = self._iteration.unpack(Operand(item), site.pattern, bound, site.span)
-            for part in () if site.value else bound.values():
-                self._provenance.drop_shadow(part, site.span)
-            return item
+            if not site.value:
+                return self._iteration.unpack_unbound(Operand(item), site.pattern, site.span)
+            return self._iteration.unpack(Operand(item), site.pattern, activation.binding, site.span)
 
         if not _is_iterable(iterable):
             return iterable

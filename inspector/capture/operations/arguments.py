@@ -8,6 +8,7 @@ from typing import Any
 from inspector.capture.state.provenance import Operand, Provenance
 from inspector.ir import tree as trees
 from inspector.ir.nodes import Node, Symbol
+from inspector.ir.sizes import Formula
 from inspector.ir.source import Span
 from inspector.ir.tree import Branch, Leaf, Tree
 
@@ -37,12 +38,17 @@ class Arguments:
             leaves,
         )
         self.symbols = [operand if type(operand) is Symbol else None for operand in node.operands]
+        self.formulas = {}
         return self
 
     def read(self) -> None:
         self.form, leaves = self._flatten()
         self.leaves = [leaf.value for leaf in leaves]
-        self.symbols = [self.provenance.symbol(leaf, self.span) for leaf in leaves]
+        provenance = self.provenance
+        self.symbols = [provenance.symbol_unless_size(leaf, self.span) for leaf in leaves]
+        found = enumerate(map(provenance.formula, leaves))
+        self.formulas: dict[int, Formula] = {i: formula for i, formula in found if formula}
+        """By position. Whoever does not follow them has to guard them."""
 
     @property
     def args(self) -> list[Any]:

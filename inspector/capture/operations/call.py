@@ -64,6 +64,14 @@ class Call:
         positional = dict(zip(names[bound : code.co_argcount], self.args, strict=False))
         return positional | {name: value for name, value in self.kwargs.items() if name in keywords}
 
+    def by_position(self, code: types.CodeType, bound: int) -> dict[str, Operand]:
+        """The arguments that go to a `*args` parameter, as `args[0]` and so on."""
+        if not code.co_flags & inspect.CO_VARARGS or bound > code.co_argcount:
+            return {}
+        name = code.co_varnames[code.co_argcount + code.co_kwonlyargcount]
+        rest = self.args[code.co_argcount - bound :]
+        return {f"{name}[{position}]": operand for position, operand in enumerate(rest)}
+
 
 def decorated_call(callee: Any) -> Any:
     """For an object of the user's whose `__call__` is jitted, say, that method; else the callee."""

@@ -12,7 +12,9 @@ import numpy as np
 from inspector.capture.functions import Follower
 from inspector.capture.library.boundary import LibraryCall
 from inspector.capture.library.routes import without_wrappers
-from inspector.capture.operations import placement
+from inspector.capture.operations import placement, sequences
+from inspector.capture.operations.measures import Measuring, guard_shapes
+from inspector.capture.operations.saving import Saver
 from inspector.capture.operations.arguments import Arguments
 from inspector.capture.operations.call import Call, decorated_call, python_function
 from inspector.capture.operations.moves import Moving
@@ -28,7 +30,7 @@ from inspector.capture.state.provenance import Operand, Provenance
 from inspector.capture.state.variables import Variables
 from inspector.frameworks import packages
 from inspector.ir import tree as trees
-from inspector.ir.meta import MetaInfo, is_generator, is_ndarray
+from inspector.ir.meta import MetaInfo, is_array, is_generator, is_ndarray
 from inspector.ir.nodes import Operation
 from inspector.ir.source import Span
 from inspector.ir.tree import PLAIN_TYPES
@@ -69,8 +71,9 @@ class Calls:
         self._provenance = provenance
         self._follower = follower
         self._variables = variables
-        self.operators = Operators(provenance, follower)
-        self.stager = Stager(provenance, self.reach, Describer(provenance.graph, follower))
+        self.saver = Saver(provenance, variables)
+        self.operators = Operators(provenance, follower, self.saver)
+        self.stager = Stager(provenance, self.reach, Describer(provenance.graph, follower), self.saver)
 
     def reach(self, span: Span, entered: set[int] | None = None) -> Reach:
         return Reach(self._follower, self._provenance, self._variables, span, entered)
@@ -114,7 +117,7 @@ class Calls:
             callee if isinstance(callee, type) else type(callee)
         )
         operands = [*held, *call.operands]
-        return LibraryCall(self._provenance, call.span, call.text, operands, is_trusted=is_trusted)
+        return self.saver.around(call, lambda: LibraryCall(self._provenance, call.span, call.text, operands, is_trusted=is_trusted))
 
     def _draw(self, call: Call) -> Pending | None:
         generator, method = call.owner, call.method
@@ -163,6 +166,7 @@ class Calls:
             and not function.__code__.co_flags & SUSPENDS
         ):
             arguments = call.by_parameter(function.__code__, bound)
+            arguments |= call.by_position(function.__code__, bound)
         return Followed(self._provenance, call.span, call.operands, function, arguments)
 
     def _names_a_scope_for_users(self, callee: Any) -> bool:
@@ -197,8 +201,10 @@ class Calls:
             return self.operators.operator("abs", call.args, call.span)
         if effect is Effect.INSPECTS:
             if name not in effects.MEASURING or not provenance.measure(first, call.span):
-                return None
+                return self._inspection(call, name)
             effect = Effect.COMPUTES
+        if effect is Effect.MOVES and (pending := sequences.for_call(provenance, name, call)):
+            return pending
         if effect is Effect.REFLECTS and effects.reaches_variables(name, first.value):
             provenance.graph.refuse(name.rpartition(".")[2], call.span)
         key = call.kwargs.get("key") if name in effects.DRAINING else None
@@ -210,6 +216,17 @@ class Calls:
         if effect is Effect.STAGES:
             return self._written_in_jax(call, name)
         return self._record(call, name, effect)
+
+    def _inspection(self, call: Call, name: str) -> Pending | None:
+        provenance, last = self._provenance, name.rpartition(".")[2]
+        if name not in effects.MEASURING and last != "typeof":
+            return None
+        if last == "len":
+            return Measuring.of(provenance, call.first, 0)
+        if last != "typeof" and len(call.args) == 1 == len(call.operands) and is_array(call.first.value):
+            return Measuring.of(provenance, call.first, last)
+        guard_shapes(provenance, [operand.value for operand in call.operands], call.span)
+        return None
 
     def _written_in_jax(self, call: Call, name: str) -> Pending:
         provenance, callee = self._provenance, call.callee.value
@@ -227,8 +244,12 @@ class Calls:
             return self._record(call, name, Effect.UNKNOWN)
         if is_jitted and jax_internals.donates(callee):
             self._variables.before_donation(leaves)
-        arguments = Arguments(provenance, call.span, call.args, call.kwargs, self._open_for_jax)
-        return Staged(self.stager, callee, call.text, arguments)
+        return self.saver.around(call, lambda: self._staged(call))
+
+    def _staged(self, call: Call) -> Staged:
+        given = call.span, call.args, call.kwargs
+        arguments = Arguments(self._provenance, *given, self._open_for_jax)
+        return Staged(self.stager, call.callee.value, call.text, arguments)
 
     def _open_for_jax(self, value: Any) -> trees.Level | None:
         """An object that is no pytree is static, and a copy of it would miss JAX's cache."""

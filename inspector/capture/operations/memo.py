@@ -22,6 +22,8 @@ from inspector.capture.operations.recorded import Recorded
 from inspector.capture.state.buffers import Tracked
 from inspector.capture.state.graph import MOST_NUMBER_STATEMENTS
 from inspector.capture.state.provenance import Operand, Provenance
+from inspector.capture.state.sizes import SIZE_ID
+from inspector.ir.sizes import Formula, Note
 from inspector.ir.meta import MetaInfo, is_tracer
 from inspector.ir.nodes import Node, Settings, Symbol
 from inspector.ir.source import Span
@@ -56,6 +58,7 @@ class Memo:
     def __init__(self, provenance: Provenance) -> None:
         self.provenance = provenance
         self.graph = provenance.graph
+        self.sizes = provenance.graph.sizes
         self.table = provenance.tracked.by_id
         self.decisions: dict[Hashable, dict[tuple[Any, ...], _Decision]] = {}
 
@@ -98,6 +101,7 @@ class _Repeat(Pending):
         self._memo, self._callee, self._span = memo, callee, span
         self._leaves: list[Any] = []
         self._operands: list[Any] = []
+        self._formulas: tuple[tuple[int, Formula], ...] = ()
         key: list[Any] = [id(callee)]
         self._read(operands, key)
         self.key = tuple(key)
@@ -110,6 +114,8 @@ class _Repeat(Pending):
                 symbol = tracked.symbol
                 if tracked.view or tracked.is_stale or tracked.watched is not None:
                     symbol = self._current(tracked, key)
+            if symbol is not None and (symbol.id == SIZE_ID or symbol.id in memo.sizes.formulas):
+                self._formulas += ((len(self._leaves), memo.sizes.formula(symbol)),)  # type: ignore[assignment]
             if symbol is not None and symbol.id not in memo.graph.settled:
                 key += (kind, id(symbol.meta))
                 self._operands.append(symbol)
@@ -188,11 +194,13 @@ class _Repeat(Pending):
             is_as_before = meta.holder == "python" or (
                 result.shape == meta.shape and result.dtype == meta.dtype
             )
-        if not is_as_before or id(result) in memo.table:
+        if not is_as_before or id(result) in memo.table or (self._formulas and not meta.shape):
             return self._finish_slowly(result)
         graph.newest += 1
         symbol = Symbol(graph.newest, "", meta)
         node = graph.emit(first.like(tuple(self._operands), (symbol,)))
+        if self._formulas:
+            node.note = Note(self._formulas)
         if (
             kind in _NEW_EACH_TIME
             or decision.jax_type
@@ -209,7 +217,9 @@ class _Repeat(Pending):
         if (result is array) != self.decision.returns_written:
             return self._finish_slowly(result)
         symbol = memo.graph.symbol(old.meta, old.name)
-        memo.graph.emit(first.like(tuple(self._operands), (symbol,)))
+        node = memo.graph.emit(first.like(tuple(self._operands), (symbol,)))
+        if self._formulas:
+            node.note = Note(self._formulas)
         memo.provenance.buffers.write(memo.table[id(array)], symbol, self._span)
         return None
 

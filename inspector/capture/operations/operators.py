@@ -13,7 +13,12 @@ import numpy as np
 
 from inspector.capture.functions import Follower
 from inspector.capture.library.boundary import LibraryCall
+from inspector.capture.operations import sequences
+from inspector.capture.operations.measures import Computing, Measuring, guard_shapes
+from inspector.capture.operations.saving import Saver
+from inspector.capture.state.sizes import SizeShadow
 from inspector.capture.operations.arguments import Arguments
+from inspector.capture.operations.call import Call
 from inspector.capture.operations.pending import Followed, Lookup, Pending
 from inspector.capture.operations.placement import is_plain
 from inspector.capture.operations.recorded import Recorded
@@ -49,7 +54,8 @@ def _attribute_operation(name: str) -> Operation:
 
 
 class Operators:
-    def __init__(self, provenance: Provenance, follower: Follower) -> None:
+    def __init__(self, provenance: Provenance, follower: Follower, saver: Saver) -> None:
+        self._saver = saver
         self._provenance = provenance
         self._follower = follower
 
@@ -58,6 +64,9 @@ class Operators:
         return (
             operand.shadow is not None or value in provenance.tracked or provenance.is_array(value)
         )
+
+    def _is_size_or_constant(self, operand: Operand) -> bool:
+        return type(operand.shadow) is SizeShadow or not self._is_tracked(operand)
 
     def record(
         self, span: Span, operation: Operation, effect: Effect, *operands: Operand
@@ -74,8 +83,15 @@ class Operators:
     def operator(self, name: str, operands: Sequence[Operand], span: Span) -> Pending | None:
         provenance = self._provenance
         kinds = [type(operand.value) for operand in operands]
-        if PLAIN_TYPES.issuperset(kinds) and not any(map(self._is_tracked, operands)):
-            return None
+        if PLAIN_TYPES.issuperset(kinds):
+            if not any(map(self._is_tracked, operands)):
+                return None
+            if NUMBER_TYPES.issuperset(kinds) and all(map(self._is_size_or_constant, operands)):
+                return Computing(provenance, operator_operation(name), operands, span)
+        if kinds[0] in (list, tuple) and (
+            pending := sequences.for_operator(provenance, name, operands, span)
+        ):
+            return pending
         first = operands[0].value
         if packages.derives(kinds[0]) and (pending := self._librarys(name, operands, span)):
             return pending
@@ -115,7 +131,8 @@ class Operators:
         if packages.wraps_an_array(kinds[0]) and not is_own:
             return None
         self._follower.follow_class(kinds[0])
-        return LibraryCall(self._provenance, span, name, operands[1:])
+        call = Call(Operand(operator_operation(name).function), span, name, args=list(operands))
+        return self._saver.around(call, lambda: LibraryCall(self._provenance, span, name, operands[1:]))
 
     def _subscript(self, name: str, operands: Sequence[Operand], span: Span) -> Pending | None:
         provenance = self._provenance
@@ -160,11 +177,17 @@ class Operators:
         if not self._is_tracked(owner):
             if issubclass(type(value), np.finfo):
                 return self.record(span, _attribute_operation(name), Effect.COMPUTES, owner)
+            if name in _SIZES and packages.derives(type(value)):
+                guard_shapes(provenance, value, span)
             if name == "__dict__":
                 provenance.open_up(value, span)
             if provenance.holds_shadows(value) or self._follower.follow_class(type(value)):
                 return Lookup(provenance, value, name)
             return None
+        if name in _SIZES and provenance.is_array(value) and not provenance.measure(owner, span):
+            return Measuring.of(provenance, owner, name)
+        if name == "aval":
+            guard_shapes(provenance, value, span)
         effect = self._attribute_effect(name, owner, span)
         return effect and self.record(span, _attribute_operation(name), effect, owner)
 
@@ -192,7 +215,8 @@ class Operators:
             provenance.forget(value)
             return None
         if packages.derives(type(value)):
-            return LibraryCall(provenance, span, "setattr", [stored])
+            call = Call(Operand(setattr), span, "setattr", args=[owner, Operand(name), stored])
+            return self._saver.around(call, lambda: LibraryCall(provenance, span, "setattr", [stored]))
         if self._follower.follow_class(type(value)) or trees.open_level(value) is not None:
             descriptor = getattr(type(value), name, None)
             is_plain = (

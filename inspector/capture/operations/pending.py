@@ -4,18 +4,22 @@ from __future__ import annotations
 
 import types
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from inspector.capture.rewrite.sites import Site
 from inspector.capture.state.provenance import Operand, Provenance
 from inspector.ir.nodes import Symbol
 from inspector.ir.source import Span
 
+if TYPE_CHECKING:
+    from inspector.capture.operations.saving import Saving
+
 
 class Pending:
     """As it stands, an operation that records nothing."""
 
     site: Site | None = None
+    saving: Saving | None = None
     reads_callbacks = False
     """Whether it uses the values that the user's functions and generators hand to it."""
 

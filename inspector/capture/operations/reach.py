@@ -16,7 +16,7 @@ from inspector.capture.state.variables import Variables, storage_of
 from inspector.frameworks import packages
 from inspector.ir import tree as trees
 from inspector.ir.meta import is_array
-from inspector.ir.origins import is_generated, is_user_class, is_user_file
+from inspector.ir.origins import is_generated, is_user_class, is_user_module
 from inspector.ir.source import Span
 from inspector.ir.tree import PLAIN_TYPES, Leaf
 from inspector.rules.effects import Effect, effect_of
@@ -147,8 +147,7 @@ class Reach:
 
     def _note_members(self, owner: Any) -> None:
         if type(owner) is types.ModuleType:
-            is_users = is_user_file(str(vars(owner).get("__file__") or "<frozen >"))
-            owners = [owner] if is_users else []
+            owners = [owner] if is_user_module(owner) else []
         else:
             is_users = self._follower.follow_class(owner)
             owners = [base for base in owner.__mro__ if is_users and is_user_class(base)]

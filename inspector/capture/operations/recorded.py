@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from inspector.capture.operations import placement, results, sizes
+from inspector.capture.operations import measures, placement, results, sizes
 from inspector.capture.operations.arguments import Arguments
 from inspector.capture.operations.pending import Pending
 from inspector.capture.operations.placement import Placement
@@ -18,6 +18,7 @@ from inspector.capture.state.provenance import Operand
 from inspector.ir import tree as trees
 from inspector.ir.meta import MetaInfo, is_array, is_generator, is_ndarray, is_tracer
 from inspector.ir.nodes import Node, StatementKind, Symbol
+from inspector.ir.sizes import Formula, Note
 from inspector.ir.tree import PLAIN_TYPES, Leaf
 from inspector.rules import contexts, effects
 from inspector.rules.effects import Callee, Effect
@@ -65,6 +66,10 @@ class Recorded(Pending):
     def _guard_what_is_not_followed(self) -> None:
         arguments, graph = self.arguments, self._graph
         is_unknown = self.callee.effect in (Effect.UNKNOWN, Effect.VARIES)
+        for formula in arguments.formulas.values() if is_unknown else ():
+            # Text that a library keeps, such as a plot's title, does not come back as a size.
+            if type(formula.value) is not str:
+                graph.sizes.guard(formula, self._span)
         for position, value in enumerate(arguments.leaves):
             symbol = arguments.symbols[position]
             if symbol is None and self.callee.effect is not Effect.SHOWS:
@@ -79,6 +84,7 @@ class Recorded(Pending):
 
     def fail(self, error: BaseException | None) -> None:
         if not any(self.arguments.symbols):
+            measures.guard_sizes(self.arguments)
             return
         node = self._node()
         node.implicit = not self.arguments.has_arrays
@@ -98,7 +104,7 @@ class Recorded(Pending):
         if not (picks or written or takes_values_out):
             if self.callee.name in effects.PASSES_BY_VALUE:
                 self._graph.pin_all(self.arguments.symbols, self._span)
-            return None
+            return self._follow_sizes(result) if arguments.formulas else None
         values = [leaves[i].value for i in picks]
         node = self._node(self._outputs(values, written))
         node.picks, node.writes = tuple(picks), tuple(written)
@@ -111,7 +117,21 @@ class Recorded(Pending):
         self._graph.emit(node, made_tracers=made_tracers)
         if self.on_recorded is not None:
             self.on_recorded(self, node, result)
-        return results.track(node, arguments, [leaves[i] for i in picks])
+        shadow = results.track(node, arguments, [leaves[i] for i in picks])
+        if arguments.formulas and node.place != "nowhere":
+            measures.follow_scalars(node, arguments, values)
+        return shadow
+
+    def _follow_sizes(self, result: Any) -> Symbol | None:
+        """It made no statement."""
+        operation, is_pure = self.callee.operation, self._is_pure()
+        if is_pure and all(map(placement.is_plain, self.arguments.leaves)):
+            return measures.follow_result(operation, self.arguments, result)
+        if type(result) is str:
+            return measures.follow_result(operation._replace(function=None), self.arguments, result)
+        if result is not None:
+            measures.guard_sizes(self.arguments)
+        return None
 
     def _node(self, outputs: tuple[Symbol, ...] = ()) -> Node:
         arguments, operation = self.arguments, self.callee.operation
@@ -119,6 +139,8 @@ class Recorded(Pending):
         operands = tuple(symbol or _constant(value) for symbol, value in pairs)
         kind: StatementKind = "api" if operation.style == "function" else "method"
         node = Node(kind, operation, self._span, arguments.form, operands, outputs)
+        if arguments.formulas:
+            node.note = Note(tuple(arguments.formulas.items()))
         arrays = [s for s in outputs if s.meta.is_array] or node.symbols()
         is_jax = any(symbol.meta.holder == "jax" for symbol in arrays)
         node.settings = contexts.jax_settings() if is_jax else contexts.numpy_settings()
@@ -168,6 +190,7 @@ class Recorded(Pending):
             self._graph.refuse(self.callee.operation.name, self._span)
         if rearranged or self._called_back or self._watch.chose_an_operand:
             self._graph.pin_all(self.arguments.symbols, self._span)
+            measures.guard_sizes(self.arguments)
 
     def _is_pure(self) -> bool:
         name = self.callee.name
@@ -223,8 +246,11 @@ class Recorded(Pending):
         operands = list(node.operands)
         for position, value, symbol in self.arguments.tracked():
             if position in positions and symbol.id not in self._graph.bound:
-                self._graph.guard(symbol, value, self._span)
+                self._graph.fix(symbol, value, self._span)
                 operands[position] = value.item() if is_array(value) else value
+                is_data = symbol.id >= 0 and symbol.id not in self._graph.roots
+                if is_data and position not in self.arguments.formulas:
+                    node.note = Note((*node.note.formulas, (position, Formula(operands[position]))))
         node.operands = tuple(operands)
 
 

@@ -147,6 +147,9 @@ class Staged(Pending):
             ]
             node.operands = (staging.program, *arguments, *staging.captured)
             self._describe(staging)
+            self._stager.saver.note_cached(staging.globals)
+            if self.saving is not None and is_jitted(self._callee):
+                self.saving.note_jitted(self._arguments.form, staging.dynamic)
         if self.site is not None and self.site.scope.kind in ("library", "layer"):
             _hide_the_librarys_part(node)
         node.form = plain_form(len(node.operands))

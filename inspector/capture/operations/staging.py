@@ -19,6 +19,7 @@ from inspector.capture.operations.regions import (
     StandIns,
     free_symbols,
 )
+from inspector.capture.operations.saving import Globals, Saver
 from inspector.capture.recovery.description import Describer
 from inspector.capture.state.identity import IdentityMap
 from inspector.capture.state.provenance import Operand, Provenance
@@ -39,6 +40,8 @@ class Staging(NamedTuple):
     """The arguments' leaves that the program takes. Then come `captured`."""
     captured: list[Symbol]
     closed: Any
+    globals: Globals
+    """What its functions had read, which a later call that JAX has cached does not read again."""
 
 
 class _Same:
@@ -58,8 +61,9 @@ class Stager:
     """What the staged calls of one trace share."""
 
     def __init__(
-        self, provenance: Provenance, reach: Callable[[Span, set[int]], Reach], describer: Describer
+        self, provenance: Provenance, reach: Callable[[Span, set[int]], Reach], describer: Describer, saver: Saver
     ) -> None:
+        self.saver = saver
         self.provenance = provenance
         self.reach = reach
         self.describer = describer
@@ -163,7 +167,7 @@ class Restaging:
         program.lifted = []
         captured = [*free, *filter(None, lifted)]
         self._pin_baked_in(reached, {symbol.id for symbol in lifted if symbol}, program, free)
-        return Staging(program, dynamic, captured, closed)
+        return Staging(program, dynamic, captured, closed, self._stager.saver.globals())
 
     def caller(self, dynamic: list[int]) -> Callable[..., list[Any]]:
         """The call as a function from its dynamic leaves to the arrays that it returns."""

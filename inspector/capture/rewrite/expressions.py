@@ -222,6 +222,7 @@ class ExpressionRewriter:
 
     def _tuple(self, node: ast.Tuple | ast.List) -> Rewritten:
         site = self.site(Kind.DISPLAY, node)
+        site.spreads = any(isinstance(part, ast.Starred) for part in node.elts)
         pairs = [self.expression(part, Use.KEEP) for part in node.elts]
         self._link(site, [operand for _, operand in pairs])
         return changed(node, elts=[part for part, _ in pairs]), site

@@ -16,7 +16,7 @@ HOOKS_NAME = "@inspector"
 
 Storage = Literal["local", "cell", "global"]
 Pattern: TypeAlias = "str | tuple[Pattern, ...] | None"
-"""An assignment's target: a name, several targets, or None for one that is not followed."""
+"""An assignment's target: `name`, `*name`, several targets, or None if it is not followed."""
 
 
 class Kind(enum.Enum):
@@ -94,7 +94,7 @@ class Site:
     operands: tuple[Site, ...] = ()
     keywords: tuple[str | None, ...] = ()
     spreads: bool = False
-    """Whether a call has `*` or `**` arguments."""
+    """Whether a call or a display has `*` or `**` parts."""
     parent: Site | None = None
     begins: Site | None = None
     """The operation that has all its operands once this one is evaluated."""

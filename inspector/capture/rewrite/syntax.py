@@ -160,10 +160,14 @@ def pattern_of(target: ast.expr) -> Pattern:
     if isinstance(target, ast.Name):
         return target.id
     if isinstance(target, (ast.Tuple, ast.List)):
-        if any(isinstance(part, ast.Starred) for part in target.elts):
-            return ()
         return tuple(pattern_of(part) for part in target.elts)
+    if isinstance(target, ast.Starred):
+        return f"*{target.value.id}" if isinstance(target.value, ast.Name) else "*"
     return None
+
+
+def star_position(pattern: tuple[Pattern, ...]) -> int | None:
+    return next((i for i, part in enumerate(pattern) if str(part).startswith("*")), None)
 
 
 def mangled(name: str, class_name: str) -> str:

@@ -14,6 +14,7 @@ import numpy as np
 from inspector.capture.state.graph import Graph, plain_form
 from inspector.capture.state.identity import IdentityMap
 from inspector.ir.nodes import Node, Operation, Symbol
+from inspector.ir.sizes import Note
 from inspector.ir.source import Span
 from inspector.ir.tree import build, leaves_of
 from inspector.runtime.kept import checksum
@@ -112,7 +113,7 @@ class Buffers:
             link.symbol = self._graph.symbol(link.symbol.meta, link.symbol.name)
             link.version = view.root.version
             again = view.node.like(tuple(operands), (link.symbol,))
-            again.span, again.model = span, None
+            again.span, again.model, again.note = span, None, Note(view.node.note.formulas)
             again.picks, again.implicit = (view.node.picks[view.output],), True
             self._graph.emit(again)
 
@@ -159,7 +160,10 @@ class Buffers:
             args = args._replace(keys=range(3), children=(*args.children, None))
             node.form = source.form._replace(children=(args, kwargs))
             node.operands, node.data = (base, *source.operands[1:], value), source.data
+            node.note = Note(source.note.formulas)
         else:
+            for _, formula in source.note.formulas:
+                self._graph.sizes.guard(formula, source.span)
             node.operation = Operation(
                 "write_back", "function", _write_through, "ndarray.write_back"
             )

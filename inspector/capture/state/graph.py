@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from inspector.capture.state.hoisting import Hoisting, can_stay
+from inspector.capture.state.sizes import SIZE_ID, Sizes
 from inspector.errors import GraphBreakError
 from inspector.ir.assembly import Assembly
 from inspector.ir.columns import read_by
@@ -67,12 +68,13 @@ class Graph:
         """The recorded value of each Python number that has a symbol."""
         self.roots: dict[int, frozenset[Symbol]] = {}
         """For a number computed from input numbers alone, those inputs."""
-        self.settled: set[int] = set()
+        self.settled: set[int] = {SIZE_ID}
         """Numbers that are guarded, and so are constants from now on."""
         self.unverified: set[int] = set()
         """Symbols that a replay cannot compute, and whose shapes it therefore cannot check."""
         self.measured: dict[int, tuple[Symbol, Span]] = {}
         """Inputs whose shape or dtype Python read."""
+        self.sizes = Sizes()
         self.equal_to_operand: set[int] = set()
         self.number_streak = 0
         self.hooks_since_array = 0
@@ -180,17 +182,25 @@ class Graph:
         node.raised = type(error).__name__ if error else UNKNOWN_EXCEPTION
         self.emit(node)
 
-    def refuse(self, name: str, span: Span) -> None:
+    def refuse(self, name: str, span: Span, cause: str = "unseen") -> None:
         """Forbid any replay, because `name` may have done anything."""
         operation = Operation(name, "guard")
-        self.emit(Node("host", operation, span, plain_form(0), place="nowhere", cause="unseen"))
+        self.emit(Node("host", operation, span, plain_form(0), place="nowhere", cause=cause))
 
     def guard(self, symbol: Symbol, value: Any, span: Span) -> None:
         """Demand that `symbol` has its recorded value at replay."""
+        if (formula := self.sizes.formula(symbol)) is not None:
+            self.sizes.guard(formula, span)
+        self.fix(symbol, value, span)
+
+    def fix(self, symbol: Symbol, value: Any, span: Span) -> None:
+        """Like `guard`, for a caller that follows the sizes in it."""
         if symbol.id in self.settled or symbol.id in self.equal_to_operand:
             return
         if symbol.id in self.roots:
             self._settle_inputs(symbol, span)
+        elif symbol.id in self.sizes.formulas:
+            return
         elif is_exact(symbol.meta):
             self.check("value", symbol, _value(value), span)
         else:
@@ -199,23 +209,25 @@ class Graph:
     def pin(self, symbol: Symbol, span: Span, *, is_break: bool = False) -> None:
         """Demand that the inputs behind `symbol` are the recorded ones: its own value would
         differ by rounding, or is too big to keep."""
-        self.emit(_guard_node("unchanged", symbol, None, span, is_break=is_break))
+        self.emit(guard_node("unchanged", symbol, None, span, is_break=is_break))
 
     def pin_all(self, symbols: Iterable[Symbol | None], span: Span) -> None:
         for symbol in dict.fromkeys(filter(None, symbols)):
             self.pin(symbol, span)
 
     def check(self, measure: str, symbol: Symbol, expected: Any, span: Span) -> None:
+        if (formula := self.sizes.formula(symbol)) is not None:
+            self.sizes.guard(formula, span, "truth" if measure == "truth" else "value")
         if symbol.id in self.roots and self.is_tired_of_numbers:
             self._settle_inputs(symbol, span)
         elif symbol.id not in self.settled:
-            self.emit(_guard_node(measure, symbol, expected, span))
+            self.emit(guard_node(measure, symbol, expected, span))
 
     def _settle_inputs(self, symbol: Symbol, span: Span) -> None:
         # These go ahead of the program, or a loop's first iteration would be unlike the rest.
         for root in sorted(self.roots[symbol.id], key=lambda root: -root.id):
             if root.id not in self.settled:
-                self._input_guards.append(_guard_node("value", root, self.numbers[root.id], span))
+                self._input_guards.append(guard_node("value", root, self.numbers[root.id], span))
                 self.settled.add(root.id)
         self.settled.add(symbol.id)
 
@@ -225,7 +237,7 @@ class Graph:
         for symbol, span in self.measured.values():
             if symbol.id not in used:
                 used.add(symbol.id)
-                nodes.append(_guard_node("shape", symbol, symbol.meta.shape, span, is_break=False))
+                nodes.append(guard_node("shape", symbol, symbol.meta.shape, span, is_break=False))
         return nodes
 
     def constant_or(self, operand: Any) -> Any:
@@ -241,7 +253,7 @@ class Graph:
             value = self.constant_or(operand)
             return operand if value is operand or assembly.is_folded(operand) else value
 
-        for node in walk_nodes(self.nodes) if self.settled else ():
+        for node in walk_nodes(self.nodes) if self.settled != {SIZE_ID} else ():
             node.operands = tuple(map(settle, node.operands))
             if node.implicit and not node.raised and not any(read_by(node)):
                 if node.is_guard:
@@ -260,7 +272,7 @@ def is_exact(meta: MetaInfo) -> bool:
     return meta.dtype in ("bool", "int")
 
 
-def _guard_node(
+def guard_node(
     measure: str, symbol: Symbol, expected: Any, span: Span, *, is_break: bool = True
 ) -> Node:
     operation = Operation(measure, "guard", _GUARDS[measure])

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import gc
 import types
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +20,7 @@ from inspector.capture.state.identity import IdentityMap
 from inspector.ir import tree as trees
 from inspector.ir.meta import MetaInfo, is_array, is_generator, is_ndarray
 from inspector.ir.nodes import Symbol
+from inspector.ir.sizes import Formula
 from inspector.ir.source import Span
 from inspector.ir.tree import PLAIN_TYPES, Leaf
 from inspector.runtime.inputs import is_long_sequence
@@ -80,8 +81,20 @@ class Provenance:
             self.graph.measured.setdefault(tracked.origin.id, (tracked.origin, span))
         return symbol.meta.is_sized_by_data
 
+    def formula(self, operand: Operand) -> Formula | None:
+        """How it follows from sizes, if it does."""
+        sizes = self.graph.sizes
+        return sizes.formula(self.peek(operand) if sizes.formulas else operand.shadow)
+
     def symbol(self, operand: Operand, span: Span) -> Symbol | None:
         """None for a constant. An array is never one, unless it is a guarded `np.bool_`."""
+        symbol = self.symbol_unless_size(operand, span)
+        if symbol is None and (formula := self.formula(operand)) is not None:
+            self.graph.sizes.guard(formula, span)
+        return symbol
+
+    def symbol_unless_size(self, operand: Operand, span: Span) -> Symbol | None:
+        """Like `symbol`, for a caller that follows the `formula` of a constant."""
         value, shadow = operand
         if shadow is not None:
             return None if shadow.id in self.graph.settled else shadow
@@ -121,6 +134,18 @@ class Provenance:
     def recall(self, container: Any, key: Any, value: Any) -> Symbol | None:
         shadows = self._shadows.get(container)
         return shadow_for(shadows.get(key), value) if shadows else None
+
+    def items(self, operand: Operand) -> list[Operand] | None:
+        """Those of a list or a tuple, unless it is tracked as a whole."""
+        value = operand.value
+        if type(value) not in (list, tuple) or operand.shadow or value in self.tracked:
+            return None
+        return [Operand(item, self.recall(value, key, item)) for key, item in enumerate(value)]
+
+    def remember_items(self, sequence: Any, items: Sequence[Operand]) -> None:
+        self._shadows.pop(sequence)
+        for key, item in enumerate(items):
+            self.remember(sequence, key, item)
 
     def holds_shadows(self, container: Any) -> bool:
         return container in self._shadows

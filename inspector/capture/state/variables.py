@@ -7,9 +7,10 @@ import types
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from inspector.capture.functions import Follower
+from inspector.capture.functions import Follower, original_code
 from inspector.capture.state.identity import IdentityMap
 from inspector.capture.state.provenance import Operand, Provenance, has_identity, shadow_for
+from inspector.capture.state.sizes import SizeShadow
 from inspector.frameworks import packages
 from inspector.ir import tree as trees
 from inspector.ir.meta import NUMBER_TYPES, MetaInfo, is_array, is_generator, is_ndarray
@@ -47,10 +48,13 @@ class Variables:
         self._seen_leaves: IdentityMap[dict[Any, Any]] = IdentityMap()
         self._touched: dict[str, tuple[Span, bool]] = {}
         self._arguments: dict[str, tuple[Any, Span]] = {}
+        self.on_read: Callable[[Namespace, str, Operand], None] | None = None
+        self.on_bind: Callable[[Namespace, str, Operand], None] | None = None
+        self.follows_numbers = True
 
     def read(self, namespace: Namespace, name: str, value: Any, span: Span) -> Symbol | None:
         """The shadow of a global. Its first read makes it an input, unless the trace bound it."""
-        key = (id(namespace), name)
+        key, name_read = (id(namespace), name), name
         if key not in self._bindings:
             self._bindings[key] = None
             is_home = namespace is self.home
@@ -61,7 +65,10 @@ class Variables:
                     name = f"{namespace.get('__name__')}.{name}"
                 shadow = self.add_input(name, value, span)
                 self._bindings[key] = Operand(value, shadow) if shadow else None
-        return shadow_for(self._bindings[key], value)
+        shadow = shadow_for(self._bindings[key], value)
+        if self.on_read is not None and name_read in namespace:
+            self.on_read(namespace, name_read, Operand(value, shadow))
+        return shadow
 
     def peek(self, namespace: Namespace, name: str) -> Operand:
         """A global with the shadow that it has so far, without making an input of it."""
@@ -70,6 +77,8 @@ class Variables:
 
     def bind(self, namespace: Namespace, name: str, operand: Operand, span: Span) -> None:
         self._bindings[id(namespace), name] = operand if operand.shadow else None
+        if self.on_bind is not None:
+            self.on_bind(namespace, name, operand)
         if namespace is self.home:
             self._touched[name] = (span, True)
 
@@ -128,8 +137,8 @@ class Variables:
         if (tracked := provenance.tracked.get(value)) is not None:
             return tracked.origin or Ellipsis
         if type(value) is types.CodeType and type(leaf.container) is types.FunctionType:
-            return self._follower.original_of(leaf.container)
-        if is_long_sequence(value):
+            return original_code(leaf.container)
+        if is_long_sequence(value) and self.follows_numbers:
             symbol = self._input_symbol(value, path)
             self._graph.pin(symbol, span)
             return symbol
@@ -138,6 +147,8 @@ class Variables:
             provenance.adopt(value, symbol).origin = symbol
             return symbol
         if not (type(value) in NUMBER_TYPES or is_array(value)) or ".__defaults__" in path:
+            return value
+        if not (self.follows_numbers or is_array(value)):
             return value
         container, key = storage_of(leaf)
         if container is not None and not _is_read_by_hooks(container):
@@ -148,6 +159,11 @@ class Variables:
             self._graph.roots[symbol.id] = frozenset({symbol})
         if container is not None:
             provenance.remember(container, key, Operand(value, symbol))
+        return symbol
+
+    def adopt(self, value: Any, name: str) -> Symbol:
+        """Make an input of an array, wherever the code will find it."""
+        symbol: Symbol = self._new_leaf(Leaf(value), name, Span("", 0, 0, 0, 0, ""))
         return symbol
 
     def _input_symbol(self, value: Any, path: str) -> Symbol:
@@ -217,15 +233,21 @@ class Variables:
             for o in operands
         ):
             return None
-        return Variable(tree, tuple(self._output_leaf(o, span) for o in operands))
+        formulas = enumerate(map(provenance.formula, operands))
+        return Variable(
+            tree,
+            tuple(self._output_leaf(o, span) for o in operands),
+            tuple((position, formula) for position, formula in formulas if formula),
+        )
 
     def _is_derived(self, operand: Operand) -> bool:
         symbol = self._provenance.peek(operand)
         is_data = type(operand.value) in NUMBER_TYPES or type(operand.value) is list
-        return is_data and symbol is not None and symbol.id not in self._graph.roots
+        is_computed = symbol is not None and symbol.id not in self._graph.roots
+        return is_data and is_computed and type(symbol) is not SizeShadow
 
     def _output_leaf(self, operand: Operand, span: Span) -> Any:
-        symbol = self._provenance.symbol(operand, span)
+        symbol = self._provenance.symbol_unless_size(operand, span)
         if symbol is None:
             return list(operand.value) if type(operand.value) is list else operand.value
         if type(operand.value) is str:
