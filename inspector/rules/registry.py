@@ -1,4 +1,4 @@
-"""The one registry of rules that say how JAX computes an operation."""
+"""The one registry of rules: how JAX computes an operation, and which shapes it gives."""
 
 from __future__ import annotations
 
@@ -97,3 +97,23 @@ def lookup(name: str) -> Rule | None:
 
 def rule_names() -> list[str]:
     return sorted(_rules)
+
+
+_meta_rules: dict[str, Callable[..., Any]] = {}
+
+
+def register_meta(names: str, rule: Callable[..., Any]) -> None:
+    """Add one rule for shapes and dtypes under each of the space-separated names.
+
+    `rule(*args, **kwargs)` gets the operation's arguments with a `MetaInfo` for each array, and
+    returns its result in the same way. It replaces an earlier rule, as when a cell runs again.
+    """
+    _meta_rules.update(dict.fromkeys(names.split(), rule))
+
+
+def lookup_meta(name: str) -> Callable[..., Any] | None:
+    return _meta_rules.get(name)
+
+
+def meta_rule_names() -> list[str]:
+    return sorted(_meta_rules)

@@ -1,0 +1,97 @@
+"""The shapes and dtypes that one NumPy or SciPy statement gives, found without any values."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from inspector.ir.meta import GENERATOR_TYPES, MetaInfo, is_array
+from inspector.ir.nodes import Operation
+from inspector.ir.tree import leaves_of
+from inspector.meta.numpy import (
+    draws,
+    elementwise,
+    indexing,
+    layout,
+    linalg,
+    makers,
+    patterns,
+    python,
+    reductions,
+    selections,
+    signals,
+)
+from inspector.meta.numpy.rows import resolve
+from inspector.meta.numpy.sizes import NoMetaRuleError
+from inspector.rules.registry import lookup_meta
+
+__all__ = ["NoMetaRuleError", "infer"]
+
+for _table in (
+    draws, elementwise, indexing, layout, linalg, makers,
+    patterns, python, reductions, selections, signals,
+):  # fmt: skip
+    _table.register_rules()
+
+_GENERATORS = tuple(kind.__name__ for kind in GENERATOR_TYPES)
+_MOST_SHOWN = 6
+
+
+def infer(operation: Operation, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    """What the operation would return, with a `MetaInfo` for each array and unknown number.
+
+    Sizes are ints, JAX's symbolic dimensions, or None where they depend on the data. It raises
+    what NumPy would raise at these shapes, `InconclusiveDimensionOperation` where that turns on
+    the value of a dimension, and `NoMetaRuleError` where it cannot know.
+    """
+    try:
+        return _rule_for(operation, args)(*args, **kwargs)
+    except NoMetaRuleError as error:
+        raise NoMetaRuleError(f"{_call_text(operation, args, kwargs)}: {error}") from None
+    except (ValueError, IndexError) as error:
+        message = f"{_call_text(operation, args, kwargs)}: {error}"
+        is_simple = type(error) in (IndexError, np.exceptions.AxisError, np.linalg.LinAlgError)
+        raise (type(error) if is_simple else ValueError)(message) from None
+
+
+def _rule_for(operation: Operation, args: Sequence[Any]) -> Callable[..., Any]:
+    rule = lookup_meta(_key(operation, args))
+    if rule is not None:
+        return rule
+    function = operation.function
+    if operation.style == "function":
+        if function is None and operation.name.startswith(("numpy.", "scipy.special.")):
+            function = resolve(operation.name)
+        if isinstance(function, np.ufunc):
+            return functools.partial(elementwise.call, function)
+        owner, name = getattr(function, "__self__", None), getattr(function, "__name__", "")
+        if isinstance(owner, np.ufunc) and name in elementwise.METHODS:
+            return functools.partial(elementwise.METHODS[name], owner)
+    raise NoMetaRuleError("there is no rule for its shapes")
+
+
+def _key(operation: Operation, args: Sequence[Any]) -> str:
+    """The name of its rule, which is the name that the tables of effects know it by."""
+    name = operation.name.removeprefix("not ")
+    if operation.style == "function":
+        if "." in name or lookup_meta(name):
+            return name
+        return operation.rule or f"{'ndarray' if name == 'write_back' else 'builtins'}.{name}"
+    first = args[0] if args else None
+    if type(first) is MetaInfo and first.holder == "jax":
+        return f"jax.{name}" if operation.style == "operator" else f"jax.Array.{name}"
+    if type(first) is MetaInfo and not first.is_array and first.dtype in _GENERATORS:
+        return f"numpy.random.{name}"
+    is_numpys = first.is_numpy if type(first) is MetaInfo else is_array(first)
+    return f"ndarray.{name}" if is_numpys or operation.style == "operator" else f"object.{name}"
+
+
+def _call_text(operation: Operation, args: Sequence[Any], kwargs: Mapping[str, Any]) -> str:
+    leaves = leaves_of([*args, *kwargs.values()])
+    metas = [MetaInfo.of(leaf) if is_array(leaf) else leaf for leaf in leaves]
+    arrays = [str(meta) for meta in metas if type(meta) is MetaInfo and meta.is_array]
+    shown = [*arrays[:_MOST_SHOWN], "..."] if len(arrays) > _MOST_SHOWN else arrays
+    return f"{operation.name} of {', '.join(shown)}" if shown else operation.name
