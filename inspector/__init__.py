@@ -17,6 +17,7 @@ from inspector.ir.nodes import Symbol
 from inspector.ir.program import StatementIR
 from inspector.ir.statement import Statement
 from inspector.rules.contexts import register_context
+from inspector.rules.precision import autocast
 from inspector.tracing.function import trace
 from inspector.tracing.history import last, traces
 from inspector.tracing.trace import Trace
@@ -35,6 +36,7 @@ __all__ = [
     "StatementIR",
     "Symbol",
     "Trace",
+    "autocast",
     "last",
     "register_context",
     "trace",

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from inspector.ir import tree as trees
 from inspector.ir.nodes import Node, Operation, Settings, Symbol
-from inspector.rules import contexts
+from inspector.rules import contexts, derivatives, precision
+from inspector.rules.programs import Program
 
 
 class _Slot(NamedTuple):
@@ -22,6 +24,7 @@ class _Step(NamedTuple):
     operands: tuple[Any, ...]
     picks: tuple[int, ...] | None
     settings: Settings
+    are_floating: tuple[bool, ...]
 
 
 class Composite:
@@ -30,6 +33,7 @@ class Composite:
     def __init__(self, nodes: Sequence[Node]) -> None:
         symbols = [*self.inputs(nodes), *(symbol for node in nodes for symbol in node.outputs)]
         slots = {symbol.id: _Slot(position) for position, symbol in enumerate(symbols)}
+        self._input_count = len(symbols) - sum(len(node.outputs) for node in nodes)
         self._steps = [
             _Step(
                 node.operation,
@@ -37,6 +41,7 @@ class Composite:
                 tuple(slots[o.id] if type(o) is Symbol else o for o in node.operands),
                 None if node.returned is None else node.picks,
                 node.settings,
+                tuple([symbol.meta.is_floating for symbol in node.outputs]),
             )
             for node in nodes
         ]
@@ -47,14 +52,31 @@ class Composite:
         read = {s.id: s for node in nodes for s in node.symbols() if s.id not in defined}
         return list(read.values())
 
+    @functools.cached_property
+    def flows(self) -> list[int]:
+        """For each result, the inputs that its gradient flows to, as bits."""
+        flows = [1 << position for position in range(self._input_count)]
+        for step in self._steps:
+            operands = [flows[o.position] if type(o) is _Slot else 0 for o in step.operands]
+            for flow, is_floating in zip(_own_flows(step), step.are_floating, strict=True):
+                flows.append(derivatives.compose(flow, operands) if is_floating else 0)
+        return flows[self._input_count :]
+
     def __call__(self, *inputs: Any) -> list[Any]:
         values = list(inputs)
-        for operation, form, operands, picks, settings in self._steps:
+        for operation, form, operands, picks, settings, _ in self._steps:
             leaves = (values[o.position] if type(o) is _Slot else o for o in operands)
             args, kwargs = trees.build(form, leaves)
             assert operation.function is not None
             with contexts.restored(settings, ()):
-                result = operation.function(*args, **kwargs)
+                result = precision.call_widening(operation.function, args, kwargs)
             results = trees.leaves_of(result)
             values += [result] if picks is None else [results[pick] for pick in picks]
         return values[len(inputs) :]
+
+
+def _own_flows(step: _Step) -> Sequence[int]:
+    if step.operands and isinstance(program := step.operands[0], (Program, Composite)):
+        return [program.flows[pick] << 1 for pick in step.picks or ()]
+    arrays = [position for position, o in enumerate(step.operands) if type(o) is _Slot]
+    return derivatives.of_operation(step.operation, arrays, len(step.are_floating))

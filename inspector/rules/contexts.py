@@ -13,7 +13,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from inspector.ir.nodes import Context, Settings
+from inspector.ir.nodes import Context, Node, Settings, walk_nodes
+from inspector.rules import precision
 
 Handler = Callable[[Any], AbstractContextManager[Any]]
 
@@ -64,6 +65,8 @@ def context_from_call(name: str, values: Sequence[Any], text: str) -> Context:
 
 
 def context_from_manager(manager: object, text: str) -> Context | None:
+    if isinstance(manager, precision.autocast):
+        return precision.block_context(manager)
     for kind in type(manager).__mro__:
         if kind in _handlers:
             return Context(kind.__name__, text, functools.partial(_handlers[kind], manager))
@@ -75,12 +78,22 @@ def jax_flag(name: str) -> Any:
 
 
 def jax_settings() -> Settings:
-    return _jax_settings(_read_flags(jax.config))
+    block = precision.current()
+    return _jax_settings(_read_flags(jax.config), block and block.dtype.name)
 
 
 @functools.lru_cache(maxsize=64)
-def _jax_settings(values: tuple[Any, ...]) -> Settings:
-    return Settings(jax=tuple(zip(_JAX_SETTINGS, values, strict=True)))
+def _jax_settings(values: tuple[Any, ...], low: str | None) -> Settings:
+    pairs = tuple(zip(_JAX_SETTINGS, values, strict=True))
+    return Settings(jax=(*pairs, (precision.NAME, low)) if low else pairs)
+
+
+def add_unseen_blocks(nodes: list[Node]) -> None:
+    """Give statements the autocast that they ran in, if no traced `with` entered it."""
+    for node in walk_nodes(nodes):
+        name, low = node.settings.jax[-1] if node.settings.jax else (None, None)
+        if name == precision.NAME and str(precision.dtype_in(node.contexts)) != low:
+            node.contexts += (precision.block_context(precision.autocast(low)),)
 
 
 def numpy_settings() -> Settings:
@@ -109,7 +122,7 @@ _NO_SETTINGS = Settings()
 def restored(settings: Settings, contexts: Sequence[Context]) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         for name, value in settings.jax:
-            if jax_flag(name) != value:
+            if name != precision.NAME and jax_flag(name) != value:
                 stack.enter_context(getattr(jax, name)(value))
         modes: dict[str, Any] = {"all": "ignore", **dict(settings.numpy_errors)}
         stack.enter_context(np.errstate(**modes))

@@ -10,7 +10,9 @@ import jax
 from jax.extend import core
 
 from inspector.ir.meta import MetaInfo, is_array
-from inspector.rules.jax_internals import bind_equation, is_jit_equation, source_of
+from inspector.rules import casting, derivatives, precision
+from inspector.rules.jax_internals import bind_equation, is_jit_equation, name_stack, source_of
+from inspector.rules.jax_interpreters import CUSTOM_CALLS
 
 
 class Program:
@@ -25,13 +27,43 @@ class Program:
         reachable = {id(c): c for c in _open_constants(closed) if id(c) not in self.buried}
         self.lifted = [constant for constant in reachable.values() if lift(constant)]
         self._lifted_ids = [id(constant) for constant in self.lifted]
+        self._types = [*closed.in_avals, *map(jax.typeof, self.lifted)]
 
     @property
     def has_effects(self) -> bool:
         """Whether it has effects that cannot be left out."""
         return _has_buried_effects(self._closed.jaxpr)
 
+    @functools.cached_property
+    def flows(self) -> list[int]:
+        """For each result, the operands that its gradient flows to, as bits."""
+        bits = [1 << position for position in range(len(self._types))]
+        count = len(bits) - len(self._lifted_ids)
+        constants = dict(zip(self._lifted_ids, bits[count:], strict=True))
+        return derivatives.JaxprFlows(constants).of_jaxpr(self._closed, bits[:count])
+
+    @functools.cached_property
+    def _is_typed(self) -> bool:
+        """Whether it is a derivative or has a custom one. Either fixes its dtypes ahead."""
+        equations = self._closed.jaxpr.eqns
+        return all(equation.primitive.name in CUSTOM_CALLS for equation in equations) or any(
+            {"jvp", "transpose"}.intersection(name_stack(equation)[1]) for equation in equations
+        )
+
     def __call__(self, *operands: Any) -> list[Any]:
+        """Under autocast, floating operands may have other dtypes than the recorded ones."""
+        evaluate = precision.jaxpr_evaluator(lambda: self._is_typed)
+        if evaluate is None:
+            return self._call(*operands)
+        arrays = [jax.numpy.asarray(operand) for operand in operands]
+        types = [
+            jax.typeof(x).update(dtype=aval.dtype) if casting.is_real(x.dtype) else jax.typeof(x)
+            for x, aval in zip(arrays, self._types, strict=True)
+        ]
+        closed = jax.make_jaxpr(lambda *given: self._call(*given))(*types)  # noqa: PLW0108
+        return [jax.numpy.asarray(result) for result in evaluate(closed, arrays)]
+
+    def _call(self, *operands: Any) -> list[Any]:
         count = len(operands) - len(self._lifted_ids)
         constants = dict(zip(self._lifted_ids, operands[count:], strict=True))
         return _evaluate(self._closed, [jax.numpy.asarray(x) for x in operands[:count]], constants)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import copy
+import dataclasses
+import functools
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -19,7 +21,7 @@ from inspector.ir.nodes import UNKNOWN_EXCEPTION, Node, Symbol
 from inspector.ir.statement import Statement
 from inspector.ir.text import constant_text
 from inspector.ir.tree import build, leaves_of
-from inspector.rules import contexts, registry
+from inspector.rules import casting, contexts, precision, registry
 from inspector.runtime.equality import same_value
 
 
@@ -62,11 +64,24 @@ class Lowering(Interpreter):
         wide = uses_x64(node)
         args, kwargs = statement._arguments(lambda symbol: self._operand(symbol, wide=wide))
         if node.settings.jax:
-            results = _picked(node, rule.lower(target, *args, **kwargs))
+            lower = precision.applied(node.contexts, functools.partial(rule.lower, target))
+            results = _picked(node, lower(*args, **kwargs))
+            if precision.dtype_in(node.contexts) is not None or precision.current():
+                # Inside a transform, a block's statements may have kept their dtypes.
+                results = [casting.cast(r, m.dtype) for r, m in zip(results, metas, strict=True)]
         else:
+            lower = functools.partial(rule.lower, target)
+            if precision.option_in(node.contexts) is not None:
+                # NumPy computes on 16-bit floats in float32, and rounds the result.
+                target.outputs = [_widened_meta(meta) for meta in metas]
+                args, kwargs = statement._arguments(
+                    lambda symbol: casting.widened(self._operand(symbol, wide=wide))
+                )
+                if _goes_low(node):
+                    lower = precision.applied([precision.context(metas[0].dtype)], lower)
             # GPUs and TPUs would multiply float32 matrices at a lower precision than NumPy.
             with jax.default_matmul_precision("highest"):
-                result = rule.lower(target, *args, **kwargs)
+                result = lower(*args, **kwargs)
             results = [result] if node.writes else _picked(node, result)
             results = [jnp.asarray(r).astype(m.dtype) for r, m in zip(results, metas, strict=True)]
         for meta, result in zip(metas, results, strict=True):
@@ -82,6 +97,15 @@ class Lowering(Interpreter):
             return value
         dtype = jax.dtypes.canonicalize_dtype(value.dtype, allow_extended_dtype=True)
         return value if dtype == value.dtype else jax.lax.convert_element_type(value, dtype)
+
+
+def _widened_meta(meta: MetaInfo) -> MetaInfo:
+    return dataclasses.replace(meta, dtype=np.float32) if casting.is_half(meta.dtype) else meta
+
+
+def _goes_low(node: Node) -> bool:
+    """For a NumPy statement under the `autocast` option."""
+    return node.operation.rule in precision.NUMPY_LOW and casting.is_half(node.outputs[0].meta.dtype)
 
 
 def _picked(node: Node, result: Any) -> list[Any]:
@@ -110,12 +134,18 @@ class Native(Interpreter):
         if node.is_guard and not node.raised:
             self._check(statement, *operands)
             return ()
-        assert node.operation.function is not None
+        function = node.operation.function
+        assert function is not None
+        if node.settings.jax:
+            function = precision.applied(node.contexts, function)
+        elif precision.option_in(node.contexts) is not None:
+            copies = {symbol: _as_cast_operand(node, value) for symbol, value in copies.items()}
+            operands = [copies[o] if type(o) is Symbol else o for o in node.operands]
         args, kwargs = build(node.form, iter(operands))
         try:
             with contexts.restored(node.settings, node.contexts), warnings.catch_warnings():
                 warnings.simplefilter("ignore")
-                result = node.operation.function(*args, **kwargs)
+                result = function(*args, **kwargs)
         except Exception as error:
             if node.raised in (type(error).__name__, UNKNOWN_EXCEPTION):
                 return ()
@@ -138,6 +168,8 @@ class Native(Interpreter):
             raise GuardError(f"{statement._where()} now gives {error}.") from None
         self._check_unwritten(statement, operands)
         outputs = [*results, *(operands[position] for position in node.writes)]
+        if (precision.dtype_in if node.settings.jax else precision.option_in)(node.contexts) is not None:
+            outputs = [_in_dtype(x, s.meta) for x, s in zip(outputs, node.outputs, strict=True)]
         for symbol, value in zip(node.outputs, outputs, strict=True):
             if not symbol.meta.admits(MetaInfo.of(value)):
                 raise GuardError(
@@ -151,7 +183,7 @@ class Native(Interpreter):
         written = {node.operands[position].id for position in node.writes}
         for operand, value in zip(node.operands, operands, strict=True):
             is_read = node.kind == "host" and is_ndarray(value) and operand.id not in written
-            if is_read and not same_value(value, self.read(operand)):
+            if is_read and not same_value(value, _in_dtype(self.read(operand), MetaInfo.of(value))):
                 raise ReplayError(
                     f"{statement._where()} writes to {operand.name}, "
                     "which it did not when the trace was recorded."
@@ -164,6 +196,18 @@ class Native(Interpreter):
         if not same_value(found, expected):
             shown = found.item() if is_array(found) and not found.shape else found
             raise _guard_error(statement, f"it is now {constant_text(shown)}")
+
+
+def _as_cast_operand(node: Node, value: Any) -> Any:
+    """What NumPy gets under the `autocast` option. Few of its functions take bfloat16."""
+    if node.outputs and _goes_low(node):
+        value = _in_dtype(value, node.outputs[0].meta)
+    return casting.widened(value)
+
+
+def _in_dtype(value: Any, meta: MetaInfo) -> Any:
+    is_real = is_array(value) and casting.is_real(value.dtype) and casting.is_real(meta.dtype)
+    return value.astype(meta.dtype) if is_real and value.dtype != meta.dtype else value
 
 
 def _guard_error(statement: Statement, outcome: str) -> GuardError:

@@ -2,16 +2,24 @@
 
 from __future__ import annotations
 
+import contextlib
+import logging
 import os
 import sys
+import warnings
 from pathlib import Path
 from typing import Any
 
 from inspector.capture.recording import Recording
+from inspector.errors import InspectorWarning
 from inspector.ir.source import Span
+from inspector.meta import gradients
+from inspector.rules import contexts
 from inspector.tracing.history import Keeper, traces
 from inspector.tracing.options import Options
 from inspector.tracing.trace import Trace
+
+logger = logging.getLogger("inspector")
 
 
 def new_recording(stem: str, namespace: dict[str, Any], span: Span, options: Options) -> Recording:
@@ -29,7 +37,17 @@ def new_recording(stem: str, namespace: dict[str, Any], span: Span, options: Opt
 
 
 def finish(recording: Recording, error: BaseException | None, result: Any = None) -> Trace:
-    trace = Trace(recording.finish(error), result)
+    captured = recording.finish(error)
+    try:
+        contexts.add_unseen_blocks(captured.ir._nodes)
+        gradients.mark(captured.ir)
+    except Exception as fault:
+        logger.debug("gradient flow was not marked", exc_info=True)
+        # Even where warnings are errors, a fault of ours must not fail the user's code.
+        with contextlib.suppress(InspectorWarning):
+            message = f"A fault of the inspector's ({fault!r}) left `stop_gradient` incomplete."
+            warnings.warn(message, InspectorWarning, stacklevel=3)
+    trace = Trace(captured, result)
     traces._add(trace)
     return trace
 
