@@ -1,5 +1,7 @@
 """What capture and recovery assume of JAX."""
 
+import inspect
+
 import jax
 import jax.numpy as jnp
 import pytest
@@ -47,6 +49,8 @@ def test_traceback_ends_at_the_traced_function():
         (jax.grad(square), ["grad"]),
         (jax.value_and_grad(square), ["value_and_grad"]),
         (jax.vmap(jax.grad(jax.grad(square))), ["vmap", "grad", "grad"]),
+        (lambda a: jax.vmap(jax.vmap(square))(a[None]), ["vmap", "vmap"]),
+        (jax.jacfwd(jax.jacfwd(square)), ["jacfwd", "jacfwd"]),
         (jax.hessian(square), ["jacfwd", "jacrev"]),
         (lambda a: jax.vjp(square, a)[0], ["vjp"]),
         (lambda a: jax.jvp(square, [a], [a]), ["jvp"]),
@@ -55,6 +59,16 @@ def test_traceback_ends_at_the_traced_function():
 def test_transforms_show_in_frames(function, names):
     first = next(e for e in equations(function, X) if square.__code__ in codes(e))
     assert jax_internals.transforms_in(above(first, square)) == names
+
+
+@pytest.mark.parametrize(
+    "inner", ["vmap.<locals>.f.<locals>.flat", "_vmap.<locals>.flat", "_vmap.<locals>.f.<locals>.g"]
+)
+def test_a_transform_may_take_several_frames(inner):
+    template = inspect.unwrap(jax.grad).__code__
+    frames = [template.replace(co_qualname=name) for name in ("vmap.<locals>.f", inner)]
+    assert jax_internals.transforms_in(frames) == ["vmap"]
+    assert jax_internals.transforms_in(frames * 2) == ["vmap", "vmap"]
 
 
 def test_callers_of_callbacks():

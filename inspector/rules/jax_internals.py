@@ -264,9 +264,13 @@ def calls_back(codes: Sequence[types.CodeType]) -> bool:
 
 
 def transforms_in(codes: Sequence[types.CodeType]) -> list[str]:
-    """The transforms that these nested frames apply, without those that implement another."""
+    """The transforms that these nested frames apply, without those that implement another.
+
+    One application may pass through several functions of its transform, but enters each once.
+    """
     names: list[str] = []
     implied: list[str] = []
+    applying, entered = "", set[str]()
     for code in codes:
         if not (code.co_filename.endswith(_TRANSFORM_FILES) and is_jax_code(code)):
             continue
@@ -275,6 +279,10 @@ def transforms_in(codes: Sequence[types.CodeType]) -> list[str]:
         is_helper = not inner and owner != name
         if name not in _TRACING_TRANSFORMS or is_helper:
             continue
+        if name == applying and code.co_qualname not in entered:
+            entered.add(code.co_qualname)
+            continue
+        applying, entered = name, {code.co_qualname}
         if name in implied:
             implied.remove(name)
         else:
