@@ -112,3 +112,12 @@ def test_a_models_state_is_one_input(nb):
     nb.setup("from flax import nnx\nmodel = nnx.Dropout(0.5, rngs=nnx.Rngs(0))\nx = jnp.ones(3)")
     nodes = nb.trace("y = model(x)")._view()["nodes"]
     assert [node["label"] for node in nodes if node["kind"] == "input"] == ["model", "x"]
+
+
+def test_view_says_where_no_gradient_flows(nb):
+    nb.setup("x = jnp.ones(3)")
+    view = view_of(nb, "mask = x > 0\ny = x * mask")
+    names = {node["id"]: node["label"] for node in view["nodes"]}
+    assert [n["label"] for n in view["nodes"] if n.get("stop_gradient")] == ["mask"]
+    assert [names[e["from"]] for e in view["edges"] if e.get("stop_gradient")] == ["mask"]
+    assert [value.get("stop_gradient") for value in view["nodes"][-1]["operands"]] == [None, True]

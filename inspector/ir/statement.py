@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from inspector.ir.folding import unfold
 from inspector.ir.nodes import GROUP_KINDS, Context, Node, StatementKind, Symbol
 from inspector.ir.source import Span
+from inspector.ir.totals import Amount, Totals, ledger
 from inspector.ir.tree import build
 
 if TYPE_CHECKING:
@@ -133,6 +134,29 @@ class Statement:
         leaves = (s._node for s in statements if s._node.operation.style != "group")
         read = dict.fromkeys(origin(symbol) for node in leaves for symbol in data_symbols(node))
         return tuple(symbol for symbol in read if symbol in self._ir._param_set)
+
+    @property
+    def param_count(self) -> Amount:
+        """The elements of the distinct parameters that it reads or makes, in all its iterations.
+
+        Unlike `params`, this has those that the traced code made, and no optimizer state.
+        """
+        return self._totals().param_count
+
+    @property
+    def param_bytes(self) -> Amount:
+        return self._totals().param_bytes
+
+    @property
+    def activation_bytes(self) -> Amount:
+        """The bytes of all the arrays that it computes; a formula where sizes are symbolic.
+
+        It is their sum, not the peak of memory.
+        """
+        return self._totals().activation_bytes
+
+    def _totals(self) -> Totals:
+        return ledger(self._ir).of(self._node) if self._ir and self.id >= 0 else Totals()
 
     def iteration(self, index: int) -> tuple[Statement, ...]:
         """A loop's statements in one iteration, counted from 0."""

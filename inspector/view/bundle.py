@@ -33,5 +33,9 @@ def _plain_text(ir: StatementIR, view: View) -> str:
     if len(lines) > MOST_TEXT_LINES:
         lines[-1] = "  … print(inspector.last().ir) shows the rest"
     breaks = [f"break at line {b['span']['line']}: {b['reason']}" for b in view["breaks"][:5]]
-    error = [view["error"]["text"]] if view["error"] else []
-    return "\n".join([f"{ir.name}: {view['summary']}", *lines[1:], *breaks, *error, *view["notes"]])
+    hazards = [f"hazard at line {h['span']['line']}: {h['reason']}" for h in view["hazards"][:5]]
+    if len(view["hazards"]) > len(hazards):
+        hazards.append(f"and {len(view['hazards']) - len(hazards)} more hazards")
+    error = [view["error"]["text"], view["error"]["explanation"]] if view["error"] else []
+    findings = filter(None, [*breaks, *hazards, *error, *view["notes"]])
+    return "\n".join([f"{ir.name}: {view['summary']}", *lines[1:], *findings])

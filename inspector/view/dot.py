@@ -5,6 +5,8 @@ from __future__ import annotations
 import collections
 import functools
 import os
+import textwrap
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +22,7 @@ _FILLS = {
     "loop": "#cffafe", "omitted": "#ffffff",
 }  # fmt: skip
 _RED = "#dc2626"
+_MOST_LETTERS = 48
 _Node = dict[str, Any]
 
 
@@ -69,7 +72,12 @@ def to_graphviz(view: View) -> graphviz.Digraph:
             "fontsize": "11",
             "color": "#94a3b8",
         },
-        edge_attr={"color": "#64748b", "arrowsize": "0.6"},
+        edge_attr={
+            "color": "#64748b",
+            "arrowsize": "0.6",
+            "fontname": "Helvetica",
+            "fontsize": "9",
+        },
     )
     screen = _Screen(view)
     screen.draw(graph, None)
@@ -77,6 +85,8 @@ def to_graphviz(view: View) -> graphviz.Digraph:
     for (source, target), edge in pairs.items():
         if source and target and source != target:
             style = {"style": "dashed", "constraint": "false"} if edge.get("carried") else {}
+            if edge["meta"] != screen.meta(edge["from"]):
+                style["label"] = _text(f" {edge['meta']}")
             graph.edge(source, target, **style)
     return graph
 
@@ -100,6 +110,10 @@ class _Screen:
             parent = inner[0]["id"]
             self._open.add(parent)
         self._room = MOST_BOXES
+        self._hazards: dict[int, dict[str, None]] = collections.defaultdict(dict)
+        for hazard in view["hazards"]:
+            for holder in (i for node_id in hazard["nodes"] for i in self._ancestry(node_id)):
+                self._hazards[holder][hazard["kind"]] = None
 
     def _ancestry(self, node_id: int | None) -> list[int]:
         chain = []
@@ -111,6 +125,11 @@ class _Screen:
     def box(self, node_id: int) -> str | None:
         return next((self._boxes[i] for i in self._ancestry(node_id) if i in self._boxes), None)
 
+    def meta(self, node_id: int) -> str | None:
+        """What the box that holds a node says of its results."""
+        shown = (self._nodes[i] for i in self._ancestry(node_id) if i in self._boxes)
+        return next((node["meta"] for node in shown), None)
+
     def draw(self, graph: graphviz.Digraph, parent: int | None) -> None:
         rest = []
         for node in self._children[parent]:
@@ -119,7 +138,7 @@ class _Screen:
             if node["id"] in self._open and self._children[node["id"]]:
                 with graph.subgraph(name=f"cluster_{name}") as cluster:
                     cluster.attr(
-                        label=_text(_title(node)),
+                        label=_text(_title(node), *_totals(node)),
                         labeljust="l",
                         style="rounded",
                         **{"color": "#94a3b8", **color},
@@ -128,7 +147,8 @@ class _Screen:
             elif self._room > 0 or is_failed:
                 self._room -= 1
                 self._boxes[node["id"]] = name
-                graph.node(name, _label(node), fillcolor=_FILLS[node["kind"]], **color)
+                label = _label(node, self._hazards[node["id"]])
+                graph.node(name, label, fillcolor=_FILLS[node["kind"]], **color)
             else:
                 rest.append(node["id"])
         if rest:
@@ -141,12 +161,18 @@ def _title(node: _Node) -> str:
     return f"{node['label']} ×{node['count']}" if "count" in node else str(node["label"])
 
 
-def _label(node: _Node) -> str:
-    flags = " ".join(f"[{flag}]" for flag in node.get("flags", ()) if flag != "guard")
-    lines = dict.fromkeys(
-        filter(None, [_title(node), node["expr"], f"{node['meta']} {flags}".strip()])
-    )
-    return _text(*lines)
+def _totals(node: _Node) -> list[str]:
+    totals = node.get("totals", {})
+    computed = [f"computes {totals['computed']}"] if "computed" in totals else []
+    return [totals["params"], *computed] if "params" in totals else computed
+
+
+def _label(node: _Node, hazards: Iterable[str]) -> str:
+    flags = [f"[{flag}]" for flag in node.get("flags", ()) if flag != "guard"]
+    flags += [f"[hazard: {kind}]" for kind in hazards]
+    # A symbolic shape may be long, and goes on in the next line.
+    facts = textwrap.wrap(" ".join([node["meta"], *flags]).strip(), _MOST_LETTERS, max_lines=4)
+    return _text(*dict.fromkeys(filter(None, [_title(node), node["expr"], *facts, *_totals(node)])))
 
 
 def _text(*lines: str) -> str:
@@ -154,7 +180,7 @@ def _text(*lines: str) -> str:
 
     def escape(line: str) -> str:
         line = "".join(c if c.isprintable() else " " for c in line)
-        line = line if len(line) <= 48 else line[:47] + "…"
+        line = line if len(line) <= _MOST_LETTERS else line[: _MOST_LETTERS - 1] + "…"
         return line.replace("\\", "\\\\").replace("&", "&amp;")
 
     text: str = graphviz.nohtml("\\n".join(map(escape, lines)))

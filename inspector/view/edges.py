@@ -15,6 +15,11 @@ from inspector.ir.statement import data_symbols, passed_in
 _SAMPLED_ITERATIONS = 3
 
 
+def edge(source: int, target: int, symbol: Symbol) -> dict[str, Any]:
+    stops = {"stop_gradient": True} if symbol.meta.stop_gradient else {}
+    return {"from": source, "to": target, "meta": str(symbol.meta), **stops}
+
+
 class Wiring:
     def __init__(self, ir: StatementIR) -> None:
         self._ir = ir
@@ -122,8 +127,10 @@ class Wiring:
 
     def ends(
         self, symbols: Iterable[Symbol], shown_as: dict[int, int], inputs: dict[int, int]
-    ) -> dict[int, str]:
-        return {end: str(s.meta) for s in symbols for end, _ in self._origins(s, shown_as, inputs)}
+    ) -> dict[int, Symbol]:
+        """Where several symbols have one end, one that carries a gradient stands for them."""
+        ordered = sorted(symbols, key=lambda symbol: not symbol.meta.stop_gradient)
+        return {end: s for s in ordered for end, _ in self._origins(s, shown_as, inputs)}
 
     def edges(self, shown_as: dict[int, int], inputs: dict[int, int]) -> list[dict[str, Any]]:
         edges: dict[tuple[int, int], dict[str, Any]] = {}
@@ -132,11 +139,13 @@ class Wiring:
             if target is None:
                 continue
             for source, origin in self._origins(symbol, shown_as, inputs):
-                edge = {"from": source, "to": target, "meta": str(origin.meta)}
+                new = edge(source, target, origin)
                 chain = self._chain(origin)
                 # A view that was derived again is new, though the write behind it is not.
                 if origin.id >= 0 and (is_carried or (chain and chain[-1].id > node.id)):
-                    edge["carried"] = True
+                    new["carried"] = True
                 if source != target:
-                    edges.setdefault((source, target), edge)
+                    kept = edges.setdefault((source, target), new)
+                    if not origin.meta.stop_gradient:
+                        kept.pop("stop_gradient", None)
         return list(edges.values())

@@ -13,8 +13,11 @@ from inspector.ir.nodes import GROUP_KINDS, Node, Symbol, walk_nodes
 from inspector.ir.program import StatementIR
 from inspector.ir.source import Span
 from inspector.ir.statement import TRANSPOSED, Statement, data_symbols
+from inspector.ir.totals import Totals, ledger
+from inspector.meta import hazards
 from inspector.meta.failure import Failure
-from inspector.view.edges import Wiring
+from inspector.view import amounts
+from inspector.view.edges import Wiring, edge
 
 View = dict[str, Any]
 
@@ -23,6 +26,7 @@ MOST_NODES = 2000
 _MOST_VALUES = 12
 _MOST_BREAKS = 200
 _MOST_TEXT = 400
+_MOST_ERROR_TEXT = 4000
 
 
 def summary(ir: StatementIR, breaks: Sequence[GraphBreak]) -> str:
@@ -33,9 +37,23 @@ def summary(ir: StatementIR, breaks: Sequence[GraphBreak]) -> str:
     read = {s for node in walk_nodes(ir._nodes) if not node.is_guard for s in node.symbols()}
     inputs = sum(symbol.meta.is_array or symbol in read for symbol in ir.inputs)
     parts = [_counted(count, "statement"), _counted(inputs, "input")]
-    parts += [_counted(len(ir.params), "parameter")] if ir.params else []
+    totals = _totals(ledger(ir).whole)
+    parts += [totals["params"]] if "params" in totals else []
+    parts += [f"{totals['computed']} computed"] if "computed" in totals else []
     parts += [_counted(len(breaks), "graph break")] if breaks else []
     return ", ".join(parts)
+
+
+def _totals(totals: Totals) -> dict[str, str]:
+    fields = {}
+    if count := totals.param_count:
+        noun = "param" if count == 1 else "params"
+        fields["params"] = f"{amounts.count(count)} {noun} · {amounts.memory(totals.param_bytes)}"
+        exact = f"{count:,}" if type(count) is int else count
+        fields["exact"] = f"{exact} in {_counted(len(totals.weights), 'array')}"
+    if computed := totals.activation_bytes:
+        fields["computed"] = amounts.memory(computed)
+    return {key: text[:_MOST_TEXT] for key, text in fields.items()}
 
 
 def _count(nodes: list[Node]) -> int:
@@ -74,8 +92,8 @@ def build(
     error: Failure | None,
     fault: str | None,
 ) -> View:
-    builder = _Builder(ir)
     failed = error.statement if error else None
+    builder = _Builder(ir, failed)
     notes = [fault] if fault else []
     if builder.omitted:
         notes.append(
@@ -98,8 +116,22 @@ def build(
             }
             for b in breaks[:_MOST_BREAKS]
         ],
+        "hazards": [
+            {
+                "nodes": sorted({builder.shown_as[i] for i in h.node_ids if i in builder.shown_as}),
+                "kind": h.kind,
+                "reason": h.reason,
+                "span": _span(h.span),
+                "count": h.count,
+            }
+            for h in hazards.collect(ir)[:_MOST_BREAKS]
+        ],
         "error": error
-        and {"node": failed and builder.shown_as.get(failed.id), "text": str(error)[:4000]},
+        and {
+            "node": failed and builder.shown_as.get(failed.id),
+            "text": error.headline[:_MOST_ERROR_TEXT],
+            "explanation": error.explanation[:_MOST_ERROR_TEXT],
+        },
         "notes": notes,
         "overlays": [],
     }
@@ -108,12 +140,15 @@ def build(
 class _Builder:
     """Statements keep their ids. All other nodes get negative ones."""
 
-    def __init__(self, ir: StatementIR) -> None:
+    def __init__(self, ir: StatementIR, failed: Statement | None) -> None:
         self.nodes: list[dict[str, Any]] = []
         self.shown_as: dict[int, int] = {}
         self.omitted = 0
         self._ir = ir
         self._params = set(ir.params)
+        self._ledger = ledger(ir)
+        self._failed = {s.id: s for s in failed._chain()} if failed else {}
+        """The way to the failure is told in the words of the iteration that failed."""
         self._extra_ids = iter(range(-1, -(1 << 30), -1))
         self._wiring = Wiring(ir)
         sources = self._add_inputs()
@@ -135,7 +170,7 @@ class _Builder:
         sources: dict[int, int] = {}
         for name, symbols in variables.items():
             node = self._plain_node("input", name if len(symbols) > 1 else symbols[0].name, None)
-            self.nodes.append(node | {"meta": _metas(symbols), "results": _values(symbols)})
+            self.nodes.append(node | _terminal(symbols, "results"))
             sources.update((symbol.id, node["id"]) for symbol in symbols)
         return sources
 
@@ -149,10 +184,8 @@ class _Builder:
             if name in named or not ends or is_in_loop:
                 continue
             node = self._plain_node("output", name, None)
-            self.nodes.append(node | {"meta": _metas(symbols), "operands": _values(symbols)})
-            self.edges += [
-                {"from": end, "to": node["id"], "meta": meta} for end, meta in ends.items()
-            ]
+            self.nodes.append(node | _terminal(symbols, "operands"))
+            self.edges += [edge(end, node["id"], symbol) for end, symbol in ends.items()]
 
     def _plain_node(self, kind: str, label: str, parent: int | None) -> dict[str, Any]:
         node_id = next(self._extra_ids)
@@ -216,7 +249,8 @@ class _Builder:
             self.shown_as.update((node.id, self.nodes[-1]["id"]) for node in shown)
 
     def _node(self, item: _Item, parent: int | None) -> dict[str, Any]:
-        statement, node = item.statement, item.statement._node
+        statement = self._failed.get(item.id, item.statement)
+        node = statement._node
         is_group = node.kind in GROUP_KINDS
         results = self._wiring.results(node)
         operands = (
@@ -247,7 +281,9 @@ class _Builder:
             "operands": _values(operands),
             "results": _values(results),
             "params": _values(params),
-            "param_count": len(params) if len(params) > _MOST_VALUES else 0,
+            "totals": is_group and _totals(self._totals_of(item)),
+            "stop_gradient": _stops_gradient(results),
+            "param_arrays": len(params) if len(params) > _MOST_VALUES else 0,
             "contexts": [str(context) for context in node.contexts],
             "flags": [flag for flag, is_set in flags.items() if is_set],
         }
@@ -267,6 +303,10 @@ class _Builder:
             **{key: value for key, value in fields.items() if value},
             **(self._loop_fields(item) if node.kind == "loop" else {}),
         }
+
+    def _totals_of(self, item: _Item) -> Totals:
+        node = item.statement._node
+        return self._ledger.of(node) if item.run is None else self._ledger.of_run(node, item.run)
 
     def _loop_fields(self, item: _Item) -> dict[str, Any]:
         fields: dict[str, Any] = {"count": item.statement.count}
@@ -294,8 +334,23 @@ def _expression(node: Node) -> str:
     return f"recompute({node.span.one_line(100)})" if is_recomputed else node.span.one_line()
 
 
-def _values(symbols: Sequence[Symbol]) -> list[dict[str, str]]:
-    return [{"name": s.name[:_MOST_TEXT], "meta": str(s.meta)} for s in symbols[:_MOST_VALUES]]
+def _stops_gradient(symbols: Sequence[Symbol]) -> bool:
+    return bool(symbols) and all(symbol.meta.stop_gradient for symbol in symbols)
+
+
+def _gradient_field(symbols: Sequence[Symbol]) -> dict[str, Any]:
+    return {"stop_gradient": True} if _stops_gradient(symbols) else {}
+
+
+def _terminal(symbols: Sequence[Symbol], key: str) -> dict[str, Any]:
+    return {"meta": _metas(symbols), key: _values(symbols)} | _gradient_field(symbols)
+
+
+def _values(symbols: Sequence[Symbol]) -> list[dict[str, Any]]:
+    return [
+        {"name": s.name[:_MOST_TEXT], "meta": str(s.meta)} | _gradient_field([s])
+        for s in symbols[:_MOST_VALUES]
+    ]
 
 
 def _metas(symbols: Sequence[Symbol]) -> str:

@@ -13,6 +13,11 @@ export function element<Tag extends keyof HTMLElementTagNameMap>(
   return result;
 }
 
+/** Text in which what stands between backticks is code. */
+export function prose(text: string): Child[] {
+  return text.split(/`([^`]*)`/).map((part, i) => (i % 2 ? element('code', '', part) : part));
+}
+
 export function setAttributes<Target extends Element>(
   target: Target,
   attributes: Record<string, string | number | boolean>,

@@ -22,5 +22,6 @@ export const ICONS = {
   zoomOut: 'M2 6h8',
   fit: 'M1.5 4V1.5H4M8 1.5h2.5V4M10.5 8v2.5H8M4 10.5H1.5V8',
   reset: 'M1.5 6 6 1.5 10.5 6M3 5v5.5h6V5',
+  gradient: 'M1.5 2h9L6 10.5z',
   close: 'M2.5 2.5l7 7M9.5 2.5l-7 7',
 };

@@ -36,7 +36,8 @@ export function mountViewer(
     if (model.nodes.length > 0) {
       viewer = new Viewer(root, model, options, lifetime.signal, fail);
     } else {
-      const reasons = [model.error?.text ?? model.summary, ...model.notes];
+      const { error, summary, notes } = model;
+      const reasons = [error?.text ?? summary, error?.explanation, ...notes].filter(Boolean);
       showMessage([`${model.name} has no statements to draw.`, ...reasons].join('\n'), 'status');
     }
   } catch (error) {

@@ -96,6 +96,7 @@ function actionFor(
     '=': controls.zoomIn,
     '-': controls.zoomOut,
     f: controls.fit,
+    g: controls.gradients,
     '0': controls.reset,
   };
   return actions[key];

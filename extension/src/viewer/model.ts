@@ -5,10 +5,14 @@ export const VERSION = 1;
 
 export const LEAF_KINDS = ['input', 'output', 'api', 'method', 'host', 'omitted'] as const;
 export const GROUP_KINDS = ['call', 'layer', 'transform', 'loop'] as const;
-export const FLAGS = ['error', 'break', 'write', 'guard', 'backward'] as const;
+export const FLAGS = ['error', 'hazard', 'break', 'write', 'guard', 'backward'] as const;
 
 const integer = v.pipe(v.number(), v.safeInteger());
-const values = v.nullish(v.array(v.object({ name: v.string(), meta: v.string() })), () => []);
+const flag = v.nullish(v.boolean(), false);
+const optionalText = v.nullish(v.string(), '');
+const value = v.object({ name: v.string(), meta: v.string(), stop_gradient: flag });
+const values = v.nullish(v.array(value), () => []);
+const totals = v.object({ params: optionalText, exact: optionalText, computed: optionalText });
 const span = v.object({ file: v.string(), line: integer, text: v.string() });
 
 const node = v.object({
@@ -25,7 +29,9 @@ const node = v.object({
   operands: values,
   results: values,
   params: values,
-  param_count: v.nullish(integer),
+  param_arrays: v.nullish(integer),
+  totals: v.nullish(totals),
+  stop_gradient: flag,
   forward: v.nullish(integer),
   contexts: v.nullish(v.array(v.string()), () => []),
   flags: v.nullish(v.array(v.picklist(FLAGS)), () => []),
@@ -39,21 +45,40 @@ const graphBreak = v.object({
   count: integer,
 });
 
+const hazard = v.object({
+  nodes: v.array(integer),
+  reason: v.string(),
+  span: v.nullish(span),
+  count: integer,
+});
+
+const edge = v.object({
+  from: integer,
+  to: integer,
+  meta: optionalText,
+  carried: flag,
+  stop_gradient: flag,
+});
+
 const viewModel = v.object({
   version: v.literal(VERSION),
   id: v.string(),
   name: v.string(),
   summary: v.string(),
   nodes: v.array(node),
-  edges: v.array(v.object({ from: integer, to: integer, carried: v.nullish(v.boolean(), false) })),
+  edges: v.array(edge),
   breaks: v.array(graphBreak),
-  error: v.nullable(v.object({ node: v.nullable(integer), text: v.string() })),
+  hazards: v.nullish(v.array(hazard), () => []),
+  error: v.nullable(
+    v.object({ node: v.nullable(integer), text: v.string(), explanation: optionalText }),
+  ),
   notes: v.array(v.string()),
 });
 
 export type ViewModel = v.InferOutput<typeof viewModel>;
 export type ViewNode = v.InferOutput<typeof node>;
 export type GraphBreak = v.InferOutput<typeof graphBreak>;
+export type Hazard = v.InferOutput<typeof hazard>;
 export type Span = v.InferOutput<typeof span>;
 export type Value = ViewNode['results'][number];
 export type Flag = (typeof FLAGS)[number];

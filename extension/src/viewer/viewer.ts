@@ -16,7 +16,7 @@ import { connectGraphviz } from './layout/engine';
 import { clamp } from './layout/geometry';
 import { boxFor, buildScene, type Scene } from './layout/scene';
 import type { ViewModel } from './model';
-import { legendOf, notices, titleBar } from './panels/bars';
+import { gradientToggle, legendOf, notices, titleBar } from './panels/bars';
 import { detailsOf } from './panels/details';
 import { type AskKernel, primitivesOf } from './panels/primitives';
 import { onSelection, selectedNode, selectNode } from './selection';
@@ -45,6 +45,7 @@ export class Viewer {
   private readonly body: HTMLElement;
   private readonly details = element('div', 'gi-details');
   private readonly legend = element('div', 'gi-legend');
+  private readonly gradientToggle: HTMLElement;
   private open: Set<Item>;
   private selected: Item | undefined;
   private layoutWidth = 0;
@@ -66,7 +67,8 @@ export class Viewer {
     this.body = element('div', 'gi-body', this.stage.node, this.details);
 
     const controls = this.controls();
-    const bar = titleBar(model, controls);
+    this.gradientToggle = gradientToggle(controls);
+    const bar = titleBar(model, controls, this.gradientToggle);
     root.append(bar, ...notices(model, this.tree, controls.select), this.body, this.legend);
     bindPointer(this.body, this.stage, controls, lifetime);
     bindKeys(this.stage, controls, lifetime);
@@ -103,6 +105,14 @@ export class Viewer {
       zoomOut: camera.zoomBy.bind(camera, 1 / ZOOM_STEP),
       fit: () => {
         if (this.stage.scene) camera.view = fitView(this.stage.scene, this.stage.size);
+      },
+      gradients: () => {
+        const { stage } = this;
+        stage.showsGradients = !stage.showsGradients;
+        this.gradientToggle.ariaPressed = String(stage.showsGradients);
+        if (stage.scene)
+          this.legend.replaceChildren(...legendOf(stage.scene, stage.showsGradients));
+        stage.paintNow();
       },
       reset: () => {
         this.select(null);
@@ -210,7 +220,7 @@ export class Viewer {
       });
       if (outdated()) return;
       const previous = this.stage.scene;
-      this.legend.replaceChildren(...legendOf(scene));
+      this.legend.replaceChildren(...legendOf(scene, this.stage.showsGradients));
       this.growToHold(scene);
       this.stage.show(scene, this.selected);
       aim(scene, previous);

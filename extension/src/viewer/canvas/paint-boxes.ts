@@ -5,6 +5,7 @@ import { CHIP_PADDING, FIRST_LINE, LINE_HEIGHT, type Run } from '../layout/capti
 import { grow, type Rect } from '../layout/geometry';
 import type { Box } from '../layout/scene';
 import type { Role } from './highlight';
+import { STOPPED } from './paint-routes';
 import type { Theme } from './theme';
 
 const RADIUS = 6;
@@ -19,6 +20,7 @@ export class BoxPainter {
     private readonly theme: Theme,
     /** Text too small to read is skipped, which keeps a big graph quick to zoom. */
     private readonly withText: boolean,
+    private readonly showsGradients: boolean,
   ) {}
 
   /** The ground of an open group. It is translucent, so nested groups darken with depth. */
@@ -52,9 +54,15 @@ export class BoxPainter {
     this.outline(box, radius);
     this.opaqueTint(colour, isGroup(item) || item.marks.has('error') ? 0.14 : 0.08);
     this.context.setLineDash(item.kind === 'host' || item.kind === 'omitted' ? [4, 2] : []);
-    this.border(box, role, 0.65);
+    const stopped = this.showsGradients && item.stop_gradient;
+    if (stopped) this.context.setLineDash(STOPPED.dots);
+    this.border(box, role, stopped ? 1 : 0.65);
     this.context.setLineDash([]);
     if (this.withText) this.contents(box);
+    if (stopped) {
+      this.outline(grow(box, -1), radius);
+      this.fill(this.theme.colours.background, 1 - STOPPED.opacity);
+    }
   }
 
   private colourOf({ item }: Box): string {

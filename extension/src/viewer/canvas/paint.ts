@@ -5,7 +5,7 @@ import { clamp, grow, overlaps, type Rect, type Size } from '../layout/geometry'
 import type { Scene } from '../layout/scene';
 import type { Role } from './highlight';
 import { BoxPainter } from './paint-boxes';
-import { paintRoute } from './paint-routes';
+import { paintRoute, paintRouteLabels } from './paint-routes';
 import type { Theme } from './theme';
 import type { View } from './view';
 
@@ -15,6 +15,7 @@ export interface Frame {
   size: Size;
   theme: Theme;
   roles: Map<Item | Link, Role>;
+  showsGradients: boolean;
 }
 
 const MIN_TEXT_SCALE = 0.3;
@@ -22,7 +23,7 @@ const MIN_TEXT_SCALE = 0.3;
 const OVERHANG = 16;
 
 export function paint(context: CanvasRenderingContext2D, frame: Frame): void {
-  const { scene, view, size, theme, roles } = frame;
+  const { scene, view, size, theme, roles, showsGradients } = frame;
   resetCanvas(context, size);
   const inView = {
     x: -view.x / view.k,
@@ -33,21 +34,25 @@ export function paint(context: CanvasRenderingContext2D, frame: Frame): void {
   const area = grow(inView, OVERHANG);
   const boxes = [...scene.boxes.values()].filter((box) => overlaps(box, area));
   const routes = scene.routes.filter((route) => overlaps(route.bounds, area));
-  const painter = new BoxPainter(context, theme, view.k >= MIN_TEXT_SCALE);
+  const withText = view.k >= MIN_TEXT_SCALE;
+  const painter = new BoxPainter(context, theme, withText, showsGradients);
+  const lit = routes.filter(({ link }) => roles.has(link));
+  const stops = ({ wires }: Link) => showsGradients && wires.every((wire) => wire.stopsGradient);
 
   context.save();
   context.transform(view.k, 0, 0, view.k, view.x, view.y);
   for (const box of boxes) if (box.open) painter.frame(box, roles.get(box.item));
   for (const route of routes) {
-    if (!roles.has(route.link)) paintRoute(context, route, theme.colours.edge, false);
+    if (!roles.has(route.link))
+      paintRoute(context, route, theme.colours.edge, false, stops(route.link));
   }
-  for (const route of routes) {
-    if (roles.has(route.link)) paintRoute(context, route, theme.colours.selected, true);
-  }
+  for (const route of lit)
+    paintRoute(context, route, theme.colours.selected, true, stops(route.link));
   for (const box of boxes) {
     if (box.open) painter.header(box);
     else painter.node(box, roles.get(box.item));
   }
+  if (withText) paintRouteLabels(context, lit, theme);
   context.restore();
   paintScrollMarks(context, frame, inView);
 }

@@ -14,6 +14,8 @@ export class Stage {
   readonly outline: Outline;
   readonly node: HTMLElement;
   readonly camera: Camera;
+  /** Whether what no gradient flows through is dimmed. */
+  showsGradients = false;
   private readonly context: CanvasRenderingContext2D;
   private shown: Pick<Frame, 'scene' | 'roles'> | undefined;
   private theme: Theme | undefined;
@@ -64,7 +66,8 @@ export class Stage {
     if (!this.shown || size.width === 0) return;
     const { view } = this.camera;
     this.theme ??= readTheme(this.node);
-    paint(this.context, { ...this.shown, view, size, theme: this.theme });
+    const { theme, showsGradients } = this;
+    paint(this.context, { ...this.shown, view, size, theme, showsGradients });
     this.outline.follow(view);
   }
 

@@ -59,7 +59,8 @@ function nearestCut(run: Item[], ideal: number, slack: number): number {
 function chunkOf(children: Item[], make: MakeChunk): Item {
   const names = [...new Set(children.map((child) => child.label).filter(Boolean))];
   const expr = names.slice(0, NAMES_SHOWN).join(', ') + (names.length > NAMES_SHOWN ? ', …' : '');
-  return make({ label: chunkLabel(children), expr, children });
+  const stop_gradient = children.every((child) => child.stop_gradient);
+  return make({ label: chunkLabel(children), expr, children, stop_gradient });
 }
 
 function chunkLabel(run: Item[]): string {

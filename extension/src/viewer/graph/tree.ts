@@ -15,7 +15,10 @@ const MAX_OPEN_DEPTH = 12;
 export interface Edge {
   from: Item;
   to: Item;
+  /** The dtype and shape of the value, or of each one that the edge stands for. */
+  metas: string[];
   carried: boolean;
+  stopsGradient: boolean;
 }
 
 export interface Tree {
@@ -47,9 +50,11 @@ export function buildTree(model: ViewModel): Tree {
   const failing = find(model.error?.node);
   failing?.marks.add('error');
   for (const { node } of model.breaks) find(node)?.marks.add('break');
-  const edges = model.edges.flatMap(({ carried, ...ids }) => {
+  for (const id of model.hazards.flatMap(({ nodes }) => nodes)) find(id)?.marks.add('hazard');
+  const edges = model.edges.flatMap(({ meta, carried, stop_gradient, ...ids }) => {
     const [from, to] = [find(ids.from), find(ids.to)];
-    return from && to ? [{ from, to, carried }] : [];
+    const metas = meta ? [meta] : [];
+    return from && to ? [{ from, to, metas, carried, stopsGradient: stop_gradient }] : [];
   });
 
   const spine = (failing ? ancestors(failing) : wrappersUnder(root)).slice(0, MAX_OPEN_DEPTH);
@@ -70,7 +75,7 @@ export function wrappersUnder(group: Item): Item[] {
 function blankChunk(): Item {
   return {
     ...{ id: NaN, kind: 'chunk', label: '', op: '', expr: '', meta: '' },
-    ...{ operands: [], results: [], params: [], contexts: [], flags: [] },
+    ...{ operands: [], results: [], params: [], contexts: [], flags: [], stop_gradient: false },
     ...{ parent: null, children: [], order: -1, depth: 0, size: 0, marks: new Set() },
   };
 }

@@ -48,7 +48,12 @@ export function liftEdges({ root, edges }: Tree, open: ReadonlySet<Item>): Edge[
   for (const edge of edges) {
     const from = hiddenIn.get(edge.from) ?? edge.from;
     const to = hiddenIn.get(edge.to) ?? edge.to;
-    if (from !== to) wires.set(`${from.id},${to.id},${edge.carried}`, { ...edge, from, to });
+    if (from === to) continue;
+    const key = `${from.id},${to.id},${edge.carried}`;
+    const twin = wires.get(key) ?? edge;
+    const metas = [...new Set([...twin.metas, ...edge.metas])];
+    const stopsGradient = twin.stopsGradient && edge.stopsGradient;
+    wires.set(key, { ...edge, from, to, metas, stopsGradient });
   }
   return [...wires.values()];
 }

@@ -46,10 +46,15 @@ export function resultNames(item: Item): string {
   return [...new Set(roots)].filter((name) => name && !name.startsWith('%')).join(', ');
 }
 
+export function computes({ totals }: Item): string {
+  return totals?.computed ? `computes ${totals.computed}` : '';
+}
+
 /** One line for a screen reader or a tooltip. */
 export function describe(item: Item): string {
   const size = isGroup(item) && item.size > 0 ? plural(item.size, 'statement') : '';
-  return [title(item), item.meta, KIND_NAMES[item.kind], size, ...item.marks]
+  const totals = [item.totals?.params, computes(item)];
+  return [title(item), item.meta, KIND_NAMES[item.kind], size, ...totals, ...item.marks]
     .filter(Boolean)
     .join(', ');
 }

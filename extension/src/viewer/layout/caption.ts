@@ -1,6 +1,6 @@
 /** Sets the text of a node: what it says, where each piece goes, and so how big the node is. */
 import { isGroup, isScope, isStatement, type Item, plural } from '../graph/item';
-import { heading, resultNames } from '../graph/words';
+import { computes, heading, resultNames } from '../graph/words';
 import { type Flag, FLAGS } from '../model';
 
 export type TextStyle = 'name' | 'code' | 'meta' | 'note' | 'param' | 'badge';
@@ -33,6 +33,7 @@ export const LINE_HEIGHT = 16;
 export const CHIP_PADDING = 4;
 const RIGHT_PADDING = 10;
 const PARAMS_SHOWN = 2;
+const SHAPE_LINES = 3;
 /** A piece cut shorter than this is noise. */
 const MIN_PIECE = 36;
 const MAX_CHARACTERS = 200;
@@ -55,9 +56,10 @@ function linesOf(item: Item, open: boolean, room: number, measure: Measure): Pie
   // The end holds a loop's count, or what an operator adds to its first operand.
   const head = [...piece(name, 'name', true), ...piece(code, 'code', item.kind === 'method')];
   const meta = piece(item.meta, 'meta');
-  if (open) return [head];
-
   const fits = (line: Piece[]) => lineWidth(line, measure) <= room;
+  const weights = piece(item.totals?.params ?? '', 'param');
+  if (open) return [fits([...head, ...weights]) ? [...head, ...weights] : head];
+
   if (!isStatement(item) && !isGroup(item) && fits([...head, ...meta])) return [[...head, ...meta]];
 
   const chips = [...badges(item), ...paramChips(item)];
@@ -65,7 +67,8 @@ function linesOf(item: Item, open: boolean, room: number, measure: Measure): Pie
   if (item.kind === 'chunk') {
     facts = piece(item.expr, 'meta');
   } else if (isScope(item)) {
-    facts = piece(`${resultNames(item)} ${item.meta}`.trim(), 'meta');
+    const named = piece(`${resultNames(item)} ${item.meta}`.trim(), 'meta');
+    if (fits(named) || !item.meta) facts = named;
   } else if (!item.meta && item.marks.has('error')) {
     // A failed statement has no result, and its operands' shapes are the likely cause.
     facts = piece(item.operands.map((operand) => operand.meta).join(', '), 'meta');
@@ -78,7 +81,26 @@ function linesOf(item: Item, open: boolean, room: number, measure: Measure): Pie
     const size = piece(plural(item.size, 'statement'), 'note');
     if (fits([...head, ...size])) head.push(...size);
   }
-  return fits([...facts, ...chips]) ? [head, [...facts, ...chips]] : [head, facts, chips];
+  const body = fits([...facts, ...chips])
+    ? [[...facts, ...chips]]
+    : [...(item.kind === 'chunk' ? [facts] : wrap(facts, fits)), chips];
+  const work = piece(computes(item), 'note');
+  const totals = fits([...weights, ...work]) ? [[...weights, ...work]] : [weights, work];
+  return [head, ...body, ...totals];
+}
+
+/** Breaks a long shape after its commas. Only the last of its lines may have to be cut. */
+function wrap(line: Piece[], fits: (line: Piece[]) => boolean): Piece[][] {
+  const [whole] = line;
+  if (!whole || fits(line)) return [line];
+  const texts: string[] = [];
+  for (const part of whole.text.split(/(?<=,)/)) {
+    const longer = (texts.at(-1) ?? '') + part;
+    const isJoined = texts.length === SHAPE_LINES || fits([{ ...whole, text: longer }]);
+    if (isJoined) texts.pop();
+    texts.push(isJoined ? longer : part);
+  }
+  return texts.map((text) => [{ ...whole, text: text.trim() }]);
 }
 
 function piece(text: string, style: TextStyle, keepsEnd = false): Piece[] {
@@ -89,12 +111,16 @@ function piece(text: string, style: TextStyle, keepsEnd = false): Piece[] {
 
 function badges(item: Item): Piece[] {
   const flags = FLAGS.filter((flag) => item.marks.has(flag));
-  return flags.map((flag) => ({ text: flag, style: 'badge', flag }));
+  return flags.map((flag) => ({
+    text: flag === 'hazard' ? '! hazard' : flag,
+    style: 'badge',
+    flag,
+  }));
 }
 
-function paramChips({ params, param_count }: Item): Piece[] {
-  const count = param_count ?? params.length;
-  if (count > PARAMS_SHOWN) return piece(plural(count, 'parameter'), 'param');
+function paramChips({ params, param_arrays, totals }: Item): Piece[] {
+  const count = param_arrays ?? params.length;
+  if (count > PARAMS_SHOWN) return totals?.params ? [] : piece(plural(count, 'parameter'), 'param');
   return params.flatMap(({ name, meta }) => {
     const lastKey = /(\w+)['"]?\]?$/.exec(name.slice(-MAX_CHARACTERS))?.[1];
     return piece(`${lastKey && isNaN(Number(lastKey)) ? lastKey : name} ${meta}`, 'param');

@@ -1,10 +1,10 @@
 /** The pane that tells everything about the selected node. */
-import { button, element, icon, iconButton } from '../dom';
-import { ancestors, isGroup, type Item, plural } from '../graph/item';
+import { button, element, icon, iconButton, prose } from '../dom';
+import { ancestors, contains, isGroup, type Item, plural } from '../graph/item';
 import type { Tree } from '../graph/tree';
 import { heading, KIND_NAMES, title } from '../graph/words';
 import { ICONS, KIND_ICONS } from '../icons';
-import type { Flag, GraphBreak, Span, Value, ViewModel } from '../model';
+import type { Flag, GraphBreak, Hazard, Span, Value, ViewModel } from '../model';
 
 export type Select = (item: Item | undefined) => void;
 
@@ -26,7 +26,11 @@ export function detailsOf(
   const linkTo = (other: Item) => link(other, select);
   const items = [...tree.byId.values()];
   const breaks = model.breaks.filter(({ node }) => node === item.id);
+  const hazards = model.hazards.filter(({ nodes }) => nodes.includes(item.id));
   const name = heading(item).name || item.op || KIND_NAMES[item.kind];
+  const marked = new Set(model.hazards.flatMap(({ nodes }) => nodes));
+  const holdsHazard = (other: Item) =>
+    marked.has(other.id) && other !== item && contains(item, other);
   const facts = [
     item.op !== item.label && item.op !== name && item.op,
     item.count != null && plural(item.count, 'iteration'),
@@ -44,14 +48,18 @@ export function detailsOf(
       ...facts.map((f) => f && element('span', '', f)),
     ),
     model.error?.node === item.id && element('pre', 'gi-callout gi-is-error', model.error.text),
+    ...hazards.map((found) => element('div', 'gi-callout gi-is-hazard', ...explainHazard(found))),
     ...breaks.map((found) => element('div', 'gi-callout gi-is-break', ...explainBreak(found))),
     ...item.flags.map((flag) => FLAG_NOTES[flag] && element('div', 'gi-muted', FLAG_NOTES[flag])),
+    item.stop_gradient && element('div', 'gi-muted', 'No gradient flows through this.'),
     source(item),
+    section('Hazards inside', items.filter(holdsHazard).map(linkTo)),
+    section('Totals', totalRows(item)),
     section('Forward statement', items.filter(({ id }) => id === item.forward).map(linkTo)),
     section('Backward pass', items.filter(({ forward }) => forward === item.id).map(linkTo)),
     section('Results', valueRows(item.results.length > 0 ? item.results : ownValue(item))),
     section('Operands', valueRows(item.operands)),
-    section('Parameters', valueRows(item.params), item.param_count),
+    section('Parameters', valueRows(item.params), item.param_arrays),
     primitives,
     section('Contexts', item.contexts.map(codeLine)),
     section('Path', item.path ? [codeLine(item.path)] : []),
@@ -68,6 +76,10 @@ export function kindTag(kind: Item['kind']): HTMLElement {
 export function explainBreak({ reason, hint, count }: GraphBreak): HTMLElement[] {
   const times = count > 1 ? ` (${plural(count, 'time')})` : '';
   return [element('div', '', reason + times), element('div', 'gi-muted', hint)];
+}
+
+export function explainHazard({ reason, count }: Hazard): HTMLElement[] {
+  return [element('div', '', ...prose(reason), count > 1 && ` (${plural(count, 'time')})`)];
 }
 
 export function place({ file, line }: Span): string {
@@ -101,14 +113,25 @@ function codeLine(text: string): HTMLElement {
   return element('div', 'gi-code', text);
 }
 
+function totalRows({ totals }: Item): HTMLElement[] {
+  const rows = { size: totals?.params, parameters: totals?.exact, computes: totals?.computed };
+  return Object.entries(rows).flatMap(([name, text]) =>
+    text
+      ? [element('div', 'gi-row', element('span', 'gi-muted', name), element('span', '', text))]
+      : [],
+  );
+}
+
 function ownValue(item: Item): Value[] {
-  return item.meta ? [{ name: isGroup(item) ? '' : item.label, meta: item.meta }] : [];
+  const { label, meta, stop_gradient } = item;
+  return meta ? [{ name: isGroup(item) ? '' : label, meta, stop_gradient }] : [];
 }
 
 function valueRows(values: Value[]): HTMLElement[] {
-  return values.map(({ name, meta }) =>
-    element('div', 'gi-row gi-code', element('span', '', name), element('span', 'gi-muted', meta)),
-  );
+  return values.map(({ name, meta, stop_gradient }) => {
+    const facts = element('span', 'gi-muted', meta, stop_gradient && ', no gradient');
+    return element('div', 'gi-row gi-code', element('span', '', name), facts);
+  });
 }
 
 /** Innermost first. */
