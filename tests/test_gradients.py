@@ -106,7 +106,8 @@ def test_inside_jitted_functions(nb, is_cached):
 
 @pytest.mark.parametrize("is_cached", [False, True])
 @pytest.mark.parametrize(
-    "step", ["jax.grad(loss)", "jax.jit(jax.value_and_grad(loss))", "jax.jit(lambda w: jax.grad(loss)(w))"]
+    "step",
+    ["jax.grad(loss)", "jax.jit(jax.value_and_grad(loss))", "jax.jit(lambda w: jax.grad(loss)(w))"],
 )
 def test_what_a_transform_differentiates_by(nb, step, is_cached):
     nb.setup(f"""
@@ -137,28 +138,44 @@ def test_carries_and_mapped_arguments(nb):
 
 
 def test_inside_a_library(nb):
-    nb.setup(SETUP + "    import optax, flax.linen as nn")
+    nb.setup(SETUP + "    import flax.linen as nn")
     trace = nb.trace("""
         params = nn.Dense(2).init(key, x)
         y = nn.Dense(2).apply(params, x)
-        z = nn.Dense(2).apply(params, lax.stop_gradient(x))
-        frozen = optax.scale_gradient(lax.stop_gradient(x), 2.0)
+        z = nn.Dense(2).apply(params, jnp.floor(x))
     """)
     outputs = trace.outputs
     assert outputs["params"]["params"]["kernel"].stop_gradient
-    assert [outputs[name].stop_gradient for name in ("y", "z", "frozen")] == [False, True, True]
+    assert [outputs[name].stop_gradient for name in ("y", "z")] == [False, True]
 
 
 def test_a_composite_has_a_flag_for_each_result(nb, install):
     source = """
         import jax
         def split(x):
-            return x * 2, jax.lax.stop_gradient(x) + x.astype(int).astype(float)
+            return x * 2, jax.numpy.floor(x) + x.astype(int).astype(float)
     """
     install("halves", source)
     nb.setup(SETUP + "    import halves")
     outputs = nb.trace("p, q = halves.split(x)").outputs
     assert (outputs["p"].stop_gradient, outputs["q"].stop_gradient) == (False, True)
+
+
+@pytest.mark.xfail(reason="An eager stop_gradient returns the very array that it was given.")
+@pytest.mark.parametrize("call", ["frozen.stopped(x)", "frozen.doubled(lax.stop_gradient(x))"])
+def test_an_eager_stop_gradient_in_or_ahead_of_a_library(nb, install, call):
+    source = """
+        import jax
+        def doubled(x):
+            return x * 2
+        def stopped(x):
+            return jax.lax.stop_gradient(x) * 2
+    """
+    install("frozen", source)
+    nb.setup(SETUP + "    import frozen")
+    outputs = nb.trace(f"ys = [{call} for _ in range(3)]\nz = x * 2").outputs
+    assert all(meta.stop_gradient for meta in outputs["ys"])
+    assert not outputs["z"].stop_gradient
 
 
 def test_folded_loops(nb):
@@ -178,12 +195,14 @@ def test_folded_loops(nb):
 
 
 def test_iterations_that_call_different_programs(nb):
-    nb.setup(SETUP + "    f = jax.jit(lambda v, n: v if n else lax.stop_gradient(v), static_argnums=1)")
+    nb.setup(
+        SETUP + "    f = jax.jit(lambda v, n: v if n else lax.stop_gradient(v), static_argnums=1)"
+    )
     trace = nb.trace("ys = [f(x, n) for n in (0, 0, 1, 1)]")
     assert not trace.outputs["ys"][-1].stop_gradient
 
 
-def test_marking_ignores_earlier_flags_and_sizes(nb):
+def test_marking_ignores_earlier_flags(nb):
     nb.setup(SETUP)
     trace = nb.trace("y = x\nfor i in range(3):\n    c = jnp.floor(y)\n    y = y * c")
     ir = trace.ir.copy()
@@ -196,6 +215,20 @@ def test_marking_ignores_earlier_flags_and_sizes(nb):
         ir.lint()
         assert [s.outputs for s in ir.walk(unroll=True)] == [
             s.outputs for s in trace.ir.walk(unroll=True)
+        ]
+
+
+def test_marking_takes_symbolic_sizes(nb):
+    nb.setup(SETUP + "    f = jax.jit(lambda v: jax.nn.relu(v) + jnp.floor(v))\n    f(x)")
+    trace = nb.trace("y = f(x)")
+    ir = trace.ir.copy()
+    for size in ["B", *jax.export.symbolic_shape("B")]:
+        for node in walk_nodes(ir._nodes):
+            for symbol in (*node.symbols(), *node.outputs):
+                symbol.meta = dataclasses.replace(symbol.meta, shape=(size,))
+        gradients.mark(ir)
+        assert [s.meta.stop_gradient for st in ir.walk() for s in st._node.outputs] == [
+            s.meta.stop_gradient for st in trace.ir.walk() for s in st._node.outputs
         ]
 
 

@@ -8,7 +8,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from jax import lax
 
 import inspector
 from inspector.errors import OptionError
@@ -26,8 +25,8 @@ def arrays(seed=0):
 
 def assert_close(got, want, tolerance=0.04):
     for a, b in zip(jax.tree.leaves(got), jax.tree.leaves(want), strict=True):
-        a, b = np.asarray(a).astype(complex), np.asarray(b).astype(complex)
-        np.testing.assert_allclose(a, b, atol=tolerance * max(np.abs(b).max(), 1))
+        x, y = np.asarray(a).astype(complex), np.asarray(b).astype(complex)
+        np.testing.assert_allclose(x, y, atol=tolerance * max(np.abs(y).max(), 1))
 
 
 def dtypes(tree):
@@ -81,7 +80,7 @@ POLICY = {
     "jax.nn.log_softmax(x @ w)": F32,
     "jax.nn.logsumexp(x @ w)": F32,
     "jnp.exp(x @ w)": F32,
-    "jnp.linalg.cholesky(w @ w.T + 2.0 * (jnp.eye(4) > 0))": F32,
+    "jnp.linalg.cholesky(w @ w.T + jnp.eye(4))": F32,
     "x.astype('bfloat16').sum()": F32,
     "(x @ w).sum().astype('bfloat16')": BF16,
     "(x @ w).astype('float16')": F16,

@@ -11,6 +11,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 from jax.extend import core
 
 from inspector.ir.columns import FoldedIds
@@ -18,6 +19,7 @@ from inspector.ir.meta import MetaInfo
 from inspector.ir.nodes import Node, Symbol, walk_nodes
 from inspector.ir.program import StatementIR
 from inspector.ir.statement import TRANSPOSED
+from inspector.ir.tree import build
 from inspector.rules import derivatives
 from inspector.rules.composites import Composite
 from inspector.rules.derivatives import EVERY
@@ -212,11 +214,21 @@ def _flows(node: Node) -> Sequence[int]:
     flows = derivatives.of_operation(node.operation, arrays, count)
     if node.equations:
         return [a & b for a, b in zip(flows, _equation_flows(node), strict=True)]
-    if node.writes and node.operation.style == "function":
-        # What `out=` held is gone, unless it is also read, as another operand.
+    if _overwrites(node):
         unwritten = ~derivatives.union(1 << position for position in node.writes)
         return [flow & unwritten for flow in flows]
     return flows
+
+
+def _overwrites(node: Node) -> bool:
+    """Whether nothing is left of what the written array held, as with `out=` and `a[:] = 0`."""
+    rule = node.operation.rule
+    if rule == "ndarray.setitem" and len(node.outputs) == 1:
+        args, _ = build(node.form, iter(node.operands))
+        parts = args[1] if type(args[1]) is tuple else (args[1],)
+        return all(p is Ellipsis or (type(p) is slice and p == slice(None)) for p in parts)
+    is_ufunc = type(node.operation.function) is np.ufunc
+    return bool(node.writes) and (is_ufunc or rule in ("ndarray.fill", "numpy.copyto"))
 
 
 def _equation_flows(node: Node) -> list[int]:
@@ -264,7 +276,8 @@ def _by_shape(outputs: Sequence[Symbol], shapes: list[Any], *, in_order: bool = 
 
 def _ends(transform: Node) -> list[Symbol]:
     """What a recovered transform's functions returned, if that is just what nothing there reads."""
-    if _differentiates(transform) or any(node.runs for node in walk_nodes(transform.body)):
+    has_rule = _differentiates(transform) or "custom_" in transform.operation.name
+    if has_rule or any(node.runs for node in walk_nodes(transform.body)):
         return []
     found, count = [], len(list(_floating(transform.outputs)))
     for group in transform.body:

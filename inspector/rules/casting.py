@@ -164,7 +164,7 @@ class _Call(NamedTuple):
 
 
 def _is_scalar_literal(atom: Any) -> bool:
-    return isinstance(atom, core.Literal) and not atom.aval.shape
+    return isinstance(atom, core.Literal) and not getattr(atom.aval, "shape", ())
 
 
 def apply(policy: Policy, primitive: Any, operands: Sequence[Any], parameters: Parameters) -> Any:
@@ -233,7 +233,9 @@ def _restage(policy: Policy, jaxpr: Any, dtypes: Sequence[Any], results: Sequenc
     """`jaxpr` under the policy, for operands of these dtypes. Its first results get `results`."""
     avals = [variable.aval for variable in interpreters.opened(jaxpr)[0].invars]
     types = tuple(
-        aval.update(dtype=dtype, weak_type=False) if is_real(dtype) and dtype != aval.dtype else aval
+        aval.update(dtype=dtype, weak_type=False)
+        if is_real(dtype) and dtype != aval.dtype
+        else aval
         for aval, dtype in zip(avals, dtypes, strict=True)
     )
 

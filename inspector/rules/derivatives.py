@@ -97,9 +97,8 @@ class JaxprFlows:
         for equation in equations:
             operands = [0 if type(v) is core.Literal else flows.get(v, 0) for v in equation.invars]
             results = self._of_equation(equation, operands)
-            for variable, flow in zip(equation.outvars, results, strict=False):
-                if flow and has_gradient(variable):
-                    flows[variable] = flow
+            pairs = zip(equation.outvars, results, strict=False)
+            flows.update([(v, flow) for v, flow in pairs if flow and has_gradient(v)])
             if equation.effects:
                 # It may have written any operand to a reference among them.
                 references = (v for v in equation.invars if hasattr(v.aval, "inner_aval"))

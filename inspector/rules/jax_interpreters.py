@@ -6,11 +6,11 @@
 from __future__ import annotations
 
 import itertools
-import os
 import sys
 import types
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -23,7 +23,7 @@ CALLS = frozenset({"jit", "remat2", "closed_call", "eval_jaxpr"})
 CUSTOM_CALLS = frozenset({"custom_jvp_call", "custom_vjp_call"})
 
 _CASTING_FUNCTIONS = frozenset({"astype", "asarray", "array", "convert_element_type", "full"})
-_DIFFERENTIATION = os.sep.join(("interpreters", "ad.py"))
+_DIFFERENTIATION = str(Path("interpreters", "ad.py"))
 
 
 def current_trace() -> Any:
@@ -32,7 +32,7 @@ def current_trace() -> Any:
 
 
 def tracing_with(trace: Any) -> AbstractContextManager[Any]:
-    manager: AbstractContextManager[Any] = core.set_current_trace(trace)
+    manager: AbstractContextManager[Any] = core.set_current_trace(trace)  # type: ignore[no-untyped-call]
     return manager
 
 
@@ -85,10 +85,9 @@ class Interposed(jax.core.Trace):
         return self.parent_trace.process_custom_vjp_call(primitive, *wrapped, *rest, **options)
 
     def _wrapped(self, function: Any) -> Any:
-        return _within(function, self.around_rules)
+        return linear_util.transformation2(_within)(function, self.around_rules)
 
 
-@linear_util.transformation2
 def _within(function: Any, enter: Callable[[], AbstractContextManager[Any]], *args: Any) -> Any:
     with enter():
         return function(*args)
@@ -136,6 +135,13 @@ def at_source(equation: Any) -> AbstractContextManager[Any]:
     info = equation.source_info
     stack = source_info_util.current_name_stack() + info.name_stack
     return source_info_util.user_context(info.traceback, name_stack=stack)
+
+
+def is_wide_function(function: Any) -> bool:
+    """Whether it is one of JAX's reductions that have a custom derivative."""
+    info = function.debug_info
+    is_jaxs = str(Path("jax", "_src")) in (info.func_filename or "")
+    return is_jaxs and any(word in info.func_name for word in ("softmax", "logsumexp"))
 
 
 def bind(primitive: Any, operands: Sequence[Any], parameters: Mapping[str, Any]) -> list[Any]:

@@ -48,7 +48,7 @@ def low_dtype(value: Any) -> np.dtype[Any]:
             name = np.dtype(value).name
     if name not in ("bfloat16", "float16"):
         raise OptionError(f'autocast takes "bfloat16" or "float16", not {value!r}.')
-    return np.dtype(getattr(jnp, name))
+    return np.dtype(str(name))
 
 
 class autocast:  # noqa: N801 - it reads as a function, like JAX's own contexts
@@ -93,11 +93,25 @@ class _Casting(interpreters.Interposed):
         with interpreters.tracing_with(self.parent_trace):
             if not self._is_in_force:
                 return primitive.bind(*operands, **parameters)
-            is_typed = interpreters.typed_depth() > self._depth
-            policy = self.policy.keeping_types() if is_typed else self.policy
-            return casting.apply(policy, primitive, operands, parameters)
+            return casting.apply(self._policy_now(), primitive, operands, parameters)
+
+    def _policy_now(self) -> Policy:
+        is_typed = interpreters.typed_depth() > self._depth
+        return self.policy.keeping_types() if is_typed else self.policy
+
+    def process_custom_jvp_call(
+        self, primitive: Any, function: Any, rule: Any, /, *rest: Any, **options: Any
+    ) -> Any:
+        (operands,) = rest
+        # Its result has its operands' dtype, which is the only way to change that here.
+        if interpreters.is_wide_function(function) and not self._policy_now().keeps_types:
+            with interpreters.tracing_with(self.parent_trace):
+                operands = [*map(casting.widened, operands)] if self._is_in_force else operands
+        return super().process_custom_jvp_call(primitive, function, rule, operands, **options)
 
     def around_rules(self) -> AbstractContextManager[Any]:
+        if not self._is_in_force:
+            return contextlib.nullcontext()
         return _casting(self.policy.keeping_types(), self.manager)
 
 
@@ -231,10 +245,12 @@ def _widened_array(value: Any) -> Any:
     return casting.widened(value) if isinstance(value, jax.Array) else value
 
 
-def jaxpr_evaluator(is_typed: Callable[[], bool]) -> Callable[[Any, Sequence[Any]], list[Any]] | None:
+def jaxpr_evaluator(
+    is_typed: Callable[[], bool],
+) -> Callable[[Any, Sequence[Any]], list[Any]] | None:
     """Evaluates a whole jaxpr in the autocast that would get its primitives, if there is one.
 
-    `is_typed` tells whether a block could not have changed the dtypes of the call that it stands for.
+    `is_typed` tells whether the jaxpr is of a call whose dtypes a block cannot change.
     """
     trace = _thread.traces[-1] if _thread.traces else None
     if trace is None or interpreters.current_trace() is not trace:

@@ -105,7 +105,9 @@ def _widened_meta(meta: MetaInfo) -> MetaInfo:
 
 def _goes_low(node: Node) -> bool:
     """For a NumPy statement under the `autocast` option."""
-    return node.operation.rule in precision.NUMPY_LOW and casting.is_half(node.outputs[0].meta.dtype)
+    return node.operation.rule in precision.NUMPY_LOW and casting.is_half(
+        node.outputs[0].meta.dtype
+    )
 
 
 def _picked(node: Node, result: Any) -> list[Any]:
@@ -168,7 +170,9 @@ class Native(Interpreter):
             raise GuardError(f"{statement._where()} now gives {error}.") from None
         self._check_unwritten(statement, operands)
         outputs = [*results, *(operands[position] for position in node.writes)]
-        if (precision.dtype_in if node.settings.jax else precision.option_in)(node.contexts) is not None:
+        if (precision.dtype_in if node.settings.jax else precision.option_in)(
+            node.contexts
+        ) is not None:
             outputs = [_in_dtype(x, s.meta) for x, s in zip(outputs, node.outputs, strict=True)]
         for symbol, value in zip(node.outputs, outputs, strict=True):
             if not symbol.meta.admits(MetaInfo.of(value)):
