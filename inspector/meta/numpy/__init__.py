@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import jax
 import numpy as np
 
 from inspector.ir.meta import GENERATOR_TYPES, MetaInfo, is_array
@@ -28,7 +29,7 @@ from inspector.meta.numpy.rows import resolve
 from inspector.meta.numpy.sizes import NoMetaRuleError
 from inspector.rules.registry import lookup_meta
 
-__all__ = ["NoMetaRuleError", "infer"]
+__all__ = ["NoMetaRuleError", "infer", "is_left_to_jax"]
 
 for _table in (
     draws, elementwise, indexing, layout, linalg, makers,
@@ -38,6 +39,15 @@ for _table in (
 
 _GENERATORS = tuple(kind.__name__ for kind in GENERATOR_TYPES)
 _MOST_SHOWN = 6
+_CALLING_METHODS = """
+    all amax amin any argmax argmin argpartition argsort around array_split choose clip compress
+    cumprod cumsum diff dsplit flip hsplit imag isreal max mean min moveaxis nonzero prod real
+    repeat reshape rollaxis round searchsorted split squeeze std sum swapaxes take take_along_axis
+    transpose trim_zeros unstack var vsplit
+"""
+_LEFT_TO_THE_ARRAY = frozenset(
+    [*(f"numpy.{name}" for name in _CALLING_METHODS.split()), "abs", "divmod", "round"]
+)
 
 
 def infer(operation: Operation, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
@@ -57,7 +67,17 @@ def infer(operation: Operation, args: Sequence[Any], kwargs: Mapping[str, Any]) 
         raise (type(error) if is_simple else ValueError)(message) from None
 
 
+def is_left_to_jax(operation: Operation, args: Sequence[Any]) -> bool:
+    """Whether a function calls the methods of a JAX array, as `np.sum` does, and so gives one."""
+    if operation.name not in _LEFT_TO_THE_ARRAY and not operation.name.startswith("einops."):
+        return False
+    arrays = args[:2] if operation.name in ("divmod", "numpy.compress") else args[:1]
+    return any(isinstance(a, jax.Array) or getattr(a, "holder", None) == "jax" for a in arrays)
+
+
 def _rule_for(operation: Operation, args: Sequence[Any]) -> Callable[..., Any]:
+    if is_left_to_jax(operation, args):
+        raise NoMetaRuleError("JAX computes it")
     rule = lookup_meta(_key(operation, args))
     if rule is not None:
         return rule

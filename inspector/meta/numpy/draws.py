@@ -113,7 +113,7 @@ def register_rules() -> None:
     for names, valid in _DISTRIBUTIONS.items():
         for name in names.split():
             register_meta(f"numpy.random.{name}", functools.partial(_draw, name, valid))
-    row("numpy.random: rand randn", "$self #sizes...", lambda sizes: as_shape(sizes))
+    row("numpy.random: rand randn", "$self #sizes...", as_shape)
     rule("numpy.random: choice", _choice)
     rule("numpy.random: permutation", _permutation)
     rule("numpy.random: shuffle seed", lambda generator, *args, **kwargs: None)

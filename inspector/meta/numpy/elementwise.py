@@ -138,6 +138,10 @@ METHODS: dict[str, Callable[..., Any]] = {
 }
 
 
+def _pair(a: Shape, b: Shape) -> Shape:
+    return broadcast(a, b)
+
+
 def _all_close(a: Shape, b: Shape, rtol: Shape = (), atol: Shape = ()) -> Shape:
     broadcast(a, b, rtol, atol)
     return ()
@@ -167,7 +171,7 @@ def register_rules() -> None:
     for name in ("real", "imag"):
         rule(f"numpy ndarray: {name}", functools.partial(_part, name))
     rule("builtins: abs", functools.partial(_operate, "abs"))
-    row("builtins: divmod", "$a $b", lambda a, b: broadcast(a, b))
+    row("builtins: divmod", "$a $b", _pair)
     row("numpy ndarray: round; numpy: around", "$a decimals out", lambda a: a)
     row("ndarray: conj conjugate; numpy: sinc i0 iscomplex isreal", "$x", lambda x: x)
     row("numpy: fix isposinf isneginf", "$x out", lambda x: x)
@@ -197,5 +201,5 @@ def register_rules() -> None:
     row("numpy: polyval", "$p $x", lambda p, x: broadcast(sizes.ranked(p, 1)[1:], x), least=1)
     row("numpy: unwrap", "$p discont axis period", lambda p: p)
     row("scipy.special: softmax log_softmax", "$x axis", lambda x: x, least=1)
-    row("scipy.special: polygamma", "$n $x", lambda n, x: broadcast(n, x))
+    row("scipy.special: polygamma", "$a $b", _pair)
     row("scipy.special: zeta", "$x $q", lambda x, q=(): broadcast(x, q))

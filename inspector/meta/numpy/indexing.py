@@ -211,7 +211,7 @@ def register_rules() -> None:
     )
     row("numpy: fill_diagonal", "$a $val wrap", _fill_diagonal)
     row("ndarray: fill", "$a $value", lambda value: sizes.ranked(value, 0, None))
-    row("numpy: unravel_index", "%indices #shape order", lambda indices: shape_of(indices))
+    row("numpy: unravel_index", "$indices #shape order", lambda indices: indices, extent=2)
     row(
         "numpy: ravel_multi_index",
         "@multi_index #dims mode order",

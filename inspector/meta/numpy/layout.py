@@ -182,6 +182,10 @@ def _unstack(x: Any, /, *, axis: Any = 0) -> tuple[Any, ...]:
     return tuple(items_of(_like(x, _moved(shape_of(x), axis, 0))))
 
 
+def _resized(new_shape: Any) -> Shape:
+    return sizes.as_shape(new_shape)
+
+
 def _tiled(A: Shape, reps: Any) -> Shape:  # noqa: N803 - NumPy's name
     return multiplied(A, sizes.as_shape(reps))
 
@@ -299,7 +303,7 @@ def _register_joins() -> None:
         rule(f"numpy: {name}", functools.partial(_split_along, axis, least))
     rule("numpy: unstack", _unstack)
     row("numpy: tile", "$A #reps", _tiled)
-    row("numpy: resize", "$a #new_shape", lambda new_shape: sizes.as_shape(new_shape))
+    row("numpy: resize", "$a #new_shape", _resized)
     row(
         "numpy: pad",
         "$array #pad_width mode constant_values end_values stat_length reflect_type",

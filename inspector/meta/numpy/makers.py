@@ -139,7 +139,7 @@ def _window(M: Any, beta: Any = None) -> MetaInfo:  # noqa: N803 - NumPy's name
 
 
 def register_rules() -> None:
-    row("numpy: zeros ones empty", "#shape dtype order", lambda shape: as_shape(shape))
+    row("numpy: zeros ones empty", "#shape dtype order", lambda shape: _like((), shape))
     row(
         "numpy: full",
         "#shape $fill_value dtype order",
@@ -156,7 +156,7 @@ def register_rules() -> None:
     row("numpy: logspace", "$start $stop #num endpoint base dtype axis", _spaced)
     row("numpy: geomspace", "$start $stop #num endpoint dtype axis", _spaced)
     row("numpy: eye tri", "#N #M #k dtype order", _matrix)
-    row("numpy: identity", "#n dtype", lambda n: _matrix(n))
+    row("numpy: identity", "#n dtype", lambda n: as_shape((n, n)))
     row(
         "numpy: vander",
         "$x #N increasing",

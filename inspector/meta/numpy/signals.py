@@ -19,6 +19,8 @@ def _transformed(kind: str, a: Shape, n: Any = None, axis: Any = -1) -> Shape:
         n = 2 * (along(a, axis) - 1) if kind == "whole" else along(a, axis)
         if kind == "whole" and n is not sizes.UNKNOWN and n < 1:
             refuse("the libraries differ on a spectrum of one point")
+    if kind == "whole" and n == 0:
+        refuse("the libraries differ on a signal of no points")
     at_least(n, 1, "a transform needs at least one point")
     return replaced(a, axis, n // 2 + 1 if kind == "half" else n)
 
