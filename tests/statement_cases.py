@@ -69,7 +69,7 @@ def shape_named(name, sizes):
 
 
 def make(name, sizes, rng):
-    """`a`: any dtype, `r`: real, `f`: float64, `s`: invertible, `b`: mask, `i`: indices,
+    """`a`: any dtype, `r`: real, `f`: float64, `z`: complex, `s`: invertible, `b`: mask, `i`: indices,
     `e`: a NumPy scalar, `p`: probabilities, `j`: JAX floats, `q`: a JAX mask."""
     others = {"rng": np.random.default_rng(0), "state": np.random.RandomState(0)}
     others |= {"count": 2, "real": 1.5}
@@ -83,6 +83,7 @@ def make(name, sizes, rng):
     makers = {
         "r": lambda: values.astype(rng.choice(["f8", "f4", "i8", "u1"])),
         "f": lambda: values,
+        "z": lambda: values * 1j,
         "s": lambda: (1 + 2 * np.eye(*shape[-2:]) + 0 * values).astype(
             rng.choice(["f8", "f4", "i8", "c8"])
         ),

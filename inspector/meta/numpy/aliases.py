@@ -69,8 +69,8 @@ def shares(
         parts = indexing.parts_of(args[1])
         kinds = {"integers" if is_ndarray(part) else indexing.kind_of(part) for part in parts}
         return kinds.isdisjoint(("integers", "mask"))
-    if name == "imag":
-        return bool(array.dtype.kind == "c")
+    if name in ("imag", "diag"):
+        return bool(array.dtype.kind == "c" if name == "imag" else array.ndim == 2)
     if kwargs.get("copy", name in _COPYING_BY_DEFAULT):
         return False
     is_converted = array.dtype != result.dtype and name not in ("view", "real")

@@ -17,6 +17,7 @@ from inspector.meta.numpy.values import (
     as_meta,
     element_or_array,
     is_known,
+    is_numeric,
     probe,
     shape_of,
     size_of,
@@ -143,7 +144,7 @@ def _getitem(a: Any, index: Any) -> Any:
 
 
 def _setitem(a: Any, index: Any, value: Any) -> None:
-    if getattr(a, "holder", "ndarray") != "ndarray" or as_meta(a).dtype.kind == "O":
+    if getattr(a, "holder", "ndarray") != "ndarray" or not is_numeric(as_meta(a).dtype):
         refuse("it writes to something other than an array of numbers")
     target, shape = indexed(shape_of(a), index), shape_of(value)
     kinds = list(map(kind_of, parts_of(index)))

@@ -1,7 +1,4 @@
-"""Rules for products and linear algebra.
-
-`eig` and its like have none: whether their results are complex depends on the values.
-"""
+"""Rules for products and linear algebra."""
 
 from __future__ import annotations
 
@@ -15,7 +12,7 @@ import numpy as np
 
 from inspector.meta.numpy import layout, reductions, sizes
 from inspector.meta.numpy.elementwise import matmul
-from inspector.meta.numpy.rows import row
+from inspector.meta.numpy.rows import Row, row, rule
 from inspector.meta.numpy.sizes import (
     UNKNOWN,
     Shape,
@@ -30,6 +27,8 @@ from inspector.meta.numpy.sizes import (
     same,
     smaller,
 )
+from inspector.meta.numpy.values import shape_of
+from inspector.rules.registry import register_meta
 
 
 def _tensordot(a: Shape, b: Shape, axes: Any = 2) -> Shape:
@@ -170,6 +169,11 @@ def _register_numpy() -> None:
     row("numpy.linalg: det slogdet", "$a", lambda a: _square(a)[:-2])
     row("numpy.linalg: solve", "$a $b", _solved)
     row("numpy.linalg: eigh", "$a UPLO", lambda a: [_square(a)[:-1], a])
+    for name, found in (
+        ("numpy.linalg.eig", Row("$a", lambda a: [_square(a)[:-1], a], least=1)),
+        ("numpy.linalg.eigvals", Row("$a", lambda a: _square(a)[:-1], least=1)),
+    ):
+        register_meta(name, functools.partial(_if_complex, name, found))
     row("numpy.linalg: eigvalsh", "$a UPLO", lambda a: _square(a)[:-1])
     row("numpy.linalg: svd", "$a full_matrices compute_uv hermitian", _svd)
     row("numpy.linalg: svdvals", "$a", lambda a: _factors(a, False)[1])
@@ -204,6 +208,9 @@ def _register_scipy() -> None:
     scipy(
         "scipy.linalg: solve_triangular", f"$a $b trans lower unit_diagonal {flags}", _solved_once
     )
+    rule("scipy.linalg: cho_factor", _cho_factor)
+    rule("scipy.linalg: cho_solve lu_solve", _solved_by_factors)
+    scipy("scipy.linalg: eigvals", "$a", lambda a: _square(a)[:-1])
     scipy("scipy.linalg: lu_factor", f"$a {flags}", lambda a: [a, _factors(a, False)[1]])
     scipy("scipy.linalg: eigvalsh", f"$a $b lower {flags}", lambda a, b=None: _pencil(a, b)[:-1])
     scipy(
@@ -246,6 +253,28 @@ def _pencil(a: Shape, b: Shape | None) -> Shape:
 def _lu(a: Shape, permute_l: bool = False) -> list[Shape]:
     lower, _, upper = _factors(a, False)
     return [lower, upper] if permute_l else [_factors(a, True)[0], lower, upper]
+
+
+def _cho_factor(a: Any, lower: bool = False, *args: Any, **kwargs: Any) -> tuple[Any, bool]:
+    if len(shape_of(a)) != 2:
+        refuse("it factors a batch")
+    return _CHOLESKY.named("scipy.linalg.cholesky", a), lower
+
+
+def _solved_by_factors(factors: Any, b: Any, *args: Any, **kwargs: Any) -> Any:
+    return _TRIANGULAR.named("scipy.linalg.solve_triangular", factors[0], b)
+
+
+_CHOLESKY = Row("$a", _square, least=1, extent=2)
+_TRIANGULAR = Row("$a $b", _solved_once, least=1, extent=2)
+
+
+def _if_complex(name: str, found: Row, a: Any) -> Any:
+    """Real matrices may have real or complex eigenvalues, and the dtype may follow."""
+    result = found.named(name, a)
+    parts = result if isinstance(result, tuple) else (result,)
+    is_complex = all(part.dtype.kind == "c" for part in parts)
+    return result if is_complex else refuse("its dtype depends on the values")
 
 
 def _block_diagonal(arrs: list[Shape]) -> Shape:

@@ -73,6 +73,12 @@ def _mesh(xi: list[Shape], sparse: bool = False, indexing: str = "xy") -> list[S
     return [(*s[1::-1], *s[2:]) for s in shapes] if indexing == "xy" else shapes
 
 
+def _open_mesh(args: list[Any]) -> list[Shape]:
+    if any(as_meta(indices).dtype == bool for indices in args):
+        refuse("it is given masks")
+    return _sparse(tuple(sizes.ranked(shape_of(indices), 1, None)[0] for indices in args))
+
+
 def _lower_triangle(n: Any, k: Any = 0, m: Any = None) -> Any:
     """How many elements are on or below a diagonal."""
 
@@ -160,10 +166,12 @@ def register_rules() -> None:
     row(
         "numpy: vander",
         "$x #N increasing",
-        lambda x, N=None: _matrix(*sizes.ranked(x, 1, None), N),  # noqa: N803
+        lambda x, N=None: _matrix(sizes.ranked(x, 1, None)[0], N),  # noqa: N803
     )
     row("numpy: indices", "#dimensions dtype sparse", _indices)
     row("numpy: meshgrid", "$xi... copy sparse indexing", _mesh)
+    row("numpy: ix_", "%args...", _open_mesh)
+    row("numpy: diag_indices_from", "$arr", lambda arr: sizes.same_shape(*zip(arr)))
     row("numpy: diag_indices", "#n ndim", lambda n: (larger(n, 0),))
     row("numpy: tril_indices", "#n #k #m", lambda n, k=0, m=None: (_lower_triangle(n, k, m),))
     row("numpy: triu_indices", "#n #k #m", lambda n, k=0, m=None: (_upper_triangle(n, k, m),))

@@ -93,6 +93,6 @@ def register_rules() -> None:
     rule("copy: copy deepcopy", _copy)
     for name in ("bool", "int", "float", "complex", "round"):
         rule(f"builtins: {name}", functools.partial(_number, f"builtins.{name}"))
-    row("ndarray: item", "$x %index...", lambda x, index: () if index else _single(x))
+    row("ndarray: item", "$x #index...", lambda x, index: () if index else _single(x), extent=2)
     rule("ndarray: bool", functools.partial(_number, "builtins.bool"))
     rule("ndarray: in", lambda item, container: MetaInfo.of(True))

@@ -69,10 +69,9 @@ def _differences(
 
 
 def _gradient(f: Shape, spacing: list[Shape], axis: Any = None, edge_order: int = 1) -> Shape:
-    if any(spacing):
-        refuse("its points have coordinates")
-    for index in axes_of(axis, len(f)):
-        at_least(f[index], edge_order + 1)
+    lengths = [at_least(f[index], edge_order + 1) for index in axes_of(axis, len(f))]
+    for length, coordinates in zip(lengths, spacing, strict=False):
+        sizes.same_shape((length,), coordinates or (length,))
     return f
 
 

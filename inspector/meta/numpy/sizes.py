@@ -21,7 +21,7 @@ class NoMetaRuleError(InspectorError):
     """The shape or dtype of a result cannot be known without running the operation."""
 
 
-class _Unknown(JAX_DIMENSION):  # type: ignore[misc, valid-type]
+class _Unknown(JAX_DIMENSION):  # type: ignore[misc]
     """A size that depends on the data. As a subclass, its operators come before a dimension's."""
 
     def __init__(self) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeGuard
 
 import jax
 import numpy as np
@@ -47,7 +47,7 @@ class Unfilled(np.ndarray[Any, Any]):
     _is_scalar = False
     """It stands for a NumPy scalar, which `+=` replaces instead of changing."""
 
-    def __array_ufunc__(self, ufunc: Any, method: str, /, *args: Any, **kwargs: Any) -> Any:
+    def __array_ufunc__(self, ufunc: Any, method: str, *args: Any, **kwargs: Any) -> Any:
         function = ufunc if method == "__call__" else getattr(ufunc, method)
         if len(kwargs.get("out", ())) == 1:
             (kwargs["out"],) = kwargs["out"]
@@ -97,13 +97,14 @@ def _made(meta: MetaInfo, base: Any = None) -> Unfilled:
         made = unfilled(meta.shape, meta.dtype)
     else:
         # NumPy sets `.base` to the root of the buffer's own bases, as for any view.
-        corner = np.ndarray.__getitem__(base, (*[slice(1)] * base.ndim, ...))
+        first: Any = (*[slice(1)] * base.ndim, ...)
+        corner = np.ndarray.__getitem__(base, first)
         made = _over(corner, meta.shape, meta.dtype)
     made._is_scalar = meta.holder == "scalar"
     return made
 
 
-def is_unfilled(value: object) -> bool:
+def is_unfilled(value: object) -> TypeGuard[Unfilled]:
     return type(value) is Unfilled
 
 
@@ -117,7 +118,8 @@ def for_jax(value: Any) -> Any:
     """JAX's stand-in for an unfilled array, which is a tracer while JAX traces."""
     if not is_unfilled(value):
         return value
-    return jax.lax.empty(value.shape, jax.dtypes.canonicalize_dtype(value.dtype))
+    dtype = jax.dtypes.canonicalize_dtype(value.dtype)
+    return jax.lax.empty(value.shape, dtype)  # type: ignore[no-untyped-call]
 
 
 def deferred(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -126,6 +128,8 @@ def deferred(function: Callable[..., Any]) -> Callable[..., Any]:
     The wrapper gives unfilled results, unless the arguments are real and the result is small or
     cannot be inferred. Random arrays are never drawn.
     """
+    if is_unfilled(getattr(function, "__self__", None)):
+        return function
     operation, bound = _operation_of(function)
 
     def call(*args: Any, **kwargs: Any) -> Any:
@@ -174,8 +178,6 @@ def _apply(operation: Operation, args: Sequence[Any], kwargs: Mapping[str, Any])
     if operation.style == "operator" and _goes_to_jax(operation, args):
         assert operation.function is not None
         return operation.function(*_mapped(for_jax, args, {})[0])
-    if operation.function is len:
-        return len(*args)
     try:
         result = infer(operation, *_mapped(_with_known_values, args, kwargs))
     except NoMetaRuleError as error:
@@ -287,7 +289,8 @@ def _define_methods() -> None:
         define(name, property(_forwarder(Operation(name, "attribute"))))
     for name in _READERS.split():
         define(name, _reader(name))
-    for name in ("flat", "data", "ctypes"):
+    define("flat", property(lambda self: self.ravel()))
+    for name in ("data", "ctypes"):
         define(name, property(_reader(name)))
 
 

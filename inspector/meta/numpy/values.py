@@ -32,8 +32,13 @@ def _is_floating(dtype: Any) -> bool:
     return MetaInfo((), dtype).is_floating
 
 
+def is_numeric(dtype: Any) -> bool:
+    """Times count. With text, records and objects, values have a say in shapes and dtypes."""
+    return isinstance(dtype, np.dtype) and dtype.kind not in "OSUT" and dtype.type is not np.void
+
+
 def element_or_array(shape: Shape, dtype: Any) -> MetaInfo:
-    if not shape and dtype.kind in "OSUT":
+    if not shape and not is_numeric(dtype):
         refuse("the type of an element depends on its value")
     return array(shape, dtype, "ndarray" if shape else "scalar")
 
@@ -116,7 +121,7 @@ def tiny(value: Any, extent: int = 1, fill: int = 1) -> Any:
     if type(value) is not MetaInfo and not isinstance(value, (tuple, list, range, np.ndarray)):
         return tiny(MetaInfo.of(value), extent, fill) if _is_jax(value) else value
     meta = as_meta(value)
-    if not isinstance(meta.dtype, np.dtype) or meta.dtype.kind == "O":
+    if not is_numeric(meta.dtype):
         refuse(f"the elements of {meta} are not numbers")
     if extent > 1 and len(meta.shape) > 8:
         refuse("it has too many axes")
@@ -162,6 +167,6 @@ def described(sample: Any, shape: Any) -> Any:
     is_plain = type(sample) is np.ndarray or isinstance(sample, np.generic)
     if not is_plain or type(shape) is list or sample.ndim != len(shape):
         refuse("the form of its result is unknown")
-    if sample.dtype.kind in "OSUT":
-        refuse("its result holds text or objects")
+    if not is_numeric(sample.dtype):
+        refuse("its result holds text, records or objects")
     return array(shape, sample.dtype, "ndarray" if type(sample) is np.ndarray else "scalar")
