@@ -79,7 +79,7 @@ def test_a_huge_model_allocates_nothing():
     state = rng.bit_generator.state
     tracemalloc.start()
     x = deferred(rng.normal)(size=(HUGE, HUGE))
-    w = deferred(np.random.randn)(HUGE, 8).astype(np.float32)  # noqa: NPY002
+    w = deferred(np.random.randn)(HUGE, 8).astype(np.float32)
     h = np.maximum(x @ w + deferred(np.arange)(HUGE)[:, None], 0)
     h /= np.linalg.norm(h, axis=-1, keepdims=True)
     x[h.argmax(1)] = x.T.ravel()[:HUGE]

@@ -84,7 +84,9 @@ class StatementIR:
         def copies(operands: tuple[Any, ...]) -> tuple[Any, ...]:
             return tuple(map(folding.copy_operand, operands))
 
-        results = {k: dataclasses.replace(v, leaves=copies(v.leaves)) for k, v in self._results.items()}
+        results = {
+            k: dataclasses.replace(v, leaves=copies(v.leaves)) for k, v in self._results.items()
+        }
         nodes = folding.copy_nodes(self._nodes)
         ir = StatementIR(
             name or self.name, nodes, copies(self.inputs), copies(self.params), results

@@ -8,29 +8,36 @@ import importlib.util
 import keyword
 import re
 import sys
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from inspector.errors import OptionError
+from inspector.meta import specs
 
 USAGE = """\
-%%trace [NAME] [--params NAMES] [--follow MODULES] [--strict] [--quiet]
+%%trace [NAME] [--dims SPEC] [--abstract] [--params NAMES] [--follow MODULES]
+        [--strict] [--quiet]
 %trace [options] STATEMENT
 
   NAME              name the trace, and bind it to this variable
+  --dims SPEC       name the inputs' axes, as in "tokens=B,T mask=T,T"
+  --abstract        find the shapes without computing, and bind no variable
   --params NAMES    the variables that hold parameters, separated by commas
   --follow MODULES  installed modules to trace into, separated by commas
   --strict          raise GraphBreakError at the first graph break
   --quiet           draw nothing under the cell"""
 
-_SWITCHES = ("strict", "quiet")
+_SWITCHES = ("abstract", "strict", "quiet")
 _LISTS = ("params", "follow")
+_VALUED = ("dims", *_LISTS)
 _WORD = re.compile(r"""\s*((?:"[^"]*"|'[^']*'|[^\s"'])+)""")
 
 
 @dataclasses.dataclass(frozen=True)
 class Options:
     name: str | None = None
+    dims: Mapping[str, Any] | None = None
+    abstract: bool = False
     params: tuple[str, ...] | None = None
     follow: tuple[str, ...] = ()
     strict: bool = False
@@ -47,6 +54,10 @@ def from_keywords(keywords: dict[str, Any]) -> Options:
             raise OptionError(f"{key} must be True or False, not {value!r}.")
         if value is not None:
             values[key] = _names(key, value) if key in _LISTS else value
+    if isinstance(dims := values.get("dims", {}), str):
+        values["dims"] = specs.parse_option(dims)
+    elif not isinstance(dims, Mapping):
+        raise OptionError(f'dims must be like {{"x": "B, T"}} or "x=B,T", not {dims!r}.')
     name = values.get("name")
     if name is not None and (
         not isinstance(name, str) or not name.isidentifier() or keyword.iskeyword(name)
@@ -86,23 +97,31 @@ def _parse_flags(line: str, *, takes_name: bool) -> tuple[dict[str, Any], str]:
         key, has_value, value = word.removeprefix("--").partition("=")
         if not word.startswith("-"):
             key, value = "name", word
-        elif key not in (*_SWITCHES, *_LISTS) or not word.startswith("--"):
+        elif key not in (*_SWITCHES, *_VALUED) or not word.startswith("--"):
             raise _usage_error(
-                _unknown(word.partition("=")[0], [f"--{k}" for k in (*_LISTS, *_SWITCHES)])
+                _unknown(word.partition("=")[0], [f"--{k}" for k in (*_VALUED, *_SWITCHES)])
             )
         elif key in _SWITCHES and has_value:
             raise _usage_error(f"--{key} takes no value.")
-        elif key in _LISTS and not has_value:
+        elif key in _VALUED and not has_value:
             if not rest or rest.startswith("-"):
                 raise _usage_error(f"--{key} needs a value.")
             value, rest = _take_word(rest)
-            while value.endswith(",") and rest and not rest.startswith("-"):
+            while _continues(value, rest, is_spec=key == "dims" and takes_name):
                 more, rest = _take_word(rest)
-                value += more
+                value += f" {more}"
         if key == "name" and key in values:
             raise _usage_error(f"Unexpected {word!r}: the trace is already named {values[key]}.")
         values[key] = True if key in _SWITCHES else ",".join(filter(None, [values.get(key), value]))
     return values, "" if takes_name else rest
+
+
+def _continues(value: str, rest: str, *, is_spec: bool) -> bool:
+    """Whether the next word belongs to a value that has no quotation marks."""
+    if not rest or rest.startswith(("-", "#")):
+        return False
+    is_open = value.count("(") > value.count(")") or value.count("[") > value.count("]")
+    return value.endswith(",") or is_open or (is_spec and "=" in rest.split(maxsplit=1)[0])
 
 
 def _take_word(text: str) -> tuple[str, str]:

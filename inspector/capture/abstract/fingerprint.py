@@ -72,7 +72,7 @@ def _is_numbers(option: Any) -> bool:
 
 
 def _of_constant(value: Any) -> int:
-    if is_tracer(value) or not hasattr(value, "__array__") and not np.isscalar(value):
+    if is_tracer(value) or (not hasattr(value, "__array__") and not np.isscalar(value)):
         return 0
     if jax.dtypes.issubdtype(getattr(value, "dtype", float), jax.dtypes.prng_key):
         with jax.ensure_compile_time_eval():

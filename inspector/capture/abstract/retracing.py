@@ -90,7 +90,9 @@ class _Rerun:
     def copied(self, tracers: Sequence[Any]) -> Iterator[_Copy]:
         """Nothing that the call prints, binds or changes reaches the user."""
         call, places = self.call, self._places
-        copies = Copies(lambda slot: tracers[places[slot]] if slot in places else self._number(slot))
+        copies = Copies(
+            lambda slot: tracers[places[slot]] if slot in places else self._number(slot)
+        )
         with (
             sandboxed() as sandbox,
             warnings.catch_warnings(),
@@ -280,7 +282,9 @@ class _Recorded(Lowering):
         waiting = list(self._constants)
 
         def traced(operand: Any) -> Any:
-            found = (pair for pair in waiting if type(operand) in NUMBER_TYPES and pair[0] is operand)
+            found = (
+                pair for pair in waiting if type(operand) in NUMBER_TYPES and pair[0] is operand
+            )
             if (pair := next(found, None)) is None:
                 return operand
             waiting[:] = [other for other in waiting if other is not pair]

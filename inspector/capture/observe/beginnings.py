@@ -98,7 +98,9 @@ class Beginnings:
         call = Call(operands[0], site.span, site.name, receiver, function.name)
         call.is_collected = activation.slots.pop(site, False)
         count = len(operands) - len(site.keywords)
-        call.args = self._observer.expressions.uses.spread_out(site.operands[1:count], operands[1:count])
+        call.args = self._observer.expressions.uses.spread_out(
+            site.operands[1:count], operands[1:count]
+        )
         for keyword, operand in zip(site.keywords, operands[count:], strict=True):
             if keyword is not None:
                 call.kwargs[keyword] = operand

@@ -166,7 +166,9 @@ class Iteration:
         if items is None or len(names) < len(pattern) or len(items) < len(names) - 1:
             return False
         stop = len(items) - (len(names) - star - 1)
-        bound.update(zip(names, [*items[:star], Operand(items[star:stop]), *items[stop:]], strict=True))
+        bound.update(
+            zip(names, [*items[:star], Operand(items[star:stop]), *items[stop:]], strict=True)
+        )
         return True
 
 

@@ -180,7 +180,9 @@ class Uses:
         def unpack(item: Any) -> Any:
             if not site.value:
                 return self._iteration.unpack_unbound(Operand(item), site.pattern, site.span)
-            return self._iteration.unpack(Operand(item), site.pattern, activation.binding, site.span)
+            return self._iteration.unpack(
+                Operand(item), site.pattern, activation.binding, site.span
+            )
 
         if not _is_iterable(iterable):
             return iterable

@@ -13,15 +13,15 @@ from inspector.capture.functions import Follower
 from inspector.capture.library.boundary import LibraryCall
 from inspector.capture.library.routes import without_wrappers
 from inspector.capture.operations import placement, sequences
-from inspector.capture.operations.measures import Measuring, guard_shapes
-from inspector.capture.operations.saving import Saver
 from inspector.capture.operations.arguments import Arguments
 from inspector.capture.operations.call import Call, decorated_call, python_function
+from inspector.capture.operations.measures import Measuring, guard_shapes
 from inspector.capture.operations.moves import Moving
 from inspector.capture.operations.operators import Operators
 from inspector.capture.operations.pending import Followed, Pending
 from inspector.capture.operations.reach import Reach
 from inspector.capture.operations.recorded import Draining, Recorded
+from inspector.capture.operations.saving import Saver
 from inspector.capture.operations.staged import Staged
 from inspector.capture.operations.staging import Stager
 from inspector.capture.recovery.description import Describer
@@ -73,7 +73,9 @@ class Calls:
         self._variables = variables
         self.saver = Saver(provenance, variables)
         self.operators = Operators(provenance, follower, self.saver)
-        self.stager = Stager(provenance, self.reach, Describer(provenance.graph, follower), self.saver)
+        self.stager = Stager(
+            provenance, self.reach, Describer(provenance.graph, follower), self.saver
+        )
 
     def reach(self, span: Span, entered: set[int] | None = None) -> Reach:
         return Reach(self._follower, self._provenance, self._variables, span, entered)
@@ -117,7 +119,12 @@ class Calls:
             callee if isinstance(callee, type) else type(callee)
         )
         operands = [*held, *call.operands]
-        return self.saver.around(call, lambda: LibraryCall(self._provenance, call.span, call.text, operands, is_trusted=is_trusted))
+        return self.saver.around(
+            call,
+            lambda: LibraryCall(
+                self._provenance, call.span, call.text, operands, is_trusted=is_trusted
+            ),
+        )
 
     def _draw(self, call: Call) -> Pending | None:
         generator, method = call.owner, call.method
@@ -223,7 +230,11 @@ class Calls:
             return None
         if last == "len":
             return Measuring.of(provenance, call.first, 0)
-        if last != "typeof" and len(call.args) == 1 == len(call.operands) and is_array(call.first.value):
+        if (
+            last != "typeof"
+            and len(call.args) == 1 == len(call.operands)
+            and is_array(call.first.value)
+        ):
             return Measuring.of(provenance, call.first, last)
         guard_shapes(provenance, [operand.value for operand in call.operands], call.span)
         return None

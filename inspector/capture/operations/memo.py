@@ -23,9 +23,9 @@ from inspector.capture.state.buffers import Tracked
 from inspector.capture.state.graph import MOST_NUMBER_STATEMENTS
 from inspector.capture.state.provenance import Operand, Provenance
 from inspector.capture.state.sizes import SIZE_ID
-from inspector.ir.sizes import Formula, Note
 from inspector.ir.meta import MetaInfo, is_tracer
 from inspector.ir.nodes import Node, Settings, Symbol
+from inspector.ir.sizes import Formula, Note
 from inspector.ir.source import Span
 from inspector.ir.tree import Leaf
 from inspector.rules import contexts

@@ -14,16 +14,16 @@ import numpy as np
 from inspector.capture.functions import Follower
 from inspector.capture.library.boundary import LibraryCall
 from inspector.capture.operations import sequences
-from inspector.capture.operations.measures import Computing, Measuring, guard_shapes
-from inspector.capture.operations.saving import Saver
-from inspector.capture.state.sizes import SizeShadow
 from inspector.capture.operations.arguments import Arguments
 from inspector.capture.operations.call import Call
+from inspector.capture.operations.measures import Computing, Measuring, guard_shapes
 from inspector.capture.operations.pending import Followed, Lookup, Pending
 from inspector.capture.operations.placement import is_plain
 from inspector.capture.operations.recorded import Recorded
+from inspector.capture.operations.saving import Saver
 from inspector.capture.rewrite.syntax import COMPUTED_ATTRIBUTES
 from inspector.capture.state.provenance import Operand, Provenance
+from inspector.capture.state.sizes import SizeShadow
 from inspector.frameworks import packages
 from inspector.ir import tree as trees
 from inspector.ir.meta import NUMBER_TYPES, is_generator, is_ndarray
@@ -132,7 +132,9 @@ class Operators:
             return None
         self._follower.follow_class(kinds[0])
         call = Call(Operand(operator_operation(name).function), span, name, args=list(operands))
-        return self._saver.around(call, lambda: LibraryCall(self._provenance, span, name, operands[1:]))
+        return self._saver.around(
+            call, lambda: LibraryCall(self._provenance, span, name, operands[1:])
+        )
 
     def _subscript(self, name: str, operands: Sequence[Operand], span: Span) -> Pending | None:
         provenance = self._provenance
@@ -216,7 +218,9 @@ class Operators:
             return None
         if packages.derives(type(value)):
             call = Call(Operand(setattr), span, "setattr", args=[owner, Operand(name), stored])
-            return self._saver.around(call, lambda: LibraryCall(provenance, span, "setattr", [stored]))
+            return self._saver.around(
+                call, lambda: LibraryCall(provenance, span, "setattr", [stored])
+            )
         if self._follower.follow_class(type(value)) or trees.open_level(value) is not None:
             descriptor = getattr(type(value), name, None)
             is_plain = (

@@ -9,7 +9,6 @@ import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-
 from inspector.capture.operations.call import Call
 from inspector.capture.operations.pending import Pending
 from inspector.capture.state import snapshot
@@ -92,7 +91,9 @@ class Saving:
         self._saver, self._call = saver, call
         self._provenance, self._graph = saver.provenance, saver.provenance.graph
         graph = self._graph
-        self.saved = saved = SavedCall(call.span, call.text, graph.contexts, contexts.jax_settings())
+        self.saved = saved = SavedCall(
+            call.span, call.text, graph.contexts, contexts.jax_settings()
+        )
         self._snapshots = Snapshots(self._slot)
         self._others: dict[tuple[int, Any], Any] = {}
         """The leaves that are no arrays, by their container and key."""

@@ -61,7 +61,11 @@ class Stager:
     """What the staged calls of one trace share."""
 
     def __init__(
-        self, provenance: Provenance, reach: Callable[[Span, set[int]], Reach], describer: Describer, saver: Saver
+        self,
+        provenance: Provenance,
+        reach: Callable[[Span, set[int]], Reach],
+        describer: Describer,
+        saver: Saver,
     ) -> None:
         self.saver = saver
         self.provenance = provenance
