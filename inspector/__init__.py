@@ -3,6 +3,7 @@
 from typing import Any as _Any
 
 from inspector.errors import (
+    AbstractValueError,
     DeviceError,
     GraphBreakError,
     GuardError,
@@ -23,6 +24,7 @@ from inspector.tracing.history import last, traces
 from inspector.tracing.trace import Trace
 
 __all__ = [
+    "AbstractValueError",
     "DeviceError",
     "GraphBreakError",
     "GuardError",

@@ -37,6 +37,10 @@ class GraphBreakError(InspectorError):
     """A strict trace met a graph break."""
 
 
+class AbstractValueError(InspectorError, TypeError):
+    """Under `--abstract`, code needs the values of an array that was never computed."""
+
+
 class InvalidIRError(InspectorError):
     """An IR breaks one of its invariants."""
 

@@ -69,7 +69,8 @@ def shape_named(name, sizes):
 
 
 def make(name, sizes, rng):
-    """`a`: any dtype, `r`: real, `f`: float64, `z`: complex, `s`: invertible, `b`: mask, `i`: indices,
+    """`a`: any dtype, `r`: real, `f`: float64, `z`: complex, `s`: invertible, `b`: mask,
+    `i`: indices,
     `e`: a NumPy scalar, `p`: probabilities, `j`: JAX floats, `q`: a JAX mask."""
     others = {"rng": np.random.default_rng(0), "state": np.random.RandomState(0)}
     others |= {"count": 2, "real": 1.5}

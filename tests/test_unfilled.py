@@ -12,8 +12,8 @@ import pytest
 import scipy.linalg
 
 import inspector
+from inspector import AbstractValueError
 from inspector.meta.numpy.unfilled import (
-    AbstractValueError,
     Unfilled,
     deferred,
     for_jax,
@@ -113,7 +113,8 @@ def test_a_reduction_is_replaced_as_a_scalar_would_be():
 @pytest.mark.parametrize(
     "code",
     """
-    bool(a.any()); float(a.sum()); int(a[0,0]); range(a.argmax()); a.item(0); a.tolist(); a.tobytes()
+    bool(a.any()); float(a.sum()); int(a[0,0]); range(a.argmax()); a.item(0); a.tolist()
+    a.tobytes()
     1 in a; a[a>0]; np.unique(a); np.linalg.eig(a); np.allclose(a,a); a.data; max(a[0]); a.resize(9)
     round(a.sum()); deferred(np.zeros)(a.argmax()); a[:a.argmax()]; np.save("never",a); "%d"%a.sum()
     """.strip().replace("\n    ", "; ").split("; "),

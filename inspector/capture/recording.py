@@ -27,7 +27,6 @@ from inspector.capture.state.graph import (
     Graph,
     TooManyStatementsError,
     exception_key,
-    plain_form,
 )
 from inspector.capture.state.provenance import Operand, Provenance
 from inspector.capture.state.variables import Variables
@@ -37,6 +36,7 @@ from inspector.ir.nodes import Node, Operation, Symbol
 from inspector.ir.origins import is_user_file
 from inspector.ir.program import StatementIR, Variable
 from inspector.ir.source import Span
+from inspector.ir.tree import plain_form
 from inspector.meta.failure import Failure
 from inspector.runtime.inputs import Inputs
 from inspector.runtime.kept import Kept
@@ -51,6 +51,8 @@ class Captured:
     error: Failure | None = None
     fault: str | None = None
     """Why recording stopped early, if it did."""
+    refusal: str | None = None
+    """Why it cannot be replayed, though it is complete."""
 
 
 class Recording:
@@ -192,6 +194,7 @@ class Recording:
             for name, result in results.items()
         }
         measured = [symbol for symbol in graph.sizes.measured.values() if symbol.id >= 0]
+        measured += (symbol for symbol in observer.calls.saver.given if symbol.id >= 0)
         used = whole.prune([*measured, *(s for r in results.values() for s in r.symbols())])
         whole.follow([*measured, *observer.calls.saver.symbols])
         if not results and all(node.implicit for node in assembly.leaves(nodes)):
@@ -205,6 +208,7 @@ class Recording:
         params = tuple(s for s, flag in zip(given, is_parameter, strict=True) if flag)
         ir = StatementIR(self._name, nodes, inputs, params, results)
         ir._size_guards = graph.sizes.guards if nodes else ()
+        ir._reads_ranks = graph.sizes.reads_ranks
         has_writes = self._provenance.buffers.has_writes
         layout_matters = graph.reads_layout or (graph.views_by_layout and has_writes)
         statement = next((s for s in ir.walk() if s._node is failed), None) if failed else None

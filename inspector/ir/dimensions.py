@@ -7,6 +7,7 @@ import collections
 import dataclasses
 import functools
 import math
+import operator
 import re
 from collections.abc import Iterable, Mapping
 from fractions import Fraction
@@ -20,8 +21,35 @@ Size: TypeAlias = int | str | None
 JAX_DIMENSION: type = type(jax.export.symbolic_shape("n")[0])
 """While JAX infers, the sizes in metas and operands are its own symbolic ones."""
 
+_SCOPE = jax.export.SymbolicScope()
+
 _Factors: TypeAlias = tuple[str, ...]
 _DIVISIONS = {ast.FloorDiv: "//", ast.Mod: "%", "floordiv": "//", "mod": "%"}
+
+
+_OPERATORS: dict[type, Any] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.Pow: operator.pow,
+}
+_FUNCTIONS: dict[str, Any] = {
+    "floordiv": operator.floordiv,
+    "mod": operator.mod,
+    "min": jax.core.min_dim,
+    "max": jax.core.max_dim,
+}
+
+
+class Spelled(str):
+    """A formula among a statement's operands, where it is no string."""
+
+    __slots__ = ()
+
+    def __repr__(self) -> str:
+        return str(self)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -89,6 +117,35 @@ def total(sizes: Iterable[Any]) -> Size:
 def names_in(size: Any) -> list[str]:
     """The dimensions that a size depends on."""
     return list(dict.fromkeys(re.findall(r"\b[^\W\d]\w*\b(?!\()", str(size or ""))))
+
+
+def evaluate(formula: str, sizes: Mapping[str, Any]) -> Any:
+    """With a number or one of JAX's dimensions for each name."""
+
+    def value(node: ast.expr) -> Any:
+        match node:
+            case ast.Constant(value=int(number)):
+                return number
+            case ast.Name(id=name):
+                return sizes[name]
+            case ast.UnaryOp(op=ast.USub(), operand=operand):
+                return -value(operand)
+            case ast.BinOp(left=left, op=sign, right=right) if type(sign) in _OPERATORS:
+                return _OPERATORS[type(sign)](value(left), value(right))
+            case ast.Call(func=ast.Name(id=name), args=[left, right]) if name in _FUNCTIONS:
+                return _FUNCTIONS[name](value(left), value(right))
+        raise ValueError(f"`{formula}` is beyond JAX's symbolic sizes")
+
+    return value(_parse(formula))
+
+
+def to_jax(size: Any) -> Any:
+    """A formula as one of JAX's dimensions. All share one scope, and so can meet in a call."""
+    if not isinstance(size, str):
+        return size
+    names = names_in(size)
+    variables = jax.export.symbolic_shape(",".join(names), scope=_SCOPE)
+    return evaluate(size, dict(zip(names, variables, strict=True)))
 
 
 @functools.lru_cache(maxsize=1024)

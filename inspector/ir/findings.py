@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
+from typing import Any
 
 from inspector.ir.nodes import Node, Symbol
 from inspector.ir.program import StatementIR
+from inspector.ir.sizes import Axis, Computed, Formula, Returned
 from inspector.ir.source import Span
 from inspector.ir.statement import Statement, walk
-from inspector.ir.text import constant_text
+from inspector.ir.text import BINARY_SIGNS, constant_text
 
 _MAKE_AN_INPUT = "Give it a variable of its own in an earlier cell, to make it an input here."
 
@@ -114,6 +116,43 @@ class Guard:
         return f"{self.span}: {self.condition}{times}"
 
 
+class Guards(list[Guard]):
+    """A list that prints one guard on each line."""
+
+    def __repr__(self) -> str:
+        return "\n".join(map(str, self)) or "No guards."
+
+
+def formula_text(formula: Any, depth: int = 4) -> str:
+    if type(formula) is Axis:
+        name = formula.symbol.name
+        return f"{'…' if name.startswith('%') or not name else name}.shape[{formula.axis}]"
+    if type(formula) is Returned:
+        return f"{formula.call.text}(…)"
+    if type(formula) is not Computed:
+        return constant_text(formula.value if isinstance(formula, Formula) else formula)
+    if not depth:
+        return "…"
+    parts = [formula_text(operand, depth - 1) for operand in formula.operands]
+    name = formula.operation.name
+    sign = BINARY_SIGNS.get(name) or BINARY_SIGNS.get(name[1:])
+    if formula.operation.style != "operator" or sign is None:
+        return f"{name}({', '.join(parts)})"
+    return f" {sign} ".join(f"({part})" if " " in part else part for part in parts)
+
+
+def size_guards(ir: StatementIR) -> list[Guard]:
+    """What a run at other sizes must keep, once for each place."""
+    guards: dict[Span, Guard] = {}
+    for formula, measure, span in ir._size_guards:
+        value = (
+            str(bool(formula.value)).lower() if measure == "truth" else constant_text(formula.value)
+        )
+        guard = guards.get(span) or Guard(f"`{formula_text(formula)}` is {value}", span, 0)
+        guards[span] = dataclasses.replace(guard, count=guard.count + 1)
+    return list(guards.values())
+
+
 def explain(node: Node) -> tuple[str, str]:
     reason, hint = CAUSES[node.cause or "unknown"]
     return reason.format(name=node.operation.name), hint
@@ -155,4 +194,4 @@ def collect(ir: StatementIR) -> tuple[list[GraphBreak], list[Guard]]:
             key = (node.span, next((symbol.name for symbol in node.symbols()), ""))
             guard = guards.get(key) or Guard(guard_condition(node), node.span, 0)
             guards[key] = dataclasses.replace(guard, count=guard.count + count)
-    return list(breaks.values()), list(guards.values())
+    return list(breaks.values()), [*guards.values(), *size_guards(ir)]

@@ -123,7 +123,10 @@ class MetaInfo:
         if not self.is_array or self.is_sized_by_data:
             raise ValueError(f"{self} has no fixed array shape")
         return jax.ShapeDtypeStruct(  # type: ignore[no-untyped-call]
-            self.shape, self.dtype, sharding=self.sharding, weak_type=self.weak_type
+            tuple(map(dimensions.to_jax, self.shape)),
+            self.dtype,
+            sharding=self.sharding,
+            weak_type=self.weak_type,
         )
 
     def __str__(self) -> str:

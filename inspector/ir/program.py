@@ -45,6 +45,8 @@ class StatementIR:
         self._nodes = nodes
         self._results = results
         self._size_guards: Sequence[SizeGuard] = ()
+        self._reads_ranks = False
+        """Whether Python may have read the rank of an array that a statement made."""
         # A backward pass asks for the same forward iteration once for each of its statements.
         self._unfold = functools.lru_cache(maxsize=16)(folding.unfold)
         self._primitives: Callable[[Statement], list[Node]] = lambda _: []
@@ -92,6 +94,7 @@ class StatementIR:
             name or self.name, nodes, copies(self.inputs), copies(self.params), results
         )
         ir._primitives, ir._size_guards = self._primitives, self._size_guards
+        ir._reads_ranks = self._reads_ranks
         return ir
 
     def __copy__(self) -> StatementIR:

@@ -6,6 +6,7 @@ import collections
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
+from inspector.ir.dimensions import Spelled
 from inspector.ir.nodes import Node, Symbol
 from inspector.ir.statement import TRANSPOSED
 from inspector.ir.tree import PLAIN_TYPES, Branch, Tree
@@ -37,10 +38,10 @@ def constant_text(value: Any) -> str:
     """A short spelling that runs none of the user's code."""
     if value is Ellipsis:
         return "..."
-    is_shape = type(value) is tuple and all(type(size) is int for size in value)
+    is_shape = type(value) is tuple and all(type(size) in (int, Spelled) for size in value)
     if (
         is_shape
-        or type(value) in PLAIN_TYPES
+        or type(value) in (*PLAIN_TYPES, Spelled)
         or type(value).__module__.startswith(("numpy", "inspector.capture"))
     ):
         spelled = " ".join(repr(value).split())

@@ -224,6 +224,13 @@ def _build_mapping(kind: Any, option: Any, pairs: Iterator[tuple[Any, Any]]) -> 
     return mapping
 
 
+@functools.lru_cache(maxsize=256)
+def plain_form(count: int) -> Tree:
+    """The form of a call with only leaves, all by position."""
+    args = Branch("sequence", tuple, range(count), (None,) * count)
+    return Branch("sequence", tuple, range(2), (args, Branch("mapping", (dict, None), (), ())))
+
+
 def count_leaves(tree: Tree) -> int:
     return 1 if tree is None else sum(map(count_leaves, tree.children))
 

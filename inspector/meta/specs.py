@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 import difflib
+import itertools
 import keyword
 import numbers
 import re
 from collections.abc import Iterator, Mapping
+from inspect import ismodule
 from typing import Any
 
 import jax
@@ -61,6 +63,31 @@ def resolve(shapes: Any, variables: Mapping[str, Variable]) -> dict[int, MetaInf
                 )
             homes[symbol.id] = path
     return metas
+
+
+def check(shapes: Mapping[str, Any], namespace: Mapping[str, Any]) -> None:
+    """Like `resolve`, ahead of a trace, for the variables that its code may read."""
+    named = {step for name in shapes for step in _steps(name)[:1]}
+    variables, ids = {}, itertools.count()
+    for name, value in namespace.items() if shapes else ():
+        if name in named or (_has_a_shape(value) and not name.startswith("_")):
+            leaves: list[trees.Leaf] = []
+            tree = trees.flatten(value, leaves)
+            metas = (_meta_of(leaf.value) for leaf in leaves)
+            variables[name] = Variable(tree, tuple(Symbol(next(ids), "", meta) for meta in metas))
+    # What a module or a closure holds is known only once the code has read it.
+    opaque = {
+        n for n in named & variables.keys() if callable(namespace[n]) or ismodule(namespace[n])
+    }
+    resolve({k: v for k, v in shapes.items() if opaque.isdisjoint(_steps(k)[:1])}, variables)
+
+
+def _has_a_shape(value: Any) -> bool:
+    return is_array(value) or type(value) is jax.ShapeDtypeStruct
+
+
+def _meta_of(value: Any) -> MetaInfo:
+    return MetaInfo(value.shape, value.dtype) if _has_a_shape(value) else MetaInfo.of(value)
 
 
 class _Inputs:

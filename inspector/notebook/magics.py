@@ -8,11 +8,13 @@ top-level `await` are those of the plain cell.
 from __future__ import annotations
 
 import ast
+import contextlib
 import dataclasses
 import linecache
 import re
 import sys
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 from IPython.core.error import UsageError
@@ -21,12 +23,13 @@ from IPython.display import display
 
 from inspector.capture.recording import Recording
 from inspector.capture.rewrite.syntax import Source
-from inspector.errors import InspectorWarning, OptionError
+from inspector.errors import InspectorError, InspectorWarning, OptionError
 from inspector.ir.source import Span
 from inspector.notebook import questions, sidebar
 from inspector.tracing import options as option_parsing
 from inspector.tracing import session
 from inspector.tracing.options import Options
+from inspector.tracing.trace import Trace
 
 _FIRST_LINE = re.compile(r"%%trace(?:\s+(.*?))?\s*")
 
@@ -53,9 +56,11 @@ class _Extension:
             return lines
         try:
             options = option_parsing.parse_cell_line(match[1] or "")
-            option_parsing.check_params(options, self._shell.user_ns)
+            option_parsing.check_variables(options, self._shell.user_ns)
         except OptionError:
             # The magic itself will report it.
+            return lines
+        if options.abstract:
             return lines
         blank = next((i for i, line in enumerate(lines[1:]) if line.strip()), 0)
         body = self._shell.input_transformer_manager.transform_cell("".join(lines[1:]))
@@ -85,6 +90,7 @@ class _Extension:
         text = self._shell.transform_cell(cell.info.raw_cell)
         self._hide_marker(cell.info.raw_cell, text)
         recording, module = self._record(module, text, options)
+        recording.start()
         cell.traced = recording, options
         return module
 
@@ -130,18 +136,27 @@ class _Extension:
         recording = session.new_recording(f"cell_{number}", shell.user_global_ns, span, options)
         module = recording.rewrite(module, Source(file, text.split("\n")))
         self._recordings.append(recording)
-        recording.start()
         return recording, module
 
     def _finish(self, recording: Recording, options: Options, error: BaseException | None) -> None:
         self._recordings.remove(recording)
-        trace = session.finish(recording, error)
+        self._show(session.finish(recording, options, error), options)
+
+    def _show(self, trace: Trace, options: Options) -> None:
+        try:
+            trace = session.with_dims(trace, options)
+        except Exception as misfit:
+            cause = str(misfit) if isinstance(misfit, InspectorError) else repr(misfit)
+            # Even where warnings are errors, the cell has run and keeps its graph.
+            with contextlib.suppress(InspectorWarning):
+                message = f"--dims was not applied, so the graph has the recorded sizes. {cause}"
+                warnings.warn_explicit(message, InspectorWarning, "%%trace", 1)
         if options.name:
             self._shell.user_ns[options.name] = trace
         try:
             if options.quiet:
                 sidebar.publish(trace._view())
-            elif trace.ir.statements or error is None:
+            elif trace.ir.statements or trace.error is None:
                 display(trace._repr_mimebundle_(), raw=True)  # type: ignore[no-untyped-call]
         except Exception as fault:
             warnings.warn(
@@ -154,7 +169,7 @@ class _Extension:
                 options, code = option_parsing.parse_statement_line(line)
             else:
                 options, code = option_parsing.parse_cell_line(line), cell
-            option_parsing.check_params(options, self._shell.user_ns)
+            option_parsing.check_variables(options, self._shell.user_ns)
         except OptionError as error:
             raise UsageError(str(error)) from None
         return self._run(
@@ -170,17 +185,42 @@ class _Extension:
         module = shell.transform_ast(shell.compile.ast_parse(code, filename=filename))
         recording, module = self._record(module, code, options)
         last = module.body.pop() if module.body and isinstance(module.body[-1], ast.Expr) else None
-        result = None
-        try:
+
+        def execute() -> Any:
+            __tracebackhide__ = True
             exec(shell.compile(module, filename, "exec"), shell.user_global_ns, shell.user_ns)
-            if isinstance(last, ast.Expr):
-                expression = shell.compile(ast.Expression(last.value), filename, "eval")
-                result = eval(expression, shell.user_global_ns, shell.user_ns)
+            if not isinstance(last, ast.Expr):
+                return None
+            expression = shell.compile(ast.Expression(last.value), filename, "eval")
+            return eval(expression, shell.user_global_ns, shell.user_ns)
+
+        run = self._run_abstractly if options.abstract else self._run_as_usual
+        result = run(recording, options, execute)
+        return None if code.rstrip().endswith(";") else result
+
+    def _run_as_usual(self, recording: Recording, options: Options, code: Callable[[], Any]) -> Any:
+        __tracebackhide__ = True
+        recording.start()
+        try:
+            result = code()
         except BaseException:
             self._finish(recording, options, sys.exception())
             raise
         self._finish(recording, options, None)
-        return None if code.rstrip().endswith(";") else result
+        return result
+
+    def _run_abstractly(
+        self, recording: Recording, options: Options, code: Callable[[], Any]
+    ) -> Any:
+        __tracebackhide__ = True
+        try:
+            trace = session.run_abstractly(recording, options, code)
+        finally:
+            self._recordings.remove(recording)
+        self._show(trace, options)
+        if trace.error is not None:
+            raise trace.error.exception
+        return trace.result
 
 
 def _marked_options(module: ast.Module) -> str | None:

@@ -18,6 +18,12 @@ from inspector.runtime.evaluation import Lowering, uses_x64
 _NUMPY_OPTIONS = {"xla_disable_hlo_passes": "algsimp,constant_folding"}
 
 
+class Cache(dict[Hashable, Callable[..., Any]]):
+    """The jitted functions of one replay."""
+
+    times_compiled = 0
+
+
 class Compiled:
     """One compiled program, with the symbols that it reads and those that it hands on."""
 
@@ -25,7 +31,7 @@ class Compiled:
         self,
         statements: Sequence[Statement],
         wanted: set[int],
-        cache: dict[Hashable, Callable[..., Any]],
+        cache: Cache,
     ) -> None:
         nodes = [statement._node for statement in statements]
         defined = [symbol for node in nodes for symbol in node.outputs]
@@ -39,7 +45,7 @@ class Compiled:
         if key not in cache:
             has_numpy = any(not node.settings.jax for node in nodes)
             cache[key] = jax.jit(
-                _function(statements, self._inputs, self._outputs),
+                _function(statements, self._inputs, self._outputs, cache),
                 compiler_options=_NUMPY_OPTIONS if has_numpy else None,
             )
         self._function = cache[key]
@@ -77,9 +83,10 @@ class Compiled:
 
 
 def _function(
-    statements: Sequence[Statement], inputs: list[Symbol], outputs: list[Symbol]
+    statements: Sequence[Statement], inputs: list[Symbol], outputs: list[Symbol], cache: Cache
 ) -> Callable[..., Any]:
     def replay(*arguments: Any) -> tuple[list[Any], Any]:
+        cache.times_compiled += 1
         lowering = Lowering(dict(zip((symbol.id for symbol in inputs), arguments, strict=True)))
         lowering.run(statements)
         is_valid = jnp.stack(lowering.conditions).all() if lowering.conditions else None

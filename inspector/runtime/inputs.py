@@ -144,6 +144,19 @@ class Binder:
         self._check_memory(values)
         return values
 
+    def arrays(self, given: Mapping[str, Any] | None) -> list[tuple[Symbol, Any]]:
+        """The given arrays that have their symbols' ranks. `bind` finds fault with any others."""
+        given = {} if given is None else given
+        self._check_names(given)
+        return [
+            (leaf, found[path])
+            for name, value in given.items()
+            for found in [self._match(name, value)]
+            for path, leaf in self._paths[name].items()
+            if type(leaf) is Symbol and is_array(found[path])
+            if leaf.meta.is_array and len(found[path].shape) == len(leaf.meta.shape)
+        ]
+
     def _check_names(self, given: Mapping[str, Any]) -> None:
         known = ", ".join(self._paths) or "none"
         if not isinstance(given, Mapping):
@@ -263,12 +276,12 @@ def _fit(path: str, symbol: Symbol, value: Any) -> Any:
         value = jnp.asarray(value)
     given = MetaInfo.of(value)
     if not meta.admits(given):
-        advice = (
-            "Trace again at that size." if given.shape != meta.shape else "Convert it with astype."
-        )
-        raise ShapeError(
-            f"The input {path} must be {meta}, as recorded, but it is {given}. {advice}"
-        )
+        advice = "Convert it with astype."
+        if given.shape != meta.shape:
+            advice = "Its sizes may differ, but not its number of axes."
+        if len(given.shape) == len(meta.shape) and given.shape != meta.shape:
+            advice = "It was one array with another input when the trace was recorded."
+        raise ShapeError(f"The input {path} must be {meta}, but it is {given}. {advice}")
     if meta.is_numpy:
         return np.asarray(value)[()] if meta.holder == "scalar" else np.asarray(value)
     return value

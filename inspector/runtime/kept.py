@@ -53,6 +53,12 @@ class Kept:
             self._value = copy.deepcopy(value) if is_generator(value) else copy.copy(value)
             self.nbytes = 0
 
+    @classmethod
+    def lost(cls, why: str) -> Kept:
+        kept = cls(None, strongly=False)
+        kept._lost = why
+        return kept
+
     def _hold_array(self, array: Any, *, strongly: bool) -> None:
         if not strongly:
             self._original = weakref.ref(array)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import logging
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import jax
@@ -15,8 +15,8 @@ from inspector.ir import tree as trees
 from inspector.ir.meta import is_ndarray
 from inspector.ir.nodes import Symbol
 from inspector.ir.program import StatementIR
-from inspector.runtime import devices, plan
-from inspector.runtime.compiled import Compiled
+from inspector.runtime import plan
+from inspector.runtime.compiled import Cache, Compiled
 from inspector.runtime.equality import same_value
 from inspector.runtime.evaluation import LoweringError, Native, as_recorded
 from inspector.runtime.inputs import Binder, Inputs
@@ -34,9 +34,13 @@ class Replay:
         unused_id = ir._nodes[-1].stop if ir._nodes else 0
         self._numbers = plan.lift_varying_numbers(self._selection.statements, unused_id)
         self._binder = Binder(inputs, self._selection.needed)
-        self._cache: dict[Hashable, Callable[..., Any]] = {}
+        self._cache = Cache()
         self._on_host: set[int] = set()
         self._prepare()
+
+    @property
+    def times_compiled(self) -> int:
+        return self._cache.times_compiled
 
     def _prepare(self) -> None:
         """Compile lazily, and note after which part each value can be let go."""
@@ -52,7 +56,6 @@ class Replay:
         self._stages.reverse()
 
     def run(self, given: Mapping[str, Any] | None, device: Any) -> dict[str, Any]:
-        device = devices.resolve(device)
         values = self._binder.bind(given)
         self._check_pins(values)
         with jax.default_device(device) if device is not None else contextlib.nullcontext():

@@ -8,10 +8,13 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from inspector.capture.abstract.recording import AbstractRecording
+from inspector.capture.recording import Recording
 from inspector.errors import OptionError
 from inspector.ir.source import Span
 from inspector.tracing import options as option_parsing
 from inspector.tracing import session
+from inspector.tracing.options import Options
 from inspector.tracing.trace import Trace
 
 
@@ -20,7 +23,7 @@ def trace(fn: Callable[..., Any], /, **options: Any) -> Callable[..., Trace]:
 
     Inputs take the names of `fn`'s parameters, and `Trace.result` is its return value. If `fn`
     raises, so does the call, and `inspector.last()` holds the partial trace. The options are
-    those of `%%trace`: `name`, `params`, `follow`, `strict` and `quiet`.
+    those of `%%trace`: `name`, `dims`, `abstract`, `params`, `follow`, `strict` and `quiet`.
     """
     if not callable(fn):
         raise OptionError(f"inspector.trace needs a function, not a {type(fn).__name__}.")
@@ -36,17 +39,27 @@ def trace(fn: Callable[..., Any], /, **options: Any) -> Callable[..., Trace]:
         recording = session.new_recording(
             name, namespace, Span(file, line, 0, line, 0, f"{name}(…)"), parsed
         )
+        if parsed.abstract:
+            return _trace_abstractly(recording, parsed, fn, args, kwargs)
         recording.start()
         try:
             recording.begin_call(fn, args, kwargs)
             result = fn(*args, **kwargs)
             recording.end_call(result)
         except BaseException as error:
-            session.finish(recording, error)
+            session.finish(recording, parsed, error)
             raise
-        return session.finish(recording, None, result)
+        return session.with_dims(session.finish(recording, parsed, None, result), parsed)
 
     return traced
+
+
+def _trace_abstractly(recording: Recording, options: Options, *call: Any) -> Trace:
+    assert isinstance(recording, AbstractRecording)
+    trace = session.run_abstractly(recording, options, functools.partial(recording.call, *call))
+    if trace.error is not None:
+        raise trace.error.exception
+    return session.with_dims(trace, options)
 
 
 def _globals_of(function: Any) -> dict[str, Any] | None:

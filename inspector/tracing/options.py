@@ -8,10 +8,10 @@ import importlib.util
 import keyword
 import re
 import sys
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from inspector.errors import OptionError
+from inspector.errors import InputError, OptionError
 from inspector.meta import specs
 
 USAGE = """\
@@ -70,7 +70,12 @@ def from_keywords(keywords: dict[str, Any]) -> Options:
     return Options(**values)
 
 
-def check_params(options: Options, variables: Collection[str]) -> None:
+def check_variables(options: Options, variables: Mapping[str, Any]) -> None:
+    """Find fault with the options before the code runs."""
+    try:
+        specs.check(options.dims or {}, variables)
+    except InputError as error:
+        raise OptionError(f"--dims: {error}") from None
     for name in options.params or ():
         if name.partition(".")[0] not in variables and name.partition(".")[0] not in sys.modules:
             raise _usage_error(f"--params names {name}, but there is no such variable.")

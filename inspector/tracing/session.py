@@ -7,23 +7,27 @@ import logging
 import os
 import sys
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from inspector.capture.recording import Recording
+from inspector.capture.abstract.recording import AbstractRecording
+from inspector.capture.recording import Captured, Recording
 from inspector.errors import InspectorWarning
 from inspector.ir.source import Span
 from inspector.meta import gradients
 from inspector.rules import contexts
+from inspector.runtime.kept import Kept
 from inspector.tracing.history import Keeper, traces
 from inspector.tracing.options import Options
 from inspector.tracing.trace import Trace
+from inspector.tracing.variants import Variants
 
 logger = logging.getLogger("inspector")
 
 
 def new_recording(stem: str, namespace: dict[str, Any], span: Span, options: Options) -> Recording:
-    return Recording(
+    return (AbstractRecording if options.abstract else Recording)(
         options.name or traces._unique_name(stem),
         namespace,
         span,
@@ -36,8 +40,42 @@ def new_recording(stem: str, namespace: dict[str, Any], span: Span, options: Opt
     )
 
 
-def finish(recording: Recording, error: BaseException | None, result: Any = None) -> Trace:
-    captured = recording.finish(error)
+def _rerecorder(options: Options) -> Callable[..., Recording]:
+    def new(kind: type[Recording], span: Span, keep: Callable[[Any], Kept]) -> Recording:
+        return kind(
+            "call",
+            {},
+            span,
+            keep=keep,
+            describe_file=describe_file,
+            follow=options.follow,
+            most_statements=traces.statement_limit,
+        )
+
+    return new
+
+
+def finish(
+    recording: Recording, options: Options, error: BaseException | None, result: Any = None
+) -> Trace:
+    return _add(recording.finish(error), options, result)
+
+
+def run_abstractly(recording: Recording, options: Options, code: Callable[[], Any]) -> Trace:
+    """What the code raises is in the trace's `error`."""
+    assert isinstance(recording, AbstractRecording)
+    captured, result = recording.run(code)
+    return _add(captured, options, result)
+
+
+def with_dims(trace: Trace, options: Options) -> Trace:
+    """If this raises, the trace stays in the history with its recorded sizes."""
+    if options.dims and trace.complete:
+        traces._add(trace := trace.infer(options.dims))
+    return trace
+
+
+def _add(captured: Captured, options: Options, result: Any) -> Trace:
     try:
         contexts.add_unseen_blocks(captured.ir._nodes)
         gradients.mark(captured.ir)
@@ -46,8 +84,8 @@ def finish(recording: Recording, error: BaseException | None, result: Any = None
         # Even where warnings are errors, a fault of ours must not fail the user's code.
         with contextlib.suppress(InspectorWarning):
             message = f"A fault of the inspector's ({fault!r}) left `stop_gradient` incomplete."
-            warnings.warn(message, InspectorWarning, stacklevel=3)
-    trace = Trace(captured, result)
+            warnings.warn(message, InspectorWarning, stacklevel=4)
+    trace = Trace(Variants(captured, _rerecorder(options)), result)
     traces._add(trace)
     return trace
 

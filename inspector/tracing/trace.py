@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import types
 import uuid
@@ -14,14 +15,19 @@ from inspector.ir import findings
 from inspector.ir import tree as trees
 from inspector.ir.nodes import Symbol
 from inspector.ir.program import Variable
+from inspector.meta import hazards, specs
+from inspector.rules import precision
 from inspector.runtime import primitives
-from inspector.runtime.replay import Replay
 from inspector.view import bundle, model
 
 if TYPE_CHECKING:
     import graphviz
 
-    from inspector.capture.recording import Captured
+    from inspector.ir.program import StatementIR
+    from inspector.meta.failure import Failure
+    from inspector.meta.leaves import CacheInfo
+    from inspector.runtime.inputs import Inputs
+    from inspector.tracing.variants import Variants
 
 _alive: weakref.WeakValueDictionary[str, Trace] = weakref.WeakValueDictionary()
 
@@ -35,13 +41,18 @@ class Trace:
         result: The return value of a call that `inspector.trace` traced.
     """
 
-    def __init__(self, captured: Captured, result: Any = None) -> None:
-        self.ir = captured.ir
-        self.ir._primitives = primitives.expand
-        self.error = captured.error
+    def __init__(self, variants: Variants, result: Any = None) -> None:
+        captured = variants.recorded
         self.result = result
-        self._inputs = captured.inputs
+        self._variants = variants
         self._fault = captured.fault
+        self._show(captured.ir, captured.inputs, captured.error)
+        self._conditions: list[findings.Guard] = []
+        self._autocast: Any = None
+
+    def _show(self, ir: StatementIR, inputs: Inputs, error: Failure | None) -> None:
+        self.ir, self._inputs, self.error = ir, inputs, error
+        self.ir._primitives = primitives.expand
         self._id = uuid.uuid4().hex
         _alive[self._id] = self
 
@@ -71,20 +82,63 @@ class Trace:
 
     @property
     def guards(self) -> list[findings.Guard]:
-        """What must hold for a replay to be valid, beside the inputs' shapes and dtypes."""
-        return list(self._findings[1])
+        """What must hold for a replay to be valid, beside the inputs' ranks and dtypes.
 
-    def run(self, inputs: Mapping[str, Any] | None = None, *, device: Any = None) -> dict[str, Any]:
+        An inferred trace first lists what its formulas assume, such as `T <= 1024`.
+        """
+        return findings.Guards([*self._conditions, *self._findings[1]])
+
+    @property
+    def warnings(self) -> list[hazards.Hazard]:
+        """Silent promotions, and broadcasts that blow up a size, once for each place."""
+        return hazards.collect(self.ir)
+
+    @property
+    def compilations(self) -> list[str]:
+        """Why `run` compiled, for each time that it did."""
+        return list(self._variants.compilations)
+
+    def infer(self, shapes: Mapping[str, Any] | None = None, *, autocast: Any = None) -> Trace:
+        """A new trace with the shapes for other or symbolic inputs: `{"tokens": "B, T"}`.
+
+        Nothing is computed. With `autocast="bfloat16"`, the dtypes are those of mixed precision.
+        Where the code does not take the sizes, a `ShapeError` names the dimension and the line.
+        """
+        variables, recorded = self._inputs.variables, self._variants.recorded
+        metas = {s.id: s.meta for variable in variables.values() for s in variable.symbols()}
+        metas |= specs.resolve({} if shapes is None else shapes, variables)
+        before = (s for variable in recorded.inputs.variables.values() for s in variable.symbols())
+        changed = {s.id: metas[s.id].shape for s in before if metas[s.id].shape != s.meta.shape}
+        trace = Trace(self._variants, self.result)
+        trace._autocast = self._low_dtype(autocast)
+        inferred, inputs = self._variants.infer(changed, trace._autocast)
+        trace._conditions = inferred.conditions
+        trace._show(inferred.ir, inputs, _failure_in(inferred.ir, recorded.error))
+        trace.ir._primitives = functools.partial(inferred.primitives, primitives.expand)
+        return trace
+
+    def cache_info(self) -> CacheInfo:
+        """The `hits`, `misses` and `size` of inference's cache, which inferred traces share."""
+        return self._variants.source.leaves.cache_info()
+
+    def run(
+        self, inputs: Mapping[str, Any] | None = None, *, device: Any = None, autocast: Any = None
+    ) -> dict[str, Any]:
         """Replay through `jax.jit`, and return the outputs by name.
 
-        `inputs` replaces recorded inputs by name. No array of yours is changed, no generator is
-        advanced and no side effect is repeated. Where the result could differ from that of the
-        code itself, this raises an `InspectorError` instead.
+        `inputs` replaces recorded inputs by name, also by arrays of other sizes. No array of yours
+        is changed, no generator is advanced and no side effect is repeated. Where the result could
+        differ from that of the code itself, this raises an `InspectorError` instead.
         """
         if not self.complete:
             cause = self._fault or f"Its code raised {self.error}"
             raise ReplayError(f"The trace {self.name} is incomplete, and cannot run. {cause}")
-        return self._replay.run(inputs, device)
+        if refusal := self._variants.recorded.refusal:
+            raise ReplayError(f"The trace {self.name} cannot run. {refusal}")
+        return self._variants.run(inputs, device, self._low_dtype(autocast))
+
+    def _low_dtype(self, autocast: Any) -> Any:
+        return self._autocast if autocast is None else precision.low_dtype(autocast)
 
     def release(self) -> None:
         """Let go of the kept inputs. `run` then needs them passed in, if they are gone."""
@@ -107,10 +161,6 @@ class Trace:
     def _findings(self) -> tuple[list[findings.GraphBreak], list[findings.Guard]]:
         return findings.collect(self.ir)
 
-    @functools.cached_property
-    def _replay(self) -> Replay:
-        return Replay(self.ir, self._inputs)
-
     def _view(self) -> model.View:
         return model.build(self.ir, self._id, self.breaks, self.error, self._fault)
 
@@ -124,6 +174,13 @@ class Trace:
 def find(view_id: str) -> Trace | None:
     """The trace that a view model was made from, while anything still holds it."""
     return _alive.get(view_id)
+
+
+def _failure_in(ir: StatementIR, failure: Failure | None) -> Failure | None:
+    if failure is None or failure.statement is None:
+        return failure
+    failed = [statement for statement in ir.walk() if statement.failed]
+    return dataclasses.replace(failure, statement=failed[-1] if failed else None)
 
 
 def _metas(variables: dict[str, Variable]) -> Mapping[str, Any]:

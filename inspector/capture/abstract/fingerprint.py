@@ -11,6 +11,7 @@ from jax.extend import core
 
 from inspector.ir.meta import is_tracer
 from inspector.rules import jax_internals
+from inspector.rules.programs import meta_of
 
 
 class Fingerprint(NamedTuple):
@@ -39,7 +40,7 @@ def _results(
         if not isinstance(atom, core.Literal):
             return hashes.get(atom, 0)
         found = _of_constant(atom.val)
-        scalars.update([found] if getattr(atom.aval.dtype, "kind", "") == "f" else ())
+        scalars.update([found] if getattr(meta_of(atom.aval).dtype, "kind", "") == "f" else ())
         return found
 
     for equation in jaxpr.eqns:
@@ -74,7 +75,7 @@ def _is_numbers(option: Any) -> bool:
 def _of_constant(value: Any) -> int:
     if is_tracer(value) or (not hasattr(value, "__array__") and not np.isscalar(value)):
         return 0
-    if jax.dtypes.issubdtype(getattr(value, "dtype", float), jax.dtypes.prng_key):
+    if jax.numpy.issubdtype(getattr(value, "dtype", float), jax.dtypes.prng_key):
         with jax.ensure_compile_time_eval():
             value = jax.random.key_data(value)
     array = np.asarray(value)

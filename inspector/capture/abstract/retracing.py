@@ -21,6 +21,7 @@ from inspector.capture.recording import Recording
 from inspector.capture.state import snapshot
 from inspector.capture.state.provenance import Operand
 from inspector.capture.state.snapshot import Copies, Slot
+from inspector.ir.dimensions import JAX_DIMENSION
 from inspector.ir.meta import NUMBER_TYPES, is_array, is_tracer
 from inspector.ir.nodes import Symbol
 from inspector.ir.sizes import Formula
@@ -58,19 +59,24 @@ class _Rerun:
         self._places.update((s, i) for i, s in enumerate(call.traced_numbers, len(arrays)))
         self.structs = list(map(self._struct, self.inputs))
 
+    @property
+    def is_symbolic(self) -> bool:
+        sizes = [size for struct in self.structs for size in getattr(struct, "shape", ())]
+        return JAX_DIMENSION in map(type, (*sizes, *map(self._number, self.call.slots)))
+
     def _struct(self, slot: Slot) -> Any:
         if not _is_array(slot):
             return type(slot.value)(1)
         meta = self._given.meta(slot.source) if self._given else slot.source.meta
         dtype = jax.dtypes.canonicalize_dtype(meta.dtype, allow_extended_dtype=True)
-        return dataclasses.replace(meta, dtype=dtype).to_struct()
+        return dataclasses.replace(meta, dtype=dtype, sharding=None).to_struct()
 
     def _number(self, slot: Slot) -> Any:
         is_size = self._given and isinstance(slot.source, Formula)
         return self._given.number(slot.source) if is_size and self._given else slot.value
 
     def key(self) -> Hashable | None:
-        def slot_key(slot: Slot) -> Hashable:
+        def slot_key(slot: Slot) -> Any:
             if slot in self._places:
                 return self._places[slot], slot.source.name if _is_array(slot) else ""
             return type(number := self._number(slot)), number
@@ -123,7 +129,8 @@ class _Rerecording(Recording):
         self._call, self._graph.contexts = call, call.contexts
         self._graph.sizes.are_followed = variables.follows_numbers = False
         variables.on_read = self._check_read
-        observer.expressions = WithSymbolicSizes(observer)
+        if rerun.is_symbolic:
+            observer.expressions = WithSymbolicSizes(observer)
         names = (slot.source.name if _is_array(slot) else "" for slot in rerun.inputs)
         inputs = list(map(variables.adopt, tracers, names))
         leaves: dict[Path, Any] = {}
@@ -159,7 +166,7 @@ class _Rerecording(Recording):
         self._observer.push(self._observer.calls.begin(call), self._root)
 
     def _check_read(self, namespace: dict[str, Any], name: str, operand: Operand) -> None:
-        """At these sizes the code may take a path that reads a variable of which nothing is saved."""
+        """At these sizes the code may take a path that reads a variable that was not saved."""
         is_code = callable(operand.value) or type(operand.value) is types.ModuleType
         if not is_code and (id(namespace), name) not in self._call.globals:
             self._graph.refuse(name, self._span, "unsaved")

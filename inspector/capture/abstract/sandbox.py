@@ -11,38 +11,42 @@ import jax
 
 from inspector.rules import effects, jax_internals
 
-_MISSING = object()
-
 
 class Sandbox:
-    def __init__(self) -> None:
-        self._namespaces: dict[int, tuple[dict[str, Any], dict[str, Any]]] = {}
-        self._attributes: dict[tuple[type, str], Any] = {}
+    """An owner is a namespace or a class."""
 
-    def protect(self, namespace: dict[str, Any]) -> None:
-        """Undo whatever is bound in it from now on."""
-        if id(namespace) not in self._namespaces:
-            self._namespaces[id(namespace)] = namespace, dict(namespace)
+    def __init__(self) -> None:
+        self._before: dict[int, tuple[Any, dict[str, Any]]] = {}
+
+    def protect(self, owner: Any) -> dict[str, Any]:
+        """Undo whatever is bound in it from now on. Returns what it held until then."""
+        if id(owner) not in self._before:
+            self._before[id(owner)] = owner, dict(_variables(owner))
+        return self._before[id(owner)][1]
 
     def replace(self, owner: Any, name: str, value: Any) -> None:
-        """`owner` is a namespace or a class."""
-        if isinstance(owner, type):
-            self._attributes.setdefault((owner, name), vars(owner).get(name, _MISSING))
-            type.__setattr__(owner, name, value)
-        else:
-            self.protect(owner)
-            owner[name] = value
+        self.protect(owner)
+        _bind(owner, name, value)
 
     def restore(self) -> None:
-        for namespace, before in self._namespaces.values():
-            for name in namespace.keys() - before.keys():
-                del namespace[name]
-            namespace.update(before)
-        for (owner, name), value in self._attributes.items():
-            if value is _MISSING:
-                type.__delattr__(owner, name)
-            else:
-                type.__setattr__(owner, name, value)
+        for owner, before in self._before.values():
+            now = _variables(owner)
+            for name in now.keys() - before.keys():
+                (type.__delattr__ if isinstance(owner, type) else dict.pop)(owner, name)
+            for name, value in before.items():
+                if name not in now or now[name] is not value:
+                    _bind(owner, name, value)
+
+
+def _variables(owner: Any) -> Any:
+    return vars(owner) if isinstance(owner, type) else owner
+
+
+def _bind(owner: Any, name: str, value: Any) -> None:
+    if isinstance(owner, type):
+        type.__setattr__(owner, name, value)
+    else:
+        owner[name] = value
 
 
 @contextlib.contextmanager

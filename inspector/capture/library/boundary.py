@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from inspector.capture.operations.pending import Pending
-from inspector.capture.state.graph import plain_form
 from inspector.capture.state.provenance import Operand, Provenance
 from inspector.ir import tree as trees
 from inspector.ir.meta import is_array, is_generator
 from inspector.ir.nodes import Node, Operation, Symbol
 from inspector.ir.source import Span
+from inspector.ir.tree import plain_form
 from inspector.rules.composites import Composite
 from inspector.rules.programs import call_program
 

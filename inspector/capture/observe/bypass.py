@@ -51,6 +51,7 @@ class Bypass:
     def __init__(self, provenance: Provenance, follower: Follower, variables: Variables) -> None:
         self.site: Site | None = None
         """The loop or the call that is running without hooks."""
+        self.is_allowed = True
         self._provenance = provenance
         self._follower = follower
         self._variables = variables
@@ -58,19 +59,23 @@ class Bypass:
         self._left: Site | None = None
         self._unhooked: list[types.FunctionType] = []
 
+    @property
+    def _may_unhook(self) -> bool:
+        return self.is_allowed and not hooks.are_shared()
+
     def is_worth_trying(self, site: Site) -> bool:
         graph = self._provenance.graph
         return (
             graph.hooks_since_array > LATER_PATIENCE
             and graph.hooks_since_array > self._patience[site]
             and graph.hoisting is None
-            and not hooks.are_shared()
+            and self._may_unhook
         )
 
     def is_long(self, iterable: Any) -> bool:
         """Whether a comprehension over it is worth a survey."""
         self._left = None
-        if self._provenance.graph.hoisting is not None or hooks.are_shared():
+        if self._provenance.graph.hoisting is not None or not self._may_unhook:
             return False
         parts = [iterable, *hidden_parts(iterable)]
         # A `zip` keeps its iterators in a tuple.
@@ -97,7 +102,7 @@ class Bypass:
 
     def suspend(self, site: Site) -> None:
         """Take all hooks away from a call that measures time, and that no replay will repeat."""
-        if not hooks.are_shared():
+        if self._may_unhook:
             self.site, self._unhooked = site, self._follower.followed()
             for function in self._unhooked:
                 self._follower.unfollow(function)

@@ -23,7 +23,7 @@ from inspector.capture.rewrite.sites import Kind, Scope, Site
 from inspector.capture.state.loops import OpenLoop
 from inspector.capture.state.provenance import Operand, Provenance, shadow_for
 from inspector.capture.state.variables import Variables
-from inspector.errors import GraphBreakError
+from inspector.errors import AbstractValueError, GraphBreakError
 from inspector.ir.nodes import Symbol
 from inspector.ir.source import Span
 
@@ -50,6 +50,8 @@ class Observer:
         self.is_listening = True
         """False inside a hook, which may run user code, during a bypass, and after a fault."""
         self.ran_in_another_thread = False
+        self.is_abstract = False
+        """Only the hooks keep the code from the user's variables, so it stops where they do."""
         self.fault: BaseException | None = None
         self._span = span
         self.activations: dict[int, Activation] = {}
@@ -81,12 +83,12 @@ class Observer:
 
     def is_for_the_user(self, error: Exception) -> bool:
         """Any other exception in a hook is a fault, which ends the recording."""
-        if isinstance(error, GraphBreakError):
+        if isinstance(error, (GraphBreakError, AbstractValueError)):
             # The frames of ours below this one say nothing to the user.
             error.__traceback__ = None
             return True
         self.fault = error
-        return False
+        return self.is_abstract
 
     def wake(self) -> bool:
         """A hook was called, so a bypass is over. Returns whether the hook is to be heard."""

@@ -95,7 +95,7 @@ class Uses:
 
     def spread_out(self, sites: Sequence[Site], operands: Sequence[Operand]) -> list[Operand]:
         """With the items of each `*` part in its place."""
-        spread = []
+        spread: list[Operand] = []
         for site, operand in zip(sites, operands, strict=True):
             if site.use is Use.SPREAD:
                 spread += self._provenance.items(operand) or map(Operand, operand.value)

@@ -226,6 +226,8 @@ class Calls:
 
     def _inspection(self, call: Call, name: str) -> Pending | None:
         provenance, last = self._provenance, name.rpartition(".")[2]
+        if last in ("ndim", "isscalar"):
+            provenance.graph.sizes.note_rank(provenance.peek(call.first))
         if name not in effects.MEASURING and last != "typeof":
             return None
         if last == "len":

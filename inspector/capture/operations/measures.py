@@ -8,7 +8,6 @@ from typing import Any
 
 from inspector.capture.operations.arguments import Arguments
 from inspector.capture.operations.pending import Pending
-from inspector.capture.state.graph import plain_form
 from inspector.capture.state.provenance import Operand, Provenance
 from inspector.capture.state.sizes import size_shadow
 from inspector.ir import tree as trees
@@ -16,6 +15,7 @@ from inspector.ir.meta import NUMBER_TYPES
 from inspector.ir.nodes import Node, Operation, Symbol
 from inspector.ir.sizes import Computed, Formula
 from inspector.ir.source import Span
+from inspector.ir.tree import plain_form
 
 _PRODUCT = Operation("math.prod", "function", lambda *sizes: math.prod(sizes))
 _PAIR = plain_form(2)
@@ -31,6 +31,7 @@ class Measuring(Pending):
     @classmethod
     def of(cls, provenance: Provenance, array: Operand, what: str | int) -> Measuring | None:
         sizes, symbol = provenance.graph.sizes, provenance.peek(array)
+        sizes.note_rank(symbol)
         if symbol is None or not symbol.meta.shape:
             return None
         sizes.read_unfollowed |= not sizes.are_followed

@@ -115,7 +115,9 @@ class _Repeat(Pending):
                 if tracked.view or tracked.is_stale or tracked.watched is not None:
                     symbol = self._current(tracked, key)
             if symbol is not None and (symbol.id == SIZE_ID or symbol.id in memo.sizes.formulas):
-                self._formulas += ((len(self._leaves), memo.sizes.formula(symbol)),)  # type: ignore[assignment]
+                formula = memo.sizes.formula(symbol)
+                assert formula is not None
+                self._formulas += ((len(self._leaves), formula),)
             if symbol is not None and symbol.id not in memo.graph.settled:
                 key += (kind, id(symbol.meta))
                 self._operands.append(symbol)

@@ -188,6 +188,8 @@ class Operators:
             return None
         if name in _SIZES and provenance.is_array(value) and not provenance.measure(owner, span):
             return Measuring.of(provenance, owner, name)
+        if name == "ndim":
+            provenance.graph.sizes.note_rank(provenance.peek(owner))
         if name == "aval":
             guard_shapes(provenance, value, span)
         effect = self._attribute_effect(name, owner, span)

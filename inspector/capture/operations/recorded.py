@@ -20,6 +20,7 @@ from inspector.ir.meta import MetaInfo, is_array, is_generator, is_ndarray, is_t
 from inspector.ir.nodes import Node, StatementKind, Symbol
 from inspector.ir.sizes import Formula, Note
 from inspector.ir.tree import PLAIN_TYPES, Leaf
+from inspector.meta.numpy.unfilled import Unfilled
 from inspector.rules import contexts, effects
 from inspector.rules.effects import Callee, Effect
 from inspector.rules.numpy_indexing import reads_what_it_wrote
@@ -279,7 +280,7 @@ def _constant(value: Any) -> Any:
 
 
 def _is_subclass_array(value: Any) -> bool:
-    return is_ndarray(value) and type(value) is not np.ndarray
+    return is_ndarray(value) and type(value) not in (np.ndarray, Unfilled)
 
 
 def _global_draws() -> str:

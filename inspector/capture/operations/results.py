@@ -59,7 +59,8 @@ def track_result(node: Node, arguments: Arguments, number: int, leaf: Leaf) -> S
         graph.note_number(symbol, value, node)
     is_operand = arguments.holds(value)
     if is_operand and node.place == "device":
-        graph.equal_to_operand.add(symbol.id)
+        same = (operand for _, leaf, operand in arguments.tracked() if leaf is value)
+        graph.equal_to_operand[symbol.id] = next(same, None)
     if is_operand or value in provenance.tracked or not has_identity(value):
         if leaf.container is not None:
             provenance.remember(leaf.container, leaf.key, Operand(value, symbol))

@@ -41,7 +41,7 @@ Globals: TypeAlias = dict[tuple[int, str], Global]
 
 @dataclasses.dataclass(eq=False, slots=True)
 class SavedCall:
-    """A slot's source is a symbol or a formula. Paths start at the result, an argument or a global."""
+    """A slot's source is a symbol or a formula. Paths start at a result or an operand."""
 
     span: Span
     text: str
@@ -57,12 +57,18 @@ class SavedCall:
     statics: dict[Path, Any] = dataclasses.field(default_factory=dict)
     """What it returned beside arrays and numbers, which has to be the same at any size."""
 
+    def arrays(self) -> list[Symbol]:
+        sources = (slot.source for slot in self.slots)
+        return [source for source in sources if type(source) is Symbol and source.meta.is_array]
+
 
 class Saver:
     def __init__(self, provenance: Provenance, variables: Variables) -> None:
         self.provenance, self.variables = provenance, variables
         self.symbols: list[Symbol] = []
         """All that saved calls refer to."""
+        self.given: list[Symbol] = []
+        """The arrays among their operands, whose shapes they may read."""
         self.current: Saving | None = None
 
     def around(self, call: Call, begin: Callable[[], Pending]) -> Pending:
@@ -101,7 +107,8 @@ class Saving:
         self._bound: set[tuple[int, str]] = set()
         self._classes_noted = 0
         self._is_jitted = self._binds_a_number = False
-        self._operands: dict[int | str, Operand] = {**dict(enumerate(call.args)), **call.kwargs}
+        self._operands: dict[int | str, Operand] = dict(enumerate(call.args))
+        self._operands.update(call.kwargs.items())
         saved.callee = self._take(call.callee)
         saved.arguments = {key: self._take(operand) for key, operand in self._operands.items()}
         self._live.update((("argument", key), o.value) for key, o in self._operands.items())
@@ -204,6 +211,7 @@ class Saving:
         sources = (slot.source for slot in saved.slots)
         self._saver.symbols += (source for source in sources if type(source) is Symbol)
         self._saver.symbols += saved.exports.values()
+        self._saver.given += saved.arrays()
         return shadow
 
     def _finish_without_statements(self, result: Any, given: list[Operand]) -> None:

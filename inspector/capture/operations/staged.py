@@ -17,13 +17,12 @@ from inspector.capture.operations.regions import (
 from inspector.capture.operations.staging import Restaging, Stager, Staging
 from inspector.capture.rewrite.sites import Site
 from inspector.capture.state.buffers import Tracked
-from inspector.capture.state.graph import plain_form
 from inspector.capture.state.hoisting import Hoisting
 from inspector.capture.state.provenance import Operand
 from inspector.ir import tree as trees
 from inspector.ir.meta import MetaInfo, is_array, is_ndarray, is_tracer
 from inspector.ir.nodes import Node, Operation, Symbol, walk_nodes
-from inspector.ir.tree import Leaf
+from inspector.ir.tree import Leaf, plain_form
 from inspector.rules import contexts
 from inspector.rules.jax_internals import is_jitted, transform_name
 from inspector.rules.names import public_name
@@ -200,7 +199,7 @@ class Staged(Pending):
             ):
                 self._provenance.tracked[leaf.value] = Tracked(symbol)
             elif leaf.container is None:
-                self._graph.equal_to_operand.add(symbol.id)
+                self._graph.equal_to_operand[symbol.id] = None
                 shadow = symbol
         return shadow
 

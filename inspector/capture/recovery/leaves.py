@@ -18,11 +18,11 @@ from inspector.capture.recovery.variables import (
     symbols_in,
 )
 from inspector.capture.rewrite import syntax
-from inspector.capture.state.graph import Graph, plain_form
+from inspector.capture.state.graph import Graph
 from inspector.ir.meta import MetaInfo
 from inspector.ir.nodes import Node, Operation, StatementKind, Symbol
 from inspector.ir.source import Span
-from inspector.ir.tree import Branch, Tree
+from inspector.ir.tree import Branch, Tree, plain_form
 from inspector.rules.programs import meta_of
 
 

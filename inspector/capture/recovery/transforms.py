@@ -9,9 +9,10 @@ from inspector.capture.recovery.nesting import Visit
 from inspector.capture.recovery.parameters import Arguments
 from inspector.capture.recovery.steps import Value
 from inspector.capture.recovery.variables import replaced, symbols_in
-from inspector.capture.state.graph import Graph, plain_form
+from inspector.capture.state.graph import Graph
 from inspector.ir.nodes import Operation, Symbol, walk_nodes
 from inspector.ir.source import Span
+from inspector.ir.tree import plain_form
 
 
 class TransformCall:

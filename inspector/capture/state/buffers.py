@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from inspector.capture.state.graph import Graph, plain_form
+from inspector.capture.state.graph import Graph
 from inspector.capture.state.identity import IdentityMap
 from inspector.ir.nodes import Node, Operation, Symbol
 from inspector.ir.sizes import Note
 from inspector.ir.source import Span
-from inspector.ir.tree import build, leaves_of
+from inspector.ir.tree import build, leaves_of, plain_form
 from inspector.runtime.kept import checksum
 
 

@@ -5,8 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import logging
-import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 from inspector.capture.state.hoisting import Hoisting, can_stay
@@ -15,10 +14,11 @@ from inspector.errors import GraphBreakError
 from inspector.ir.assembly import Assembly
 from inspector.ir.columns import read_by
 from inspector.ir.findings import explain
-from inspector.ir.meta import MetaInfo, is_array
+from inspector.ir.guards import guard_node, python_value, untraced_node
+from inspector.ir.meta import MetaInfo
 from inspector.ir.nodes import UNKNOWN_EXCEPTION, Context, Node, Operation, Symbol, walk_nodes
 from inspector.ir.source import Span
-from inspector.ir.tree import Branch, Tree
+from inspector.ir.tree import plain_form
 
 logger = logging.getLogger("inspector")
 
@@ -32,28 +32,9 @@ class TooManyStatementsError(Exception):
     pass
 
 
-def plain_form(count: int) -> Tree:
-    """The form of a call with only leaves, all by position."""
-    args = Branch("sequence", tuple, range(count), (None,) * count)
-    return Branch("sequence", tuple, range(2), (args, Branch("mapping", (dict, None), (), ())))
-
-
 def exception_key(error: BaseException | None) -> object:
     """Tells exceptions apart without keeping their frames alive, where an id could be reused."""
     return error and (type(error), [arg for arg in error.args if type(arg) in (str, int)])
-
-
-def _value(value: Any) -> Any:
-    return value.item() if is_array(value) else value
-
-
-_GUARDS: dict[str, Callable[[Any], Any]] = {
-    "truth": bool,
-    "value": _value,
-    "length": len,
-    "shape": operator.attrgetter("shape"),
-    "unchanged": _value,
-}
 
 
 class Graph:
@@ -75,7 +56,8 @@ class Graph:
         self.measured: dict[int, tuple[Symbol, Span]] = {}
         """Inputs whose shape or dtype Python read."""
         self.sizes = Sizes()
-        self.equal_to_operand: set[int] = set()
+        self.equal_to_operand: dict[int, Symbol | None] = {}
+        """Results that were the very object of an operand, each with that operand if known."""
         self.number_streak = 0
         self.hooks_since_array = 0
         self.newest = -1
@@ -169,10 +151,7 @@ class Graph:
     def untraced(self, meta: MetaInfo, span: Span, name: str = "") -> Symbol:
         """A symbol for a value whose origin the hooks did not see."""
         symbol = self.symbol(meta, name)
-        operation = Operation("untraced", "function")
-        node = Node("host", operation, span, plain_form(0), (), (symbol,), (0,))
-        node.place, node.cause = "nowhere", "untraced"
-        self.emit(node)
+        self.emit(untraced_node(symbol, span))
         return symbol
 
     def emit_failed(self, node: Node, error: BaseException | None) -> None:
@@ -195,14 +174,16 @@ class Graph:
 
     def fix(self, symbol: Symbol, value: Any, span: Span) -> None:
         """Like `guard`, for a caller that follows the sizes in it."""
-        if symbol.id in self.settled or symbol.id in self.equal_to_operand:
+        if symbol.id in self.settled:
             return
-        if symbol.id in self.roots:
+        if symbol.id in self.equal_to_operand:
+            self.sizes.guard_same_shape(symbol, self.equal_to_operand[symbol.id], span)
+        elif symbol.id in self.roots:
             self._settle_inputs(symbol, span)
         elif symbol.id in self.sizes.formulas:
             return
         elif is_exact(symbol.meta):
-            self.check("value", symbol, _value(value), span)
+            self.check("value", symbol, python_value(value), span)
         else:
             self.pin(symbol, span, is_break=symbol.meta.is_array)
 
@@ -270,15 +251,3 @@ def is_exact(meta: MetaInfo) -> bool:
     if meta.is_array:
         return not meta.shape and getattr(meta.dtype, "kind", "") in ("b", "i", "u")
     return meta.dtype in ("bool", "int")
-
-
-def guard_node(
-    measure: str, symbol: Symbol, expected: Any, span: Span, *, is_break: bool = True
-) -> Node:
-    operation = Operation(measure, "guard", _GUARDS[measure])
-    node = Node("method", operation, span, plain_form(2), (symbol, expected), place="host")
-    if is_break and symbol.meta.is_array:
-        node.kind, node.cause = "host", "branch" if measure == "truth" else "steers"
-    else:
-        node.implicit = True
-    return node

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import collections
 import dataclasses
+import operator
 from typing import Any, Literal
 
 from inspector.ir.meta import MetaInfo
-from inspector.ir.nodes import Symbol
+from inspector.ir.nodes import Operation, Symbol
 from inspector.ir.sizes import Axis, Computed, Formula, SizeGuard, in_order
 from inspector.ir.source import Span
+from inspector.ir.tree import plain_form
 
 SIZE_ID = -(1 << 61)
 # Past this, as in `while i < len(x)`, the sizes themselves are guarded.
 _MOST_GUARDS_AT_ONE_PLACE = 64
+_EQUALS = Operation("eq", "operator", operator.eq)
 
 
 @dataclasses.dataclass(slots=True, eq=False)
@@ -32,6 +35,7 @@ class Sizes:
         self.are_followed = True
         """False within a saved call, whose Python runs again for other sizes."""
         self.read_unfollowed = False
+        self.reads_ranks = False
         self.formulas: dict[int, Formula] = {}
         """For symbols that are computed from sizes, and from input numbers at most."""
         self.guards: list[SizeGuard] = []
@@ -69,6 +73,20 @@ class Sizes:
         for axis, size in enumerate(symbol.meta.shape if self.are_followed else ()):
             if size is not None:
                 self.guard(self.axis(symbol, axis, size), span)
+
+    def guard_same_shape(self, symbol: Symbol, other: Symbol | None, span: Span) -> None:
+        """From here on `other` stands for it, as they were one array at the recorded sizes."""
+        if other is None:
+            self.guard_shape(symbol, span)
+            return
+        for axis, size in enumerate(symbol.meta.shape if self.are_followed else ()):
+            if size is not None:
+                pair = self.axis(symbol, axis, size), self.axis(other, axis, size)
+                self.guard(Computed(True, _EQUALS, plain_form(2), pair), span, "truth")
+
+    def note_rank(self, symbol: Symbol | None) -> None:
+        """An input keeps its rank, but what `squeeze` gives may not."""
+        self.reads_ranks |= self.are_followed and symbol is not None and symbol.id >= 0
 
     def _is_pinned(self, formula: Formula) -> bool:
         return _key(formula) in self._pinned

@@ -188,7 +188,7 @@ def _cell(maker: Any, keys: Sequence[Any], parts: list[Any]) -> Any:
 
 
 def _container(maker: Any, keys: Sequence[Any], parts: list[Any]) -> Any:
-    return trees.build(trees.Branch(*maker, keys, (None,) * len(parts)), iter(parts))
+    return trees.build(trees.Branch(maker[0], maker[1], keys, (None,) * len(parts)), iter(parts))
 
 
 def _is_filled_later(part: Part | Opened) -> bool:

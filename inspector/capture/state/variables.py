@@ -70,6 +70,11 @@ class Variables:
             self.on_read(namespace, name_read, Operand(value, shadow))
         return shadow
 
+    def note_copy(self, namespace: Namespace, name: str) -> None:
+        """The variable now holds a stand-in for what it held at the start."""
+        if namespace is self.home:
+            self._ids_at_start[name] = id(namespace[name])
+
     def peek(self, namespace: Namespace, name: str) -> Operand:
         """A global with the shadow that it has so far, without making an input of it."""
         known, value = self._bindings.get((id(namespace), name)), namespace[name]

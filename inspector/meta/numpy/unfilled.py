@@ -10,7 +10,7 @@ from typing import Any, NoReturn, TypeGuard
 import jax
 import numpy as np
 
-from inspector.errors import InspectorError
+from inspector.errors import AbstractValueError
 from inspector.ir import tree as trees
 from inspector.ir.meta import MetaInfo, is_array, is_generator, is_ndarray
 from inspector.ir.nodes import Operation
@@ -32,10 +32,6 @@ _INSPECTORS = frozenset({
     np.common_type, np.may_share_memory, np.shares_memory,
 })  # fmt: skip
 _PRINTERS = frozenset({np.array2string, np.array_repr, np.array_str})
-
-
-class AbstractValueError(InspectorError, TypeError):
-    """Code needs the values of an array that was never computed."""
 
 
 class Unfilled(np.ndarray[Any, Any]):
@@ -135,14 +131,14 @@ def deferred(function: Callable[..., Any]) -> Callable[..., Any]:
     def call(*args: Any, **kwargs: Any) -> Any:
         given = (*bound, *args)
         if is_left_to_jax(operation, given):
-            args, kwargs = _mapped(for_jax, args, kwargs)
+            args, kwargs = mapped(for_jax, args, kwargs)
             return function(*args, **kwargs)
         if any(map(_is_abstract, _leaves(given, kwargs))):
             if any(function is inspector for inspector in _INSPECTORS):
                 return function(*args, **kwargs)
             return _apply(operation, given, kwargs)
         try:
-            result = infer(operation, *_mapped(_with_known_values, given, kwargs))
+            result = infer(operation, *mapped(_with_known_values, given, kwargs))
         except Exception:
             # The function has the last word on whether the call is valid.
             return function(*args, **kwargs)
@@ -177,11 +173,11 @@ def _operation_of(function: Any) -> tuple[Operation, tuple[Any, ...]]:
 def _apply(operation: Operation, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     if operation.style == "operator" and _goes_to_jax(operation, args):
         assert operation.function is not None
-        return operation.function(*_mapped(for_jax, args, {})[0])
+        return operation.function(*mapped(for_jax, args, {})[0])
     try:
-        result = infer(operation, *_mapped(_with_known_values, args, kwargs))
+        result = infer(operation, *mapped(_with_known_values, args, kwargs))
     except NoMetaRuleError as error:
-        raise AbstractValueError(f"An abstract trace cannot run {error}. {_HINT}") from None
+        raise AbstractValueError(f"An abstract trace cannot run {error}. {HINT}") from None
     return _results(operation, args, kwargs, result)
 
 
@@ -216,14 +212,16 @@ def _results(
     return trees.build(form, (filled(i, leaf.value) for i, leaf in enumerate(leaves)))
 
 
-_HINT = "Compute this outside the traced code, or trace it without --abstract."
+HINT = "Compute this outside the traced code, or trace it without --abstract."
 
 
 def _needs_values(name: str, *arrays: Any) -> NoReturn:
+    raise AbstractValueError(lacking_values(name, *arrays))
+
+
+def lacking_values(name: str, *arrays: Any) -> str:
     shown = ", ".join(dict.fromkeys(str(MetaInfo.of(array)) for array in arrays))
-    raise AbstractValueError(
-        f"`{name}` needs the values of {shown}, which an abstract trace does not compute. {_HINT}"
-    )
+    return f"`{name}` needs the values of {shown}, which an abstract trace does not compute. {HINT}"
 
 
 def _is_abstract(value: Any) -> bool:
@@ -247,7 +245,7 @@ def _leaves(*values: Any) -> list[Any]:
     return [leaf.value for leaf in leaves]
 
 
-def _mapped(function: Callable[[Any], Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+def mapped(function: Callable[[Any], Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     leaves: list[trees.Leaf] = []
     form = trees.flatten((args, kwargs), leaves, _open)
     return trees.build(form, (function(leaf.value) for leaf in leaves))

@@ -1,0 +1,136 @@
+"""The hooks of an abstract trace, which also put stand-ins in the place of values."""
+
+from __future__ import annotations
+
+import functools
+import re
+import types
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from inspector.capture.abstract.copies import PrivateCopies, is_struct, replaced
+from inspector.capture.abstract.sandbox import Sandbox
+from inspector.capture.abstract.substitutes import is_callee
+from inspector.capture.observe.expressions import Expressions
+from inspector.capture.operations.recorded import Recorded
+from inspector.capture.rewrite.sites import Kind, Site, Use
+from inspector.errors import AbstractValueError
+from inspector.ir import tree as trees
+from inspector.ir.meta import MetaInfo, is_generator, is_tracer
+from inspector.ir.origins import is_user_module
+from inspector.meta.numpy import unfilled as arrays
+from inspector.meta.numpy.values import is_numeric
+from inspector.rules.effects import Effect
+from inspector.rules.names import public_name
+
+if TYPE_CHECKING:
+    from inspector.capture.observe.observer import Observer
+
+_MAKES_A_BUFFER = re.compile(r"\b(zeros|ones|empty|full)(_like)?$")
+_MAKES_STRUCTS = re.compile(r"\b(ShapeDtypeStruct|(filter_)?eval_shape)$")
+_RESULTS = (Kind.CALL, Kind.OPERATOR)
+
+
+class _Shown:
+    """Stands for a tracer in an f-string, whatever its format."""
+
+    def __init__(self, tracer: Any) -> None:
+        self._text = f"<abstract {MetaInfo.of(tracer)}>"
+
+    def __format__(self, spec: str) -> str:
+        return self._text
+
+    def __repr__(self) -> str:
+        return self._text
+
+
+class AbstractExpressions(Expressions):
+    def __init__(self, observer: Observer, sandbox: Sandbox, copies: PrivateCopies) -> None:
+        super().__init__(observer)
+        self._sandbox, self._copies = sandbox, copies
+        self.made_structs = False
+        self.has_unfilled = False
+
+    def see(self, site: Site, frame: types.FrameType, value: Any, getter: Any) -> Any:
+        if type(value) not in trees.PLAIN_TYPES and not is_tracer(value):
+            value = self._before(site, frame, value)
+        value = super().see(site, frame, value, getter)
+        if site.begins is not None:
+            self._check_unknown_call()
+        if type(value) in trees.PLAIN_TYPES:
+            return value
+        if is_tracer(value):
+            is_formatted = site.parent is not None and site.parent.kind is Kind.FORMAT
+            return _Shown(value) if is_formatted else value
+        self.has_unfilled |= type(value) is arrays.Unfilled
+        if (
+            site.kind is Kind.CALL
+            and site.use is not Use.ARGUMENT
+            and _MAKES_STRUCTS.search(site.name)
+        ):
+            return self._as_inputs(site, value)
+        return _deferred(value) if is_callee(site) else value
+
+    def _before(self, site: Site, frame: types.FrameType, value: Any) -> Any:
+        if site.kind is Kind.NAME and site.storage == "global":
+            return self._private(frame.f_globals, site.name, value)
+        if site.kind is Kind.ATTRIBUTE and (activation := self._observer.activation(site, frame)):
+            owner = activation.slots[site.operands[0]].value
+            if type(owner) is types.ModuleType and is_user_module(owner):
+                return self._private(vars(owner), site.name, value)
+        if type(value) is np.ndarray and site.kind in _RESULTS and self._is_data(site, value):
+            return arrays.unfilled(value.shape, value.dtype)
+        return value
+
+    def _private(self, namespace: dict[str, Any], name: str, value: Any) -> Any:
+        if self._sandbox.protect(namespace).get(name) is not value:
+            return value
+        namespace[name] = private = self._copies.of(value)
+        self._variables.note_copy(namespace, name)
+        return private
+
+    def _is_data(self, site: Site, array: Any) -> bool:
+        """Few integers may be sizes or split points, and so keep their values."""
+        if array in self._provenance.tracked or not is_numeric(array.dtype):
+            return False
+        is_few = array.dtype.kind in "iu" and array.size <= arrays.MOST_COMPUTED_ELEMENTS
+        return not is_few or bool(_MAKES_A_BUFFER.search(site.name))
+
+    def _as_inputs(self, site: Site, value: Any) -> Any:
+        value = replaced(value, is_struct, self._copies.tracer)
+        leaves: list[trees.Leaf] = []
+        paths = trees.paths(trees.flatten(value, leaves), site.binds.name if site.binds else "")
+        for path, leaf in zip(paths, leaves, strict=True):
+            if is_tracer(leaf.value) and leaf.value not in self._provenance.tracked:
+                self._variables.adopt(leaf.value, path or site.name)
+                self.made_structs = True
+        return value
+
+    def _check_unknown_call(self) -> None:
+        """An unknown library would take an unfilled array for one of zeros."""
+        call = self._observer.top
+        if type(call) is Recorded and call.callee.effect is Effect.UNKNOWN:
+            given = next(filter(arrays.is_unfilled, call.arguments.leaves), None)
+            if given is not None:
+                self._observer.is_listening = True
+                name = call.callee.operation.name
+                raise AbstractValueError(arrays.lacking_values(name, given))
+
+
+def _deferred(callee: Any) -> Any:
+    """In its place, what finds the shape of a NumPy result and does not compute it."""
+    if is_generator(getattr(callee, "__self__", None)):
+        return arrays.deferred(callee)
+    name = public_name(callee) or ""
+    if name.startswith(("numpy.", "scipy.")) and not isinstance(callee, type):
+        return arrays.deferred(callee)
+    return functools.partial(_with_tracers, callee) if name.startswith("jax.numpy.") else callee
+
+
+def _with_tracers(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """JAX would copy an unfilled array to convert it."""
+    if not any(map(arrays.is_unfilled, trees.leaves_of((args, kwargs)))):
+        return function(*args, **kwargs)
+    args, kwargs = arrays.mapped(arrays.for_jax, args, kwargs)
+    return function(*args, **kwargs)

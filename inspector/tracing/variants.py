@@ -1,0 +1,133 @@
+"""A recorded program at other sizes and precisions: inferred to look at, or compiled to run."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import logging
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any
+
+from inspector.capture.abstract.retracing import Retracer
+from inspector.capture.recording import Captured, Recording
+from inspector.ir.meta import MetaInfo
+from inspector.ir.nodes import Symbol, walk_nodes
+from inspector.ir.program import StatementIR
+from inspector.meta import inference
+from inspector.meta.resizing import Source
+from inspector.runtime import devices
+from inspector.runtime.inputs import Binder, Inputs
+from inspector.runtime.replay import Replay
+
+logger = logging.getLogger("inspector")
+
+MOST_VARIANTS = 16
+_MOST_NAMED = 3
+
+Shapes = Mapping[int, Sequence[Any]]
+
+
+class Variants:
+    """Shared by a trace and all that were inferred from it."""
+
+    def __init__(self, captured: Captured, new_recording: Callable[..., Recording]) -> None:
+        self.recorded = captured
+        self.compilations: list[str] = []
+        self._new_recording = new_recording
+        self._replays: dict[Hashable, Replay] = {}
+        self._dropped: set[Hashable] = set()
+        self._last: dict[str, str] = {}
+        self._devices: set[tuple[Hashable, Any]] = set()
+
+    @functools.cached_property
+    def source(self) -> Source:
+        ir, kept = self.recorded.ir, self.recorded.inputs.kept
+        numbers = {
+            symbol.id: kept[symbol].get(symbol.name)
+            for symbol in kept
+            if symbol.meta.dtype in ("int", "float") and not symbol.meta.is_array
+        }
+        nodes = walk_nodes(ir._nodes)
+        has_writes = any(n.outputs[-1].meta.is_array for n in nodes if n.writes and n.outputs)
+        return Source(ir, numbers, Retracer(self._new_recording), has_writes)
+
+    def infer(self, shapes: Shapes, autocast: Any) -> tuple[inference.Inferred, Inputs]:
+        inferred = inference.infer(self.source, shapes, autocast, replays=False)
+        return inferred, _inputs_of(inferred.ir, self.recorded.inputs, shapes)
+
+    def run(self, given: Mapping[str, Any] | None, device: Any, autocast: Any) -> dict[str, Any]:
+        device = devices.resolve(device)
+        found = self._binder.arrays(given)
+        shapes = {s.id: array.shape for s, array in found if array.shape != s.meta.shape}
+        key = tuple(sorted(shapes.items())), autocast
+        replay = self._replays.pop(key, None) or self._make(shapes, autocast)
+        self._replays[key] = replay
+        if len(self._replays) > MOST_VARIANTS:
+            self._dropped.add(oldest := next(iter(self._replays)))
+            del self._replays[oldest]
+        compiled = replay.times_compiled
+        results = replay.run(given, device)
+        if replay.times_compiled > compiled or (compiled and (key, device) not in self._devices):
+            self._note_compilation(key, found, device, autocast)
+        return results
+
+    @functools.cached_property
+    def _binder(self) -> Binder:
+        return Binder(self.recorded.inputs, set())
+
+    def _make(self, shapes: Shapes, autocast: Any) -> Replay:
+        if not shapes and autocast is None:
+            return Replay(self.recorded.ir, self.recorded.inputs)
+        ir = inference.infer(self.source, shapes, autocast, replays=True).ir
+        return Replay(ir, _inputs_of(ir, self.recorded.inputs, shapes))
+
+    def _note_compilation(
+        self, key: Hashable, found: list[tuple[Symbol, Any]], device: Any, autocast: Any
+    ) -> None:
+        metas = {symbol: symbol.meta for symbol in self.recorded.inputs.kept}
+        metas.update((symbol, MetaInfo.of(array)) for symbol, array in found)
+        now = {symbol.name: _described(meta) for symbol, meta in metas.items()}
+        now |= {"the device": str(device or "the default"), "autocast": str(autocast or "off")}
+        changes = [
+            f"{name} is {text}, and was {self._last[name]}"
+            for name, text in now.items()
+            if self._last.get(name, text) != text
+        ]
+        if len(changes) > _MOST_NAMED:
+            changes[_MOST_NAMED:] = [f"{len(changes) - _MOST_NAMED} more inputs differ"]
+        if key in self._dropped:
+            changes.append(f"only the last {MOST_VARIANTS} variants are kept")
+        other = "a part had not run yet, or JAX's settings or caches changed"
+        reason = "; ".join(changes) or (other if self._last else "the first run")
+        self._last = now
+        self._devices.add((key, device))
+        self.compilations.append(reason)
+        logger.info("%s: compiled, because of this: %s", self.recorded.ir.name, reason)
+
+
+def _described(meta: MetaInfo) -> str:
+    place = meta.sharding or (meta.device if meta.device not in (None, "cpu:0") else None)
+    return f"{'a weakly typed ' * meta.weak_type}{meta}" + (f" on {place}" if place else "")
+
+
+def _inputs_of(ir: StatementIR, recorded: Inputs, shapes: Shapes) -> Inputs:
+    """The recorded inputs, with the symbols of a variant."""
+    symbols = {symbol.id: symbol for symbol in (*ir.inputs, *ir.params)}
+
+    def new(leaf: Any) -> Any:
+        if type(leaf) is Symbol and leaf.id not in symbols:
+            # A variable holds it, but no statement reads it.
+            meta = dataclasses.replace(leaf.meta, shape=tuple(shapes.get(leaf.id, leaf.meta.shape)))
+            symbols[leaf.id] = Symbol(leaf.id, leaf.name, meta)
+        return symbols[leaf.id] if type(leaf) is Symbol else leaf
+
+    return Inputs(
+        {
+            name: dataclasses.replace(variable, leaves=tuple(map(new, variable.leaves)))
+            for name, variable in recorded.variables.items()
+        },
+        {new(symbol): kept for symbol, kept in recorded.kept.items()},
+        set(map(new, recorded.written)),
+        {new(symbol): layout for symbol, layout in recorded.layouts.items()},
+        recorded.iterated_keys,
+    )
