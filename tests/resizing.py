@@ -1,6 +1,7 @@
 """Compare what a trace infers and replays at other sizes with what the code does there."""
 
 import copy
+import itertools
 
 import jax
 import numpy as np
@@ -29,7 +30,10 @@ def named_metas(trace, sizes):
     return [
         (statement.span.text, at(symbol.meta, sizes))
         for statement in trace.ir.walk(unroll=True)
-        if not statement.backward and not statement._node.implicit
+        if not statement.backward
+        and not statement._node.implicit
+        # In a transform, `math` on a symbolic size becomes a statement.
+        and not statement.span.text.startswith("math.")
         for symbol in statement._node.outputs
         if symbol.meta.is_array
     ]
@@ -37,7 +41,10 @@ def named_metas(trace, sizes):
 
 def assert_metas_equal(inferred, real, sizes):
     inferred.ir.lint()
-    assert named_metas(inferred, sizes) == named_metas(real, {})
+    got, want = named_metas(inferred, sizes), named_metas(real, {})
+    assert got == want, [pair for pair in itertools.zip_longest(got, want) if pair[0] != pair[1]][
+        :3
+    ]
 
 
 def assert_outputs_agree(inferred, variables, sizes):

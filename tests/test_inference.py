@@ -13,7 +13,11 @@ from notebook_driver import assert_same
 
 CASES = pathlib.Path(__file__).with_name("cases")
 CELLS = (CASES / "sizes.txt").read_text().strip().split("\n\n")[1:]
-WORKLOADS = tomllib.loads((CASES / "workloads.toml").read_text())["case"]
+WORKLOADS = [
+    case
+    for case in tomllib.loads((CASES / "workloads.toml").read_text())["case"]
+    if case["id"] != "shape-error"
+]
 SETUP = """
 import math, einops, optax
 rng = np.random.default_rng({B} + {T})

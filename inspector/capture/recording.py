@@ -236,14 +236,33 @@ class Recording:
                 node.kind = "api" if node.operation.style == "function" else "method"
             final.append(node)
         failed = final[-1] if final else self._statement_from_traceback(nodes, error)
+        if final and final[-1].body:
+            failed = self._line_inside(final[-1], error) or failed
         for group in assembly.ancestors(nodes, failed) if failed else ():
             group.raised = type(error).__name__
         return failed
 
     def _statement_from_traceback(self, nodes: list[Node], error: BaseException) -> Node | None:
         """Mark the line, where plain Python raised and no array statement did."""
+        has_statements = any(not node.implicit for node in assembly.leaves(nodes))
+        node = self._raising_line(error) if has_statements else None
+        nodes += filter(None, [node])
+        return node
+
+    def _line_inside(self, transform: Node, error: BaseException) -> Node | None:
+        """Likewise in the function of a transform, unless that had returned."""
+        node, outer = self._raising_line(error), transform.span
+        if node is None or (
+            node.span.file == outer.file and outer.line <= node.span.line <= outer.end_line
+        ):
+            return None
+        last = transform.body[-1]
+        (last if last.kind in ("call", "layer") else transform).body.append(node)
+        return node
+
+    def _raising_line(self, error: BaseException) -> Node | None:
         frames = [f for f in traceback.extract_tb(error.__traceback__) if is_user_file(f.filename)]
-        if not frames or not any(not node.implicit for node in assembly.leaves(nodes)):
+        if not frames:
             return None
         frame = frames[-1]
         number = frame.lineno or 0
@@ -254,7 +273,6 @@ class Recording:
         )
         node = Node("api", Operation("raise", "function"), span, plain_form(0), place="nowhere")
         node.raised = type(error).__name__
-        nodes.append(node)
         return node
 
 

@@ -26,7 +26,9 @@ _EXACT_FUNCTIONS: dict[str, Any] = {
     "divmod": None,
     "numpy.prod": lambda sizes: functools.reduce(operator.mul, sizes, 1),
     "numpy.sum": sum,
-    **dict.fromkeys(["int", "round", "operator.index", "math.ceil", "math.floor"], operator.pos),
+    **dict.fromkeys(
+        ["int", "round", "operator.index", "math.ceil", "math.floor"], lambda size: size
+    ),
     "min": lambda *sizes: functools.reduce(jax.core.min_dim, trees.leaves_of(sizes)),
     "max": lambda *sizes: functools.reduce(jax.core.max_dim, trees.leaves_of(sizes)),
 }

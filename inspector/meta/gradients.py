@@ -187,10 +187,10 @@ class _Transform(NamedTuple):
 
 
 def _slots(nodes: list[Node]) -> list[_Slot]:
-    """The operand that each position of a `Run` feeds. A nested run's bindings count too."""
+    """The operand that each position of a `Run` feeds. Notes and nested bindings count too."""
     slots: list[_Slot] = []
     for node in nodes:
-        slots += [(node, position) for position in range(len(node.operands))]
+        slots += [(node, position) for position in range(len(node.operands) + 1)]
         slots += _slots(node.body)
         for run in node.runs:
             inner = _slots(run.body)

@@ -113,23 +113,25 @@ class _Solver:
         if not isinstance(misfit, MisfitError) or misfit.is_final or not space.recorded:
             return None
         sizes = list(dimensions_in(misfit.operands))
-        if bounds := space.bounds_for(f"{misfit.error or misfit.problem}", sizes):
+        if bounds := _bounds(attempt):
             return self._attempt(space.assuming(bounds, misfit.span))
         multiples = space.multiples_for(space.names_behind(sizes), _divisors(misfit, sizes))
-        return next(self._helping(attempt, misfit, ([m] for m in multiples)), (None, None))[1]
+        return next(self._helping(attempt, misfit, ([m] for m in multiples)), None)
 
     def _helping(
         self, attempt: _Attempt, misfit: MisfitError, choices: Iterable[Sequence[Assumption]]
-    ) -> Iterator[tuple[Any, _Attempt]]:
-        """The choices with which inference gets past the failure."""
+    ) -> Iterator[_Attempt]:
+        """The attempts with those choices that get past the failure."""
         for choice in choices:
             space = attempt.space.assuming(choice, misfit.span)
             trial = self._attempt(space)
             # The choice has dropped the bounds, which earlier statements may need.
-            while isinstance(trial.outcome, MisfitError) and (more := _bounds(trial)):
+            for _ in range(_MOST_ATTEMPTS):
+                if not (isinstance(trial.outcome, MisfitError) and (more := _bounds(trial))):
+                    break
                 trial = self._attempt(trial.space.assuming(more, trial.outcome.span))
             if trial.gets_past(misfit):
-                yield choice, trial
+                yield trial
 
     def _explain(self, attempt: _Attempt, misfit: MisfitError) -> str:
         lines = [self._headline(attempt, misfit)]
@@ -140,7 +142,7 @@ class _Solver:
         statement = [s for s in ir.walk(unroll=True) if s.failed][-1]
         message = str(misfit.error).strip()
         lines.append(failure.explain(statement, message))
-        if attempt.space.speaks_as_jax:
+        if attempt.space.speaks_as_jax and message:
             lines.append(f"{type(misfit.error).__name__}: {message.partition(chr(10))[0]}")
         return "\n".join(lines)
 
@@ -154,18 +156,20 @@ class _Solver:
             ]
             more = " and so on" if len(self._inputs) > 3 else ""
             return f"The trace cannot take {', '.join(changes)}{more}."
-        pairs = itertools.combinations(names, 2)
-        equal = ([Fixed(b, a)] for a, b in pairs if recorded[a] == recorded[b])
-        fixed = ([Fixed(name, recorded[name])] for name in names)
-        choices = itertools.chain(fixed, equal) if len(names) > 1 else ()
-        blamed = [choice[0] for choice, _ in self._helping(attempt, misfit, choices)]
-        if blamed and type(blamed[0].size) is str:
-            what = f"needs the dimensions {blamed[0].size} and {blamed[0].name} to be equal"
-        else:
-            names = [fixed.name for fixed in blamed if type(fixed.size) is int] or names
-            pins = " and ".join(f"{name} to {recorded[name]}" for name in names)
-            what = f"pins the dimension{'s' * (len(names) > 1)} {pins}"
-        return f"The code at {misfit.span} {what}."
+        pins = {name: Fixed(name, recorded[name]) for name in names}
+
+        def helps(*choice: Fixed) -> bool:
+            return any(self._helping(attempt, misfit, [choice]))
+
+        blamed = [name for name in names if len(names) == 1 or helps(pins[name])]
+        for a, b in () if blamed else itertools.combinations(names, 2):
+            if recorded[a] == recorded[b] and helps(Fixed(b, a)):
+                return f"The code at {misfit.span} needs the dimensions {a} and {b} to be equal."
+        # Where no single one is to blame, those are that cannot be left free.
+        blamed = blamed or [n for n in names if not helps(*(pins[o] for o in names if o != n))]
+        listed = [f"{name} to {recorded[name]}" for name in blamed or names]
+        plural = "s" * (len(listed) > 1)
+        return f"The code at {misfit.span} pins the dimension{plural} {' and '.join(listed)}."
 
 
 def _bounds(attempt: _Attempt) -> Sequence[Assumption]:

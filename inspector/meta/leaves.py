@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import warnings
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
@@ -13,11 +12,11 @@ import numpy as np
 from inspector.ir import tree as trees
 from inspector.ir.dimensions import JAX_DIMENSION
 from inspector.ir.meta import MetaInfo, is_array
-from inspector.ir.nodes import Node, Operation
+from inspector.ir.nodes import Node
 from inspector.meta import numpy as numpy_rules
 from inspector.meta.numpy import NoMetaRuleError
 from inspector.meta.space import DATA, Space
-from inspector.rules import contexts, precision, registry
+from inspector.rules import contexts, jax_internals, precision, registry
 from inspector.rules.programs import meta_of
 
 _MOST_ENTRIES = 20_000
@@ -89,23 +88,16 @@ def _key(node: Node, operands: Sequence[Any]) -> Hashable:
 
 def evaluate(node: Node, operands: Sequence[Any], space: Space) -> list[Any]:
     """Without the cache."""
-    recorded = [symbol.meta for symbol in node.outputs[: len(node.picks)]]
-    is_jax = bool(recorded) and all(meta.holder == "jax" for meta in recorded)
-    args, kwargs = trees.build(node.form, iter(operands))
-    if rule := is_jax and registry.lookup_meta(_jax_name(node.operation)):
-        results = _picked(node, rule(*args, **kwargs))
-    elif is_jax and node.cause != "sized":
+    outputs = node.outputs[: len(node.picks)]
+    is_jax = bool(outputs) and all(symbol.meta.holder == "jax" for symbol in outputs)
+    # NumPy's functions and einops hand a JAX array to JAX. Any other op may have its own rule.
+    name = node.operation.name
+    has_own_rule = not name.startswith(("jax.", "numpy.", "einops.")) and registry.lookup_meta(name)
+    if is_jax and node.cause != "sized" and not has_own_rule:
         return _with_jax(node, operands, space)
-    elif is_jax:
-        found = _picked(node, _as_in_numpy(node, operands))
-        return [dataclasses.replace(m, shape=f.shape) for m, f in zip(recorded, found, strict=True)]
-    else:
-        results = _picked(node, numpy_rules.infer(node.operation, args, kwargs))
+    args, kwargs = trees.build(node.form, iter(operands))
+    results = _picked(node, numpy_rules.infer(node.operation, args, kwargs))
     return [MetaInfo.of(result) if is_array(result) else result for result in results]
-
-
-def _jax_name(operation: Operation) -> str:
-    return operation.name if operation.style == "function" else f"jax.Array.{operation.name}"
 
 
 def _picked(node: Node, result: Any) -> list[Any]:
@@ -115,16 +107,6 @@ def _picked(node: Node, result: Any) -> list[Any]:
     if len(leaves) != node.returned:
         raise ValueError(f"it gives {len(leaves)} results instead of {node.returned}")
     return [leaves[position] for position in node.picks]
-
-
-def _as_in_numpy(node: Node, operands: Sequence[Any]) -> Any:
-    """JAX cannot stage what the data sizes, but its shapes are NumPy's."""
-    plain = (
-        dataclasses.replace(o, holder="ndarray") if type(o) is MetaInfo and o.is_array else o
-        for o in operands
-    )
-    operation = Operation(node.operation.name.removeprefix("jax."), node.operation.style)
-    return numpy_rules.infer(operation, *trees.build(node.form, plain))
 
 
 def _with_jax(node: Node, operands: Sequence[Any], space: Space) -> list[Any]:
@@ -145,9 +127,11 @@ def _with_jax(node: Node, operands: Sequence[Any], space: Space) -> list[Any]:
     with contexts.restored(node.settings, ()), warnings.catch_warnings(action="ignore"):
         structs = [to_struct(operands[position], space) for position in positions]
         try:
-            jax.make_jaxpr(call)(*structs)
+            closed = jax.make_jaxpr(call)(*structs)
         except _NEEDS_VALUES as error:
             raise NoMetaRuleError("it needs its operands' values") from error
+    if shapes := jax_internals.unchecked_reshape(closed.jaxpr):
+        raise jax_internals.reshape_error(*shapes)
     return [meta_of(aval, tuple(map(known_size, aval.shape))) for aval in found]
 
 

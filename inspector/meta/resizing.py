@@ -7,7 +7,7 @@ import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from inspector.ir.dimensions import JAX_DIMENSION
+from inspector.ir.dimensions import JAX_DIMENSION, Spelled
 from inspector.ir.meta import MetaInfo
 from inspector.ir.nodes import Node, Symbol, walk_nodes
 from inspector.ir.program import StatementIR, Variable
@@ -259,8 +259,13 @@ class Resizing(Rewriter):
         """Also its gradient flow, which spares the pass that marks it most of its work."""
         key = id(meta), before.device, before.sharding, before.stop_gradient
         if key not in self._placed:
-            flags = dict(zip(("device", "sharding", "stop_gradient"), key[1:], strict=True))
-            placed = dataclasses.replace(meta, **flags)
+            placed = dataclasses.replace(
+                before,
+                shape=meta.shape,
+                dtype=meta.dtype,
+                holder=meta.holder,
+                weak_type=meta.weak_type,
+            )
             self._placed[key] = self._source.leaves.shared(placed), meta
         return self._placed[key][0]
 
@@ -324,7 +329,7 @@ class Resizing(Rewriter):
             if type(value) is Unknown and self._replays:
                 raise MisfitError(span, "gives a value that cannot be computed for other sizes")
             if type(leaves[position]) is not Symbol and type(value) is not Unknown:
-                leaves[position] = value.text if type(value) is Expression else value
+                leaves[position] = Spelled(value.text) if type(value) is Expression else value
         return Variable(variable.tree, tuple(leaves))
 
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 import ast
 import dataclasses
 import functools
+import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from fractions import Fraction
@@ -113,7 +114,9 @@ class Space:
         if type(size) is not JAX_DIMENSION:
             return size
         if size not in self._spelled:
-            self._spelled[size] = None if DATA in str(size) else self._spell_text(str(size))
+            self._spelled[size] = (
+                None if DATA in str(size) else Polynomial.of(size, self._meanings()).size
+            )
         return self._spelled[size]
 
     def read(self, size: Any) -> Any:
@@ -122,11 +125,11 @@ class Space:
             return self.data
         return next((ours for ours, text in self._spelled.items() if text == size), size)
 
-    def _spell_text(self, text: str) -> int | str:
+    def _meanings(self) -> dict[str, Polynomial]:
         bound = {f"_{i}": Polynomial.factor(text) for i, text in enumerate(self.derived)}
         for name, factor in self._factors.items():
             bound[name] = Polynomial.factor(name) * Polynomial.of(Fraction(1, factor))
-        return Polynomial.of(text, bound).size
+        return bound
 
     def spell_meta(self, meta: MetaInfo) -> MetaInfo:
         if not any(type(size) is JAX_DIMENSION for size in meta.shape):
@@ -143,7 +146,8 @@ class Space:
         return int(dimensions.evaluate(str(size), sizes or self.variables()))
 
     def variables(self) -> dict[str, int]:
-        own = {name: self.recorded[name] // factor for name, factor in self._factors.items()}
+        # A recorded size of 1 is a special case to most code, and so a poor guide.
+        own = {name: max(self.recorded[name], 2) // n for name, n in self._factors.items()}
         return {DATA: _USUAL_SIZE, **own} | {
             f"_{i}": n for i, n in enumerate(self.derived.values())
         }
@@ -153,9 +157,17 @@ class Space:
             if type(assumption) is Multiple and self._factors[assumption.name] == assumption.factor:
                 yield f"{assumption.name} is a multiple of {assumption.factor}", span
             elif type(assumption) is AtLeast and DATA not in "".join(assumption):
-                larger, smaller = map(self._spell_text, assumption)
-                is_limit = type(larger) is int
-                yield f"{smaller} <= {larger}" if is_limit else f"{larger} >= {smaller}", span
+                yield self._inequality(*assumption), span
+
+    def _inequality(self, larger: str, smaller: str) -> str:
+        """With no minus on either side, and no fraction."""
+        terms = Polynomial.of(f"{larger} - ({smaller})", self._meanings()).terms
+        common = math.lcm(*(scale.denominator for scale in terms.values()))
+        left, right = (
+            Polynomial({f: sign * common * scale for f, scale in terms.items() if sign * scale > 0})
+            for sign in (1, -1)
+        )
+        return f"{right} <= {left}" if type(left.size) is int else f"{left} >= {right}"
 
     def small_bounds(self, size: Any) -> list[AtLeast]:
         """What would rid a size of a `max` or a `min` that only tiny arrays need."""

@@ -191,7 +191,26 @@ def only_calls(equation: Any) -> bool:
 
 
 def only_converts(equation: Any) -> bool:
-    return equation.primitive.name in ("convert_element_type", "copy", "device_put")
+    """Whether its result has its operand's values. On a real array, JAX may skip it."""
+    name = equation.primitive.name
+    return name in ("convert_element_type", "copy", "device_put", "stop_gradient")
+
+
+def unchecked_reshape(jaxpr: Any) -> tuple[Any, Any] | None:
+    """The shapes before and after a reshape that changes a symbolic size, which JAX lets pass."""
+    for equation in jaxpr.eqns:
+        if equation.primitive.name == "reshape":
+            before, after = equation.invars[0].aval, equation.outvars[0].aval
+            if before.size != after.size:
+                return before.shape, after.shape
+        for inner in inner_jaxprs(equation):
+            if found := unchecked_reshape(inner.jaxpr):
+                return found
+    return None
+
+
+def reshape_error(before: Any, after: Any) -> TypeError:
+    return TypeError(f"cannot reshape array of shape {before} into shape {after}")
 
 
 def slices(equation: Any) -> bool:

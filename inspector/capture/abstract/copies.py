@@ -59,7 +59,7 @@ class PrivateCopies:
 
     def tracer(self, struct: Any) -> Any:
         """It may be asked for inside a transform, and has to outlive that."""
-        dtype = jax.dtypes.canonicalize_dtype(struct.dtype, allow_extended_dtype=True)
+        dtype: Any = jax.dtypes.canonicalize_dtype(struct.dtype, allow_extended_dtype=True)
         with self._at_top_level():
             if struct.weak_type:
                 return jax.numpy.full(struct.shape, np.zeros((), dtype).item())

@@ -14,7 +14,7 @@ import jax
 
 from inspector.capture.abstract.fingerprint import fingerprint
 from inspector.capture.abstract.sandbox import sandboxed
-from inspector.capture.abstract.substitutes import WithSymbolicSizes
+from inspector.capture.abstract.substitutes import LibrariesWithSymbolicSizes, WithSymbolicSizes
 from inspector.capture.operations.call import Call
 from inspector.capture.operations.saving import Path, SavedCall, leaves_after
 from inspector.capture.recording import Recording
@@ -24,11 +24,13 @@ from inspector.capture.state.snapshot import Copies, Slot
 from inspector.ir.dimensions import JAX_DIMENSION
 from inspector.ir.meta import NUMBER_TYPES, is_array, is_tracer
 from inspector.ir.nodes import Symbol
+from inspector.ir.program import StatementIR
 from inspector.ir.sizes import Formula
 from inspector.ir.statement import Statement, walk
 from inspector.ir.tree import PLAIN_TYPES
 from inspector.meta.calls import Given, NotRetracedError, Retraced
-from inspector.rules import contexts
+from inspector.meta.failure import Failure
+from inspector.rules import contexts, jax_internals
 from inspector.runtime.equality import same_value
 from inspector.runtime.evaluation import Lowering, LoweringError, Native
 from inspector.runtime.kept import Kept
@@ -131,6 +133,7 @@ class _Rerecording(Recording):
         variables.on_read = self._check_read
         if rerun.is_symbolic:
             observer.expressions = WithSymbolicSizes(observer)
+            observer.library = LibrariesWithSymbolicSizes(observer)
         names = (slot.source.name if _is_array(slot) else "" for slot in rerun.inputs)
         inputs = list(map(variables.adopt, tracers, names))
         leaves: dict[Path, Any] = {}
@@ -194,7 +197,7 @@ class Retracer:
         return result, rerun.inputs
 
     def _record(self, rerun: _Rerun) -> Retraced:
-        results = []
+        results: list[Retraced] = []
 
         def run(*tracers: Any) -> None:
             recording = self._new_recording(_Rerecording, rerun.call.span, _forget)
@@ -203,8 +206,12 @@ class Retracer:
                 results.append(recording.record(rerun, copy, tracers))
 
         with jax.check_tracer_leaks(False):
-            jax.make_jaxpr(run)(*rerun.structs)
-        return results[0]
+            closed = jax.make_jaxpr(run)(*rerun.structs)
+        result = results[0]
+        if rerun.is_symbolic and result.failure is None:
+            shapes = jax_internals.unchecked_reshape(closed.jaxpr)
+            result.failure = shapes and _reshape_failure(result.ir, *shapes)
+        return result
 
     def check(self, call: SavedCall, statements: Sequence[Statement], *, strictly: bool) -> None:
         """Raise unless the call's Python, at the recorded sizes, still gives its statements."""
@@ -222,6 +229,19 @@ class Retracer:
                 _compare(rerun, statements, strictly=strictly)
         if strictly:
             self._checked.add(key)
+
+
+def _reshape_failure(ir: StatementIR, before: Any, after: Any) -> Failure:
+    def likeness(statement: Statement) -> tuple[bool, bool, bool]:
+        node = statement._node
+        gives = any(symbol.meta.shape == after for symbol in node.outputs)
+        return not node.body, gives, any(symbol.meta.shape == before for symbol in node.symbols())
+
+    error = jax_internals.reshape_error(before, after)
+    statement = max(ir.walk(), key=likeness, default=None)
+    if statement is not None:
+        statement._node.raised = type(error).__name__
+    return Failure(error, statement, str(error))
 
 
 def _forget(value: Any) -> Kept:

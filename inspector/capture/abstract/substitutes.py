@@ -12,13 +12,16 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from inspector.capture.library.listener import Listener
 from inspector.capture.observe.expressions import Expressions
 from inspector.capture.rewrite.sites import Kind, Site
 from inspector.ir import tree as trees
 from inspector.ir.dimensions import JAX_DIMENSION
+from inspector.ir.meta import is_tracer
 from inspector.rules.names import public_name
 
 _BUILTINS: dict[Any, Callable[..., Any]] = {
+    len: lambda array: array.shape[0],
     int: lambda size: size + 0,
     float: lambda size: jnp.asarray(size) * 1.0,
     builtins.min: lambda *sizes: functools.reduce(jax.core.min_dim, trees.leaves_of(sizes)),
@@ -42,6 +45,13 @@ class WithSymbolicSizes(Expressions):
         return value if substitute is None else functools.partial(_call, value, substitute)
 
 
+class LibrariesWithSymbolicSizes(Listener):
+    def callee(self, site: Site, callee: Any) -> Any:
+        if (substitute := _substitute(callee)) is None:
+            return super().callee(site, callee)
+        return functools.partial(_call, self._answer(site, callee), substitute)
+
+
 def _substitute(function: Any) -> Callable[..., Any] | None:
     if type(function) in (type, types.BuiltinFunctionType) and function in _BUILTINS:
         return _BUILTINS[function]
@@ -55,13 +65,14 @@ def _strongly_typed(function: Callable[..., Any], /, *args: Any, **kwargs: Any) 
     return jax.tree.map(lambda x: x.astype(x.dtype), function(*args, **kwargs))
 
 
+def _is_symbolic(value: Any) -> bool:
+    return JAX_DIMENSION in map(type, value.shape if is_tracer(value) else (value,))
+
+
 def _call(function: Any, substitute: Any, /, *args: Any, **kwargs: Any) -> Any:
     try:
         return function(*args, **kwargs)
     except Exception:
-        leaves = trees.leaves_of((args, kwargs))
-        is_numpys = type(substitute) is functools.partial
-        kinds = (JAX_DIMENSION, jax.core.Tracer) if is_numpys else JAX_DIMENSION
-        if not any(isinstance(leaf, kinds) for leaf in leaves):
+        if not any(map(_is_symbolic, trees.leaves_of((args, kwargs)))):
             raise
     return substitute(*args, **kwargs)

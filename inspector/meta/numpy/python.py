@@ -5,11 +5,14 @@ from __future__ import annotations
 import functools
 from typing import Any
 
+import jax
+
 from inspector.ir.meta import MetaInfo
 from inspector.meta.numpy import sizes
 from inspector.meta.numpy.rows import resolve, row, rule
 from inspector.meta.numpy.sizes import Shape, count, refuse
 from inspector.meta.numpy.values import (
+    array,
     as_meta,
     as_result,
     described,
@@ -81,6 +84,10 @@ def _copy(a: Any) -> Any:
     return a if type(a) is MetaInfo or isinstance(a, (tuple, list, dict)) else as_meta(a)
 
 
+def _on_the_host(leaf: Any) -> Any:
+    return array(leaf.shape, leaf.dtype) if getattr(leaf, "holder", None) == "jax" else leaf
+
+
 def register_rules() -> None:
     rule("builtins: len", _length)
     rule("numpy ndarray: shape", lambda a: tuple(map(as_result, shape_of(a))))
@@ -90,6 +97,7 @@ def register_rules() -> None:
     rule("builtins: sum", _sum)
     rule("builtins: min max", _extreme)
     rule("builtins: any all", _truth)
+    rule("jax: device_get", lambda x: jax.tree.map(_on_the_host, x))
     rule("copy: copy deepcopy", _copy)
     for name in ("bool", "int", "float", "complex", "round"):
         rule(f"builtins: {name}", functools.partial(_number, f"builtins.{name}"))
