@@ -40,6 +40,45 @@ class LinenTransformer(nn.Module):
         return x
 
 
+SEVEN_BILLION = {"layers": 32, "width": 4096, "hidden": 11008, "words": 32000}
+
+
+def decoder_parameters(key: Any, layers: int, width: int, hidden: int, words: int) -> Any:
+    shapes = {
+        "qkv": (width, 3 * width),
+        "out": (width, width),
+        "gate": (width, hidden),
+        "up": (width, hidden),
+        "down": (hidden, width),
+    }
+
+    def block(key: Any) -> Any:
+        keys = jax.random.split(key, len(shapes))
+        pairs = zip(keys, shapes.items(), strict=True)
+        return {name: jax.random.normal(k, shape) * 0.02 for k, (name, shape) in pairs}
+
+    embed, head, *keys = jax.random.split(key, layers + 2)
+    return {
+        "embed": jax.random.normal(embed, (words, width)) * 0.02,
+        "blocks": [block(k) for k in keys],
+        "head": jax.random.normal(head, (width, words)) * 0.02,
+    }
+
+
+def decoder(params: Any, tokens: Any) -> Any:
+    batch, length = tokens.shape
+    mask = jnp.tril(jnp.ones((length, length), bool))
+    x = params["embed"][tokens]
+    for p in params["blocks"]:
+        parts = jnp.split(norm(x) @ p["qkv"], 3, -1)
+        q, k, v = (part.reshape(batch, length, 32, -1).swapaxes(1, 2) for part in parts)
+        scores = jnp.where(mask, q @ k.mT / q.shape[-1] ** 0.5, -1e9)
+        x = x + (jax.nn.softmax(scores) @ v).swapaxes(1, 2).reshape(x.shape) @ p["out"]
+        h = norm(x)
+        x = x + (jax.nn.silu(h @ p["gate"]) * (h @ p["up"])) @ p["down"]
+    return norm(x) @ params["head"]
+
+
 def heat(u: Any, steps: int) -> Any:
     u = u.copy()
     for _ in range(steps):
