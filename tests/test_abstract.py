@@ -114,7 +114,7 @@ def test_a_huge_model_with_its_init_and_a_step(nb, model):
     arrays = len(jax.live_arrays())
     trace = nb.trace(model, '--abstract --dims "x=B,_"')
     assert str(trace.outputs["y"]) == "f32[B,50000]"
-    assert trace.ir.statements[-1].param_count == 50_000 * (8 + 50_000 + 2)
+    assert max(s.param_count for s in trace.ir.statements) == 50_000 * (8 + 50_000 + 2)
     assert all(array.size < 100 for array in jax.live_arrays()[: -arrays or None])
 
 

@@ -136,7 +136,7 @@ class _Solver:
     def _explain(self, attempt: _Attempt, misfit: MisfitError) -> str:
         lines = [self._headline(attempt, misfit)]
         if misfit.error is None:
-            return f"{lines[0]} {quoted(misfit.span)} {misfit.problem}."
+            return f"{lines[0]} At {quoted(misfit.span)}, it {misfit.problem}."
         ir = attempt.resizing.finish(self._source.ir, {})
         _spell(ir, attempt.space)
         statement = [s for s in ir.walk(unroll=True) if s.failed][-1]
@@ -155,7 +155,7 @@ class _Solver:
                 for s in self._inputs[:3]
             ]
             more = " and so on" if len(self._inputs) > 3 else ""
-            return f"The trace cannot take {', '.join(changes)}{more}."
+            return f"The code cannot take {', '.join(changes)}{more}."
         pins = {name: Fixed(name, recorded[name]) for name in names}
 
         def helps(*choice: Fixed) -> bool:

@@ -21,7 +21,12 @@ from inspector.rules.programs import meta_of
 
 _MOST_ENTRIES = 20_000
 _STAND_INS = {"bool": True, "int": 1, "float": 1.0, "complex": 1j}
-_NEEDS_VALUES = (jax.errors.JAXTypeError, jax.errors.JAXIndexError)
+NEEDS_VALUES = (
+    jax.errors.ConcretizationTypeError,
+    jax.errors.NonConcreteBooleanIndexError,
+    jax.errors.TracerArrayConversionError,
+    jax.errors.TracerIntegerConversionError,
+)
 
 
 class CacheInfo(NamedTuple):
@@ -128,7 +133,7 @@ def _with_jax(node: Node, operands: Sequence[Any], space: Space) -> list[Any]:
         structs = [to_struct(operands[position], space) for position in positions]
         try:
             closed = jax.make_jaxpr(call)(*structs)
-        except _NEEDS_VALUES as error:
+        except NEEDS_VALUES as error:
             raise NoMetaRuleError("it needs its operands' values") from error
     if shapes := jax_internals.unchecked_reshape(closed.jaxpr):
         raise jax_internals.reshape_error(*shapes)

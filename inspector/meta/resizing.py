@@ -155,7 +155,7 @@ class Resizing(Rewriter):
             if type(operand) is Symbol:
                 new = operands[position] = self.read(operand)
                 given[position] = self._numbers.get(operand.id, new.meta)
-                differs = differs or (new.meta is not operand.meta and new.meta != operand.meta)
+                differs = differs or new.meta is not operand.meta
                 is_tainted = is_tainted or operand.id in self._changed
         for position, formula in old.note.formulas:
             value = self.measures.value(formula, old.span)
@@ -250,27 +250,25 @@ class Resizing(Rewriter):
         for position, symbol in zip(old.writes, old.outputs[count:], strict=True):
             operand = node.operands[position]
             metas.append(operand.meta if symbol.meta.is_array else symbol.meta)
-        if node.place == "device" and _needs_the_host(node, metas):
+        if self._replays and node.place == "device" and _needs_the_host(node, metas):
             node.place = "host"
         self._note_bounds(metas, old.span, given)
         return metas
 
     def _placed_as(self, before: MetaInfo, meta: MetaInfo) -> MetaInfo:
-        """Also its gradient flow, which spares the pass that marks it most of its work."""
-        key = id(meta), before.device, before.sharding, before.stop_gradient
+        """An unchanged meta stays the same object, as symbolic sizes are slow to compare."""
+        key = id(before), id(meta)
         if key not in self._placed:
-            placed = dataclasses.replace(
-                before,
-                shape=meta.shape,
-                dtype=meta.dtype,
-                holder=meta.holder,
-                weak_type=meta.weak_type,
-            )
-            self._placed[key] = self._source.leaves.shared(placed), meta
+            placed = dataclasses.replace(before, shape=meta.shape, dtype=meta.dtype, holder=meta.holder, weak_type=meta.weak_type)
+            is_same = placed == before and placed.weak_type == before.weak_type
+            self._placed[key] = before if is_same else self._source.leaves.shared(placed), meta
         return self._placed[key][0]
 
     def _results(self, old: Node, node: Node, given: list[Any]) -> list[Any] | None:
-        if old.cause == "shown" or not any(symbol.meta.is_array for symbol in old.outputs):
+        if old.operation.name == "tolist" and old.returned is not None:
+            if given[0] != old.operands[0].meta:
+                raise MisfitError(old.span, f"needs a list of {old.returned} items", given)
+        elif old.cause == "shown" or not any(symbol.meta.is_array for symbol in old.outputs):
             is_measuring = old.operation.name.rpartition(".")[2] in ("len", "shape", "size", "item")
             if not (is_measuring or old.operation.name in ("float", "int", "bool")):
                 return None
@@ -282,11 +280,17 @@ class Resizing(Rewriter):
             sizes = list(sampling.dimensions_in(given))
             if not self._space.bounds_for(str(error), sizes):
                 if (results := sampling.sample(old, given, self._space)) is not None:
+                    self._note_least(results, old.span)
                     return results
                 if self._is_beyond_us(old, given):
                     return None
             node.raised = type(error).__name__
             raise MisfitError(old.span, "", given, error) from error
+
+    def _note_least(self, metas: list[MetaInfo], span: Span) -> None:
+        """A formula that was found at large sizes says nothing of those where it is negative."""
+        for size in sampling.dimensions_in(metas):
+            self.small_bounds.update(dict.fromkeys(self._space.bounds_to_exist(size), span))
 
     def _is_beyond_us(self, old: Node, given: list[Any]) -> bool:
         """Whether the failure says nothing of the code: it needs what only the data can tell."""

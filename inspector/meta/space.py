@@ -181,6 +181,10 @@ class Space:
             and self._least(bound) <= _SMALL_BOUND
         ]
 
+    def bounds_to_exist(self, size: Any) -> list[AtLeast]:
+        bound = AtLeast(str(size), "1")
+        return [bound] if bound not in self.assumed and self._least(bound) > 1 else []
+
     def _least(self, bound: AtLeast) -> int:
         """How far the bound is from holding when every variable is 1."""
         return int(bound.smaller) - self.at(bound.larger, dict.fromkeys(self.variables(), 1)) + 1

@@ -12,6 +12,7 @@ from inspector.ir.sizes import Formula
 from inspector.ir.source import Span
 from inspector.ir.statement import Statement
 from inspector.meta.calls import NotRetracedError, Retraced, Retracing
+from inspector.meta.leaves import NEEDS_VALUES
 from inspector.meta.measuring import GivenAt, Measures, MisfitError
 from inspector.meta.rewriting import Rewriter, new_symbol
 
@@ -108,6 +109,9 @@ def _final(misfit: MisfitError) -> MisfitError:
 def _misfit(call: Any, retraced: Retraced, given: list[Any]) -> MisfitError:
     assert retraced.failure is not None
     statement, error = retraced.failure.statement, retraced.failure.exception
+    if isinstance(error, NEEDS_VALUES):
+        problem = "reads values in Python, and so cannot be traced at other sizes"
+        return _final(MisfitError(statement.span if statement else call.span, problem))
     if statement is None:
         problem = f"raises {type(error).__name__}: {retraced.failure.message.partition(chr(10))[0]}"
         return MisfitError(call.span, problem, given)

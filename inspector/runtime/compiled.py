@@ -11,11 +11,14 @@ import jax.numpy as jnp
 from inspector.ir.nodes import Symbol
 from inspector.ir.statement import Statement
 from inspector.ir.tree import PLAIN_TYPES
+from inspector.rules import precision
 from inspector.runtime.evaluation import Lowering, uses_x64
 
 # The simplifier rewrites `x / c` and `x * mask` in ways that change NumPy's results, and
 # folding a large constant array takes XLA minutes.
 _NUMPY_OPTIONS = {"xla_disable_hlo_passes": "algsimp,constant_folding"}
+# XLA would skip the very roundings that autocast is to show.
+_AUTOCAST_OPTIONS = {"xla_allow_excess_precision": False}
 
 
 class Cache(dict[Hashable, Callable[..., Any]]):
@@ -43,10 +46,14 @@ class Compiled:
         self._narrowed = {s.id for node in nodes if not uses_x64(node) for s in node.symbols()}
         key = self._structure(statements, defined)
         if key not in cache:
-            has_numpy = any(not node.settings.jax for node in nodes)
+            options: dict[str, Any] = {}
+            if any(not node.settings.jax for node in nodes):
+                options |= _NUMPY_OPTIONS
+            if any(precision.dtype_in(node.contexts) is not None for node in nodes):
+                options |= _AUTOCAST_OPTIONS
             cache[key] = jax.jit(
                 _function(statements, self._inputs, self._outputs, cache),
-                compiler_options=_NUMPY_OPTIONS if has_numpy else None,
+                compiler_options=options or None,
             )
         self._function = cache[key]
 

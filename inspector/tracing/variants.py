@@ -9,6 +9,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 from inspector.capture.abstract.retracing import Retracer
+from inspector.capture.garbage import without_collections
 from inspector.capture.recording import Captured, Recording
 from inspector.ir.meta import MetaInfo
 from inspector.ir.nodes import Symbol, walk_nodes
@@ -52,7 +53,8 @@ class Variants:
         return Source(ir, numbers, Retracer(self._new_recording), has_writes)
 
     def infer(self, shapes: Shapes, autocast: Any) -> tuple[inference.Inferred, Inputs]:
-        inferred = inference.infer(self.source, shapes, autocast, replays=False)
+        with without_collections():
+            inferred = inference.infer(self.source, shapes, autocast, replays=False)
         return inferred, _inputs_of(inferred.ir, self.recorded.inputs, shapes)
 
     def run(self, given: Mapping[str, Any] | None, device: Any, autocast: Any) -> dict[str, Any]:

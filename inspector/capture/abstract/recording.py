@@ -19,16 +19,9 @@ from inspector.ir.meta import is_tracer
 from inspector.ir.nodes import walk_nodes
 from inspector.ir.origins import is_user_module
 from inspector.meta.failure import Failure
+from inspector.meta.leaves import NEEDS_VALUES
 from inspector.meta.numpy.unfilled import HINT, is_unfilled
 from inspector.runtime.kept import Kept
-
-_NEEDS_VALUES = (
-    jax.errors.ConcretizationTypeError,
-    jax.errors.NonConcreteBooleanIndexError,
-    jax.errors.TracerArrayConversionError,
-    jax.errors.TracerIntegerConversionError,
-)
-
 
 class AbstractRecording(Recording):
     def __init__(self, *args: Any, keep: Callable[[Any], Kept], **options: Any) -> None:
@@ -59,7 +52,7 @@ class AbstractRecording(Recording):
             result = code()
         except BaseException as error:
             captured = self.finish(error)
-            if captured.error is not None and isinstance(error, _NEEDS_VALUES):
+            if captured.error is not None and isinstance(error, NEEDS_VALUES):
                 captured.error = _explained(captured.error)
             return captured, None
         captured = self.finish(None)

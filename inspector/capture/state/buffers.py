@@ -96,10 +96,15 @@ class Buffers:
                 suspect.watched, root.is_stale = found, True
         if root.is_stale:
             root.is_stale = False
-            self._advance(root, self._graph.untraced(root.symbol.meta, span, root.symbol.name))
+            self._advance(root, self._changed_unseen(root.symbol, span))
         if tracked.version != root.version:
             self._derive_again(tracked, span)
         return tracked.symbol
+
+    def _changed_unseen(self, symbol: Symbol, span: Span) -> Symbol:
+        """Nothing ties the new symbol's sizes to the old one's."""
+        self._graph.sizes.guard_shape(symbol, span)
+        return self._graph.untraced(symbol.meta, span, symbol.name)
 
     def _derive_again(self, tracked: Tracked, span: Span) -> None:
         chain = [tracked]
@@ -151,7 +156,7 @@ class Buffers:
             or value.meta.dtype != base.meta.dtype
             or (others and not is_subscript)
         ):
-            return self._graph.untraced(base.meta, span, base.name)
+            return self._changed_unseen(base, span)
         result = self._graph.symbol(base.meta, base.name)
         node = Node("method", _SETITEM, span, outputs=(result,), writes=(0,), implicit=True)
         if is_subscript:
