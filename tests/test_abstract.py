@@ -7,7 +7,6 @@ import tracemalloc
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 import pytest
 
 import inspector
@@ -116,6 +115,19 @@ def test_a_huge_model_with_its_init_and_a_step(nb, model):
     assert str(trace.outputs["y"]) == "f32[B,50000]"
     assert max(s.param_count for s in trace.ir.statements) == 50_000 * (8 + 50_000 + 2)
     assert all(array.size < 100 for array in jax.live_arrays()[: -arrays or None])
+
+
+def test_a_step_leaves_an_nnx_model_as_it_was(nb):
+    nb.setup("""
+        import optax
+        from flax import nnx
+        model, x = nnx.BatchNorm(3, rngs=nnx.Rngs(0)), jnp.arange(6.0).reshape(2, 3)
+        optimizer = nnx.Optimizer(model, optax.sgd(0.1), wrt=nnx.Param)
+    """)
+    before = copy.deepcopy(list(filter(is_array, leaves(nb))))
+    nb.trace("optimizer.update(model, nnx.grad(lambda m: m(x).sum())(model))", "--abstract")
+    assert_same(list(filter(is_array, leaves(nb))), before, exact=True)
+    nb.setup("model(x)")
 
 
 def test_numpy_allocates_nothing(nb):

@@ -114,9 +114,17 @@ def test_any_text_is_a_spec_or_our_error(doubling):
         ("y = a[:, 2:] - a[:, :-2]", "f64[N,M-2]", ["M >= 2"]),
         ("y = x.reshape(len(x), -1, 4, 8)", "f32[B,T//4,4,8]", ["T is a multiple of 4"]),
         ("y = x.reshape(len(x), x.shape[1] // 4, 32)", "f32[B,T//4,32]", ["T is a multiple of 4"]),
-        ("y = jax.jit(lambda x: jnp.split(x, 2, 1))(x)[0]", "f32[B,T//2,8]", ["T is a multiple of 2"]),
+        (
+            "y = jax.jit(lambda x: jnp.split(x, 2, 1))(x)[0]",
+            "f32[B,T//2,8]",
+            ["T is a multiple of 2"],
+        ),
         ("y = x * 2 if x.shape[1] > 8 else x[0]", "f32[B,T,8]", ["T > 8"]),
-        ("n = int(0.8 * len(a)); y = a[:n] * np.ones((n, 1))", "f64[int(0.8*N),M]", ["N >= int(0.8*N)"]),
+        (
+            "n = int(0.8 * len(a)); y = a[:n] * np.ones((n, 1))",
+            "f64[int(0.8*N),M]",
+            ["N >= int(0.8*N)"],
+        ),
         ("y = jnp.convolve(x[0, :, 0], jnp.ones(3), 'valid')", "f32[T-2]", ["T >= 3"]),
         ("y = jax.lax.associative_scan(jnp.add, x, axis=2)", "f32[B,T,8]", []),
         ("y = jax.device_get(x)", "f32[B,T,8]", []),
@@ -150,7 +158,10 @@ def test_a_size_from_a_value_depends_on_the_data(nb):
         ("y = a @ np.ones(3)", "dimension M to 3"),
         ("def f(x): return x.reshape(-1, 8) + table\ny = jax.jit(f)(x)", "dimensions B to 4 and T"),
         ("def f(x): return x.reshape(len(x), 128)\ny = jax.jit(f)(x)", "dimension T to 16"),
-        ("def f(x): y = x * 2; assert len(y) == 4; return y\ny = jax.jit(f)(x)", "dimension B to 4"),
+        (
+            "def f(x): y = x * 2; assert len(y) == 4; return y\ny = jax.jit(f)(x)",
+            "dimension B to 4",
+        ),
         ("y = x[:, 0, 0] + a[:, 0]", "dimensions B and N to be equal"),
     ],
 )

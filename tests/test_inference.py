@@ -13,7 +13,12 @@ from notebook_driver import assert_same
 
 CASES = pathlib.Path(__file__).with_name("cases")
 CELLS = (CASES / "sizes.txt").read_text().strip().split("\n\n")[1:]
+MODELS = ["linen-init", "linen-rnn-init-and-grad", "nnx-eager-step", "nnx-warm-steps"]
 WORKLOADS = [
+    case
+    for case in tomllib.loads((CASES / "models.toml").read_text())["case"]
+    if case["id"] in MODELS
+] + [
     case
     for case in tomllib.loads((CASES / "workloads.toml").read_text())["case"]
     if case["id"] != "shape-error"
@@ -22,6 +27,7 @@ SETUP = """
 import math, einops, optax
 rng = np.random.default_rng({B} + {T})
 w, table = (jnp.asarray(np.cos(np.arange(n * 8.0)).reshape(n, 8), "f4") for n in (8, 64))
+wave = np.arange(8.0)
 x = jnp.asarray(rng.normal(size=({B}, {T}, 8)), "f4")
 a, v = rng.normal(size=({B}, {T})), rng.normal(size={T})
 """
@@ -113,7 +119,4 @@ def test_workloads_at_another_size(nb, case):
     inputs = nb.trace(case["cell"]).ir.inputs
     old = next((s.meta.shape[0] for s in inputs if s.meta.shape and s.name.isidentifier()), None)
     refusals = old and resizing.check_other_size(nb, start, case["cell"], old, old + 3)
-    assert not refusals or case["id"] in PINNED, refusals
-
-
-PINNED = set()
+    assert not refusals, refusals

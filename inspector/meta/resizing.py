@@ -21,7 +21,7 @@ from inspector.meta.measuring import Measures, MisfitError
 from inspector.meta.numpy import NoMetaRuleError
 from inspector.meta.rewriting import Rewriter, copies
 from inspector.meta.space import AtLeast, Space
-from inspector.meta.splicing import SavedCalls
+from inspector.meta.splicing import SavedCalls, Symbols
 from inspector.rules import effects
 
 _STRIDING = frozenset(
@@ -86,7 +86,7 @@ class Resizing(Rewriter):
         afresh: bool,
     ) -> None:
         given = (*source.ir.inputs, *source.ir.params)
-        super().__init__(dict(copies(given)))
+        super().__init__(Symbols(copies(given)))
         self._source, self._space, self._replays = source, space, replays
         self._afresh = afresh
         self._changed: set[int] = set()
@@ -133,11 +133,6 @@ class Resizing(Rewriter):
             if is_retraced:
                 for symbol in (self.values.get(s.id) for s in call.exports.values()):
                     self._note_bounds([symbol.meta] if type(symbol) is Symbol else [], call.span)
-
-    def read(self, symbol: Symbol) -> Any:
-        if symbol.id not in self.values:
-            raise self._calls.lost(symbol)
-        return self.values[symbol.id]
 
     def transform(self, statement: Statement) -> None:
         """It is no saved call, so its program is all that there is."""
@@ -259,7 +254,13 @@ class Resizing(Rewriter):
         """An unchanged meta stays the same object, as symbolic sizes are slow to compare."""
         key = id(before), id(meta)
         if key not in self._placed:
-            placed = dataclasses.replace(before, shape=meta.shape, dtype=meta.dtype, holder=meta.holder, weak_type=meta.weak_type)
+            placed = dataclasses.replace(
+                before,
+                shape=meta.shape,
+                dtype=meta.dtype,
+                holder=meta.holder,
+                weak_type=meta.weak_type,
+            )
             is_same = placed == before and placed.weak_type == before.weak_type
             self._placed[key] = before if is_same else self._source.leaves.shared(placed), meta
         return self._placed[key][0]

@@ -193,7 +193,8 @@ class Space:
         """What would decide the comparisons that a failure may be due to."""
         pairs = [pair for size in dict.fromkeys(map(str, sizes)) for pair in _extremes(size)]
         found = [self._as_recorded(a, b) for a, b in pairs if not _extremes(f"({a},{b})")]
-        for a, b in _COMPARISON.findall(message):
+        found = [bound for bound in found if bound not in self.assumed]
+        for a, b in () if found else _COMPARISON.findall(message):
             if not set(dimensions.names_in(f"{a}+{b}")) <= self.variables().keys():
                 continue
             bound = self._as_recorded(a, b)

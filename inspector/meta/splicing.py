@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NoReturn
 
 from inspector.ir.guards import guard_node, untraced_node
 from inspector.ir.meta import NUMBER_TYPES
@@ -17,11 +17,23 @@ from inspector.meta.measuring import GivenAt, Measures, MisfitError
 from inspector.meta.rewriting import Rewriter, new_symbol
 
 
+class Symbols(dict[int, Any]):
+    """What stands for each old symbol. Of a call that was traced again, only results are known."""
+
+    def __init__(self, pairs: Iterable[tuple[int, Any]]) -> None:
+        super().__init__(pairs)
+        self.replaced: list[tuple[range, Span]] = []
+
+    def __missing__(self, number: int) -> NoReturn:
+        span = next(span for ids, span in self.replaced if number in ids)
+        problem = "hands on an array in a way that cannot be followed at other sizes"
+        raise _final(MisfitError(span, problem))
+
+
 class SavedCalls:
     def __init__(self, outer: Rewriter, measures: Measures, retracing: Retracing) -> None:
         self._outer, self._measures, self._retracing = outer, measures, retracing
         self._numbers: dict[Any, Mapping[Any, Any] | None] = {}
-        self._replaced: list[tuple[range, Span]] = []
 
     def numbers(self, call: Any) -> Mapping[Any, Any] | None:
         """Those that the call now returns or stores; None if they are the recorded ones."""
@@ -31,11 +43,6 @@ class SavedCalls:
                 self._retrace(call, [])[0].numbers if self._differs(call) else None
             )
         return self._numbers[call]
-
-    def lost(self, symbol: Symbol) -> MisfitError:
-        span = next(span for ids, span in self._replaced if symbol.id in ids)
-        problem = f"hands on {symbol.name} in a way that cannot be followed at other sizes"
-        return _final(MisfitError(span, problem))
 
     def run(self, call: Any, statements: Sequence[Statement], *, afresh: bool = False) -> bool:
         """Returns whether it was traced again, which `afresh` asks for at any sizes."""
@@ -47,7 +54,8 @@ class SavedCalls:
         retraced, slots = self._retrace(call, statements)
         self._numbers[call] = retraced.numbers
         ids = range(statements[0]._node.start, statements[-1]._node.stop)
-        self._replaced.append((ids, call.span))
+        assert isinstance(outer.values, Symbols)
+        outer.values.replaced.append((ids, call.span))
         inner = Rewriter(self._inputs(call, retraced, slots), outer.current)
         inner.run(retraced.ir._top())
         if retraced.failure is not None:

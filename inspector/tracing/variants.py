@@ -50,7 +50,7 @@ class Variants:
         }
         nodes = walk_nodes(ir._nodes)
         has_writes = any(n.outputs[-1].meta.is_array for n in nodes if n.writes and n.outputs)
-        return Source(ir, numbers, Retracer(self._new_recording), has_writes)
+        return Source(ir, numbers, Retracer(self._new_recording, kept), has_writes)
 
     def infer(self, shapes: Shapes, autocast: Any) -> tuple[inference.Inferred, Inputs]:
         with without_collections():

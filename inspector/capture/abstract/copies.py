@@ -36,7 +36,8 @@ class PrivateCopies:
 
     def of(self, value: Any) -> Any:
         """What was shared stays shared, over all calls."""
-        private = self._copies.build(self._snapshots.take(value))
+        with self._at_top_level():
+            private = self._copies.build(self._snapshots.take(value))
         while kind := next((k for k in self._snapshots.classes if k not in self._classes), None):
             self._classes.add(kind)
             self._sandbox.protect(kind)

@@ -11,7 +11,6 @@ from jax.extend import core
 
 from inspector.ir.meta import is_tracer
 from inspector.rules import jax_internals
-from inspector.rules.programs import meta_of
 
 
 class Fingerprint(NamedTuple):
@@ -40,7 +39,7 @@ def _results(
         if not isinstance(atom, core.Literal):
             return hashes.get(atom, 0)
         found = _of_constant(atom.val)
-        scalars.update([found] if getattr(meta_of(atom.aval).dtype, "kind", "") == "f" else ())
+        scalars.add(found)
         return found
 
     for equation in jaxpr.eqns:
@@ -59,11 +58,16 @@ def _results(
                 for i in range(count)
             ]
         else:
-            options = [(k, v) for k, v in sorted(equation.params.items()) if _is_numbers(v)]
+            options = [(k, v) for k, v in sorted(equation.params.items()) if _counts(k, v)]
             whole = hash((equation.primitive.name, *options, *operands))
             results = [hash((whole, position)) for position in range(count)]
         hashes.update(zip(equation.outvars, results, strict=True))
     return list(map(read, jaxpr.outvars))
+
+
+def _counts(name: str, option: Any) -> bool:
+    """Strides of 1 may also be left out."""
+    return _is_numbers(option) and not (name == "strides" and set(option) <= {1})
 
 
 def _is_numbers(option: Any) -> bool:

@@ -23,6 +23,7 @@ from inspector.meta.leaves import NEEDS_VALUES
 from inspector.meta.numpy.unfilled import HINT, is_unfilled
 from inspector.runtime.kept import Kept
 
+
 class AbstractRecording(Recording):
     def __init__(self, *args: Any, keep: Callable[[Any], Kept], **options: Any) -> None:
         def keep_values(value: Any) -> Kept:

@@ -7,7 +7,7 @@ import dataclasses
 import io
 import types
 import warnings
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -21,8 +21,9 @@ from inspector.capture.recording import Recording
 from inspector.capture.state import snapshot
 from inspector.capture.state.provenance import Operand
 from inspector.capture.state.snapshot import Copies, Slot
+from inspector.errors import InputError
 from inspector.ir.dimensions import JAX_DIMENSION
-from inspector.ir.meta import NUMBER_TYPES, is_array, is_tracer
+from inspector.ir.meta import NUMBER_TYPES, is_array, is_ndarray, is_tracer
 from inspector.ir.nodes import Symbol
 from inspector.ir.program import StatementIR
 from inspector.ir.sizes import Formula
@@ -52,7 +53,7 @@ class _Copy:
 class _Rerun:
     """One call with its sizes. `inputs` has a slot for each distinct array or traced number."""
 
-    def __init__(self, call: SavedCall, given: Given | None) -> None:
+    def __init__(self, call: SavedCall, given: Given | None, kept: Mapping[int, Kept]) -> None:
         self.call, self._given = call, given
         arrays = {s.source.id: s for s in call.slots if _is_array(s)}
         self.inputs = [*arrays.values(), *call.traced_numbers]
@@ -60,6 +61,29 @@ class _Rerun:
         self._places = {s: places[s.source.id] for s in call.slots if _is_array(s)}
         self._places.update((s, i) for i, s in enumerate(call.traced_numbers, len(arrays)))
         self.structs = list(map(self._struct, self.inputs))
+        self._real = {
+            position: array
+            for position, slot in enumerate(arrays.values())
+            if (array := self._real_array(slot.source, kept)) is not None
+        }
+
+    def _real_array(self, symbol: Symbol, kept: Mapping[int, Kept]) -> Any:
+        """A NumPy input that keeps its shape stays real, since NumPy may have to compute on it."""
+        is_same = self._given is None or self._given.meta(symbol) == symbol.meta
+        if not (symbol.meta.is_numpy and is_same and symbol.id in kept):
+            return None
+        try:
+            array = kept[symbol.id].get(symbol.name)
+        except InputError:
+            return None
+        if is_ndarray(array):
+            array = array.view()
+            array.flags.writeable = False
+        return array
+
+    def values(self, tracers: Sequence[Any]) -> list[Any]:
+        """One for each of `inputs`."""
+        return [self._real.get(position, tracer) for position, tracer in enumerate(tracers)]
 
     @property
     def is_symbolic(self) -> bool:
@@ -88,7 +112,8 @@ class _Rerun:
         names = (*call.arguments, *call.globals, *call.exports)
         try:
             outlines = tuple(snapshot.outline(part, slot_key, seen) for part in parts)
-            key = call.span, call.settings, names, outlines, tuple(self.structs)
+            real = tuple(self.inputs[position].source.id for position in self._real)
+            key = call.span, call.settings, names, outlines, tuple(self.structs), real
             hash(key)
         except Exception:
             return None
@@ -178,7 +203,10 @@ class _Rerecording(Recording):
 class Retracer:
     """One for each trace. It remembers its results, so that a loop's calls are traced once."""
 
-    def __init__(self, new_recording: Callable[..., Recording]) -> None:
+    def __init__(
+        self, new_recording: Callable[..., Recording], kept: Mapping[Symbol, Kept]
+    ) -> None:
+        self._kept = {symbol.id: value for symbol, value in kept.items()}
         self._new_recording = new_recording
         self._results: dict[Hashable, Retraced] = {}
         self._checked: set[Hashable] = set()
@@ -186,7 +214,7 @@ class Retracer:
     def retrace(self, call: SavedCall, given: Given) -> tuple[Retraced, list[Slot]]:
         """Also returns the slot for each of the result's inputs."""
         with contexts.restored(call.settings, call.contexts):
-            rerun = _Rerun(call, given)
+            rerun = _Rerun(call, given, self._kept)
             key = rerun.key()
             if (result := self._results.get(key)) is None:
                 result = self._record(rerun)
@@ -202,8 +230,9 @@ class Retracer:
         def run(*tracers: Any) -> None:
             recording = self._new_recording(_Rerecording, rerun.call.span, _forget)
             assert isinstance(recording, _Rerecording)
-            with rerun.copied(tracers) as copy:
-                results.append(recording.record(rerun, copy, tracers))
+            values = rerun.values(tracers)
+            with rerun.copied(values) as copy:
+                results.append(recording.record(rerun, copy, values))
 
         with jax.check_tracer_leaks(False):
             closed = jax.make_jaxpr(run)(*rerun.structs)
@@ -224,9 +253,9 @@ class Retracer:
                 raise NotRetracedError("it is given an array whose size depends on the data.")
             return
         with contexts.restored(call.settings, call.contexts):
-            rerun = _Rerun(call, None)
+            rerun = _Rerun(call, None, self._kept)
             if (key := rerun.key()) is None or key not in self._checked:
-                _compare(rerun, statements, strictly=strictly)
+                _compare(rerun, statements, self._record, strictly=strictly)
         if strictly:
             self._checked.add(key)
 
@@ -248,22 +277,34 @@ def _forget(value: Any) -> Kept:
     return Kept(None, strongly=False)
 
 
-def _compare(rerun: _Rerun, statements: Sequence[Statement], *, strictly: bool) -> None:
+def _compare(
+    rerun: _Rerun,
+    statements: Sequence[Statement],
+    record: Callable[[_Rerun], Retraced],
+    *,
+    strictly: bool,
+) -> None:
     call = rerun.call
     exports = {path: symbol for path, symbol in call.exports.items() if symbol.id >= 0}
 
     def recorded(*tracers: Any) -> list[Any]:
         values = {s.source.id: s.value for s in call.slots if type(s.source) is Symbol}
-        pairs = zip(rerun.inputs, tracers, strict=True)
+        pairs = list(zip(rerun.inputs, rerun.values(tracers), strict=True))
         values.update((s.source.id, t) for s, t in pairs if type(s.source) is Symbol)
-        lowering = _Recorded(values, [(s, t) for s, t in zip(rerun.inputs, tracers, strict=True)])
+        lowering = _Recorded(values, pairs)
         lowering.run(statements)
         return [lowering.values[symbol.id] for symbol in exports.values()]
 
     def python(*tracers: Any) -> list[Any]:
-        with rerun.copied(tracers) as copy:
+        with rerun.copied(rerun.values(tracers)) as copy:
             leaves = dict(leaves_after(copy.call(), copy.live))
         return [leaves[path].value for path in exports]
+
+    def recorded_again(*tracers: Any) -> list[Any]:
+        given = zip(again.inputs, rerun.values(tracers), strict=True)
+        lowering = _Recorded({symbol.id: value for symbol, value in given}, [])
+        lowering.run(list(again.ir._top()))
+        return [lowering.values[again.exports[path].id] for path in exports]
 
     structs = rerun.structs
     try:
@@ -276,7 +317,13 @@ def _compare(rerun: _Rerun, statements: Sequence[Statement], *, strictly: bool) 
         with jax.check_tracer_leaks(False):
             now = fingerprint(jax.make_jaxpr(python)(*structs))
     except Exception as error:
-        raise NotRetracedError(f"without values, its Python raises {error!r}.") from error
+        summary = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
+        raise NotRetracedError(f"without values, its Python raises {summary}") from error
+    if not now.covers(before):
+        # A statement may lower to other primitives than its Python did, as a row of a loop does.
+        with contextlib.suppress(LoweringError, KeyError, NotRetracedError):
+            again = record(rerun)
+            now = fingerprint(jax.make_jaxpr(recorded_again)(*structs))
     if not now.covers(before):
         raise NotRetracedError(
             "its Python no longer gives the recorded program. Something that it reads has "

@@ -20,7 +20,9 @@ class PartialEvaluation(Staged):
         super().__init__(stager, callee, "", Arguments(stager.provenance, span, (), {}))
 
     def finish(self, result: Any) -> Symbol | None:
-        symbols = (self._provenance.peek(Operand(leaf)) for leaf in trees.leaves_of(result))
+        # JAX returns each constant in a pair of its own class.
+        parts = (leaf if isinstance(leaf, tuple) else (leaf,) for leaf in trees.leaves_of(result))
+        symbols = (self._provenance.peek(Operand(leaf)) for part in parts for leaf in part)
         needed = {symbol.id for symbol in symbols if symbol}
         body = self._close().body
         self._graph.current.extend(_needed(body, needed))

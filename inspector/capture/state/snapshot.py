@@ -69,10 +69,10 @@ def open_part(value: Any) -> Opened | None:
     level = open_container(value) or trees.open_level(value)
     if level is None:
         return None
+    # A pytree without leaves is built anew too: NNX keeps its trace level in one.
     is_frozen = issubclass(kind, (tuple, slice)) or _is_frozen_dataclass(kind)
-    is_static = level.kind == "pytree" and not level.keys
     maker = (level.kind, kind if level.kind == "object" else level.maker)
-    return Opened(_container, maker, level.keys, level.values, is_frozen or is_static)
+    return Opened(_container, maker, level.keys, level.values, is_frozen)
 
 
 @cached_by_type
