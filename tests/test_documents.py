@@ -24,7 +24,11 @@ def test_tour_runs():
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", *(f"docs/{page}.md" for page in ("tracing", "replay", "models", "shapes", "precision"))]
+    "page",
+    [
+        "README.md",
+        *(f"docs/{page}.md" for page in ("tracing", "replay", "models", "shapes", "precision")),
+    ],
 )
 def test_examples_run(nb, page):
     cells = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)

@@ -1,11 +1,15 @@
 """`run` at other sizes and precisions is right, or refuses and names the line."""
 
+import contextlib
+import pathlib
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import inspector
+import resizing
 from inspector.tracing.variants import MOST_VARIANTS
 from notebook_driver import assert_same
 
@@ -166,3 +170,30 @@ def test_autocast_of_a_training_step():
 def test_a_bad_autocast_is_an_error():
     with pytest.raises(inspector.InspectorError, match='"bfloat16" or "float16"'):
         inspector.trace(jnp.sin)(jnp.ones(2)).run(autocast="int8")
+
+
+TRAPS = (
+    (pathlib.Path(__file__).parent / "cases/size-traps.txt").read_text().strip().split("\n\n")[1:]
+)
+TRAP_SETUP = """
+import collections, copy, dataclasses, fractions, functools, json, math, operator, sys
+import flax.linen as nn, jax.flatten_util, optax, pandas as pd
+from flax import nnx
+a = np.cos(np.arange({0} * 3.0)).reshape({0}, 3)
+x = jnp.asarray(a, "f4")
+"""
+
+
+@pytest.mark.parametrize("cell", TRAPS, ids=lambda cell: " ".join(cell.split())[:50])
+def test_a_size_that_takes_a_side_door(nb, cell):
+    nb.setup(TRAP_SETUP.format(4))
+    trace = nb.trace(cell)
+    nb.setup(TRAP_SETUP.format(7))
+    inputs = {name: nb[name].copy() for name in "ax" if name in trace.inputs}
+    nb.setup(cell)
+    with contextlib.suppress(inspector.GuardError, inspector.ReplayError):
+        assert_same(jnp.asarray(trace.run(inputs)["y"], "f4"), jnp.asarray(nb["y"], "f4"))
+    with contextlib.suppress(inspector.ShapeError):
+        inferred = trace.infer(dict.fromkeys(inputs, "N, _"))
+        if not inferred.guards and "y" in inferred.outputs:
+            resizing.assert_outputs_agree(inferred, {"y": nb["y"]}, {"N": 7})

@@ -59,7 +59,8 @@ class SavedCalls:
         inner = Rewriter(self._inputs(call, retraced, slots), outer.current)
         inner.run(retraced.ir._top())
         if retraced.failure is not None:
-            raise _misfit(call, retraced, [self._measures.meta(s) for s in call.arrays()])
+            numbers = [self._measures.value(f, call.span) for f in _formulas(call)]
+            raise _misfit(call, retraced, [*map(self._measures.meta, call.arrays()), *numbers])
         for path, old in call.exports.items():
             if old.id >= 0 and type(found := retraced.exports.get(path)) is Symbol:
                 new = outer.values[old.id] = inner.read(found)
@@ -69,9 +70,8 @@ class SavedCalls:
 
     def _differs(self, call: Any) -> bool:
         measures = self._measures
-        formulas = (slot.source for slot in call.slots if isinstance(slot.source, Formula))
         return any(measures.meta(symbol) != symbol.meta for symbol in call.arrays()) or not all(
-            measures.is_as_recorded(f, measures.value(f, call.span)) for f in formulas
+            measures.is_as_recorded(f, measures.value(f, call.span)) for f in _formulas(call)
         )
 
     def _retrace(self, call: Any, old: Sequence[Statement]) -> tuple[Retraced, Sequence[Any]]:
@@ -107,6 +107,10 @@ class SavedCalls:
                 values[symbol.id] = new_symbol(symbol.name, symbol.meta)
                 outer.current.append(untraced_node(values[symbol.id], call.span))
         return values
+
+
+def _formulas(call: Any) -> list[Formula]:
+    return [slot.source for slot in call.slots if isinstance(slot.source, Formula)]
 
 
 def _final(misfit: MisfitError) -> MisfitError:

@@ -142,12 +142,13 @@ class Calls:
         owner, method = call.owner, call.method
         if target := jax_internals.at_target(owner):
             callee = Callee(_at_method(method), f"jax.at.{method}", Effect.COMPUTES)
-            return Recorded(callee, self._arguments(call, *map(Operand, target)))
+            index = Operand(target[1], self._provenance.recall(owner, "index", target[1]))
+            return Recorded(callee, self._arguments(call, Operand(target[0]), index))
         if call.receiver is None or not self._provenance.is_array(owner):
             return None
         if method == "resize":
             # NumPy refuses to resize an array that anything else refers to.
-            self._provenance.forget(owner)
+            self._provenance.forget(owner, call.span)
         name = f"{'ndarray' if MetaInfo.of(owner).is_numpy else 'jax.Array'}.{method}"
         effect = Effect.UNKNOWN if method.startswith("__") else effects.effect_of(name)
         if method == "resize" or effect is Effect.INSPECTS:

@@ -17,7 +17,7 @@ from inspector.capture.operations import sequences
 from inspector.capture.operations.arguments import Arguments
 from inspector.capture.operations.call import Call
 from inspector.capture.operations.measures import Computing, Measuring, guard_shapes
-from inspector.capture.operations.pending import Followed, Lookup, Pending
+from inspector.capture.operations.pending import Followed, Holding, Lookup, Pending
 from inspector.capture.operations.placement import is_plain
 from inspector.capture.operations.recorded import Recorded
 from inspector.capture.operations.saving import Saver
@@ -145,6 +145,10 @@ class Operators:
             return Followed(provenance, span, operands)
         if is_at_helper(container):
             # The index stays in the helper until its method is called.
+            if type(operands[1].shadow) is SizeShadow:
+                # The last helper's array must not be kept alive.
+                provenance.sweep()
+                return Holding(provenance, "index", operands[1])
             provenance.drop_shadow(operands[1], span)
             return None
         builtins = (list, tuple, dict, str, bytes, range)
@@ -216,7 +220,7 @@ class Operators:
         tracked = provenance.tracked.get(value)
         if is_ndarray(value) and tracked is not None:
             # Such as `a.shape = ...`: the array is no longer what its symbol says.
-            provenance.forget(value)
+            provenance.forget(value, span)
             return None
         if packages.derives(type(value)):
             call = Call(Operand(setattr), span, "setattr", args=[owner, Operand(name), stored])

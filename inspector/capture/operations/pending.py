@@ -56,6 +56,17 @@ class Lookup(Pending):
         return self._provenance.recall(self._container, self._key, result)
 
 
+class Holding(Pending):
+    """Makes an object that keeps an operand under `key`."""
+
+    def __init__(self, provenance: Provenance, key: Any, operand: Operand) -> None:
+        self._provenance, self._key, self._operand = provenance, key, operand
+
+    def finish(self, result: Any) -> Symbol | None:
+        self._provenance.remember(result, self._key, self._operand)
+        return None
+
+
 class Followed(Pending):
     """Runs code of the user's, whose own hooks do the recording."""
 

@@ -116,9 +116,10 @@ class Provenance:
             self.buffers.join_allocation(tracked, value, self.tracked)
         return tracked
 
-    def forget(self, value: Any) -> None:
+    def forget(self, value: Any, span: Span) -> None:
         tracked = self.tracked.pop(value)
         if tracked is not None and is_ndarray(value):
+            self.graph.sizes.guard_shape(tracked.symbol, span)
             self.buffers.forget(tracked, value)
 
     def remember(self, container: Any, key: Any, operand: Operand) -> None:
