@@ -61,8 +61,10 @@ def named(trace, name):
         "ps = jax.jit(init)(key)\nloss(ps, x)",
         "ps = init(key)\ns = adam.init(ps)\nps, s = step(ps, s, jnp.ones((8, 3)))",
         "ps = init(key)\ng = jax.grad(loss)(ps, x)\nps = jax.tree.map(jnp.subtract, ps, g)",
-        "ps = [{'w': jax.random.normal(key, (3, 3)), 'b': jnp.ones(3)} for _ in range(5)]\n"
-        "loss(ps, x)",
+        (
+            "ps = [{'w': jax.random.normal(key, (3, 3)), 'b': jnp.ones(3)} for _ in range(5)]\n"
+            "loss(ps, x)"
+        ),
         "net = Net(nnx.Rngs(0))\nnet(x)",
         "net = Net(nnx.Rngs(0))\no = nnx.Optimizer(net, adam, wrt=nnx.Param)\ntrain(net, o, x)",
         "v = Stack().init(key, x)\nStack().apply(v, x)",
@@ -83,7 +85,7 @@ def test_each_parameter_counts_once(nb, code):
     "code",
     [
         "parts = [x * 2, x * 3]\nparts[0] + parts[1]",
-        "u = np.zeros(3)\nseen = []\nfor _ in range(4):\n    u = u + 1\n    seen.append(u)\nsum(seen)",
+        "u, us = np.zeros(3), []\nfor _ in range(4):\n    u = u + 1\n    us.append(u)\nsum(us)",
         "a = jax.random.normal(key, (3,))\nout = {'twice': a * 2}\nout['twice'].sum()",
     ],
 )

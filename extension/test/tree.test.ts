@@ -70,7 +70,7 @@ describe('chunks', () => {
   test('end after a named statement, and are called by their lines', () => {
     const nodes = range(0, 36).map((id) => {
       const line = Math.floor(id / 4) + 1;
-      const span = { file: 'In[1]', line, text: '' };
+      const span = { file: 'In[1]', line, column: 0, end_line: line, end_column: 0, text: '' };
       return node(id, null, 'api', { label: id % 4 === 3 ? `a${line}` : '', span });
     });
     const chunks = treeOf(nodes).root.children;

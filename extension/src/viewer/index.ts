@@ -4,10 +4,14 @@ import { parseViewModel, PayloadError } from './model';
 import css from './style.css';
 import { Viewer, type ViewerOptions } from './viewer';
 
+export type { SelectedNode } from './graph/selected';
+export type { Span } from './model';
 export type { AskKernel } from './panels/primitives';
 
 export interface MountedViewer {
+  /** Opens the groups around a node, selects it and centres it. The focus stays where it is. */
   select(nodeId: number | null): void;
+  /** Removes the viewer, and frees its canvas and its share of the layout worker. */
   dispose(): void;
 }
 
@@ -44,7 +48,7 @@ export function mountViewer(
     fail(error);
   }
   return {
-    select: (nodeId) => viewer?.select(nodeId),
+    select: (nodeId) => viewer?.reveal(nodeId),
     dispose: () => {
       lifetime.abort();
       root.remove();

@@ -13,7 +13,14 @@ const optionalText = v.nullish(v.string(), '');
 const value = v.object({ name: v.string(), meta: v.string(), stop_gradient: flag });
 const values = v.nullish(v.array(value), () => []);
 const totals = v.object({ params: optionalText, exact: optionalText, computed: optionalText });
-const span = v.object({ file: v.string(), line: integer, text: v.string() });
+const span = v.object({
+  file: v.string(),
+  line: integer,
+  column: integer,
+  end_line: integer,
+  end_column: integer,
+  text: v.string(),
+});
 
 const node = v.object({
   id: integer,

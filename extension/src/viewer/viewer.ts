@@ -2,6 +2,7 @@
 import { Stage } from './canvas/stage';
 import {
   anchoredView,
+  centredView,
   fitView,
   READABLE_SCALE,
   readableView,
@@ -10,6 +11,7 @@ import {
 } from './canvas/view';
 import { element, setAttributes } from './dom';
 import { ancestors, type Item } from './graph/item';
+import { type SelectedNode, selectedNodeOf } from './graph/selected';
 import { buildTree, type Tree, wrappersUnder } from './graph/tree';
 import { bindKeys, bindPointer, type Controls } from './input';
 import { connectGraphviz } from './layout/engine';
@@ -25,7 +27,7 @@ export interface ViewerOptions {
   /** Fill the host and take the wheel, as in a panel, instead of growing with the graph. */
   fill?: boolean;
   /** Hears of each selection; null also stands for a chunk, which the kernel does not know. */
-  onSelect?: (nodeId: number | null) => void;
+  onSelect?: (nodeId: number | null, node: SelectedNode | null) => void;
   /** Fetches a statement's primitives, where there may be a kernel. */
   ask?: AskKernel;
 }
@@ -86,8 +88,16 @@ export class Viewer {
     });
   }
 
+  reveal(nodeId: number | null): void {
+    this.select(nodeId);
+    const { scene, camera, size } = this.stage;
+    const box = this.selected && scene?.boxes.get(this.selected);
+    if (scene && box)
+      camera.view = centredView(camera.view, size, scene, { ...box, ...box.caption });
+  }
+
   /** Selects a node in every viewer of this trace. An unknown id selects nothing. */
-  select(nodeId: number | null): void {
+  private select(nodeId: number | null): void {
     const known = nodeId !== null && this.tree.byId.has(nodeId) ? nodeId : null;
     if (known === selectedNode(this.model.id)) this.applySelection(known);
     else selectNode(this.model.id, known);
@@ -151,7 +161,8 @@ export class Viewer {
     );
     this.details.hidden = !item;
     this.details.scrollTop = 0;
-    this.options.onSelect?.(item && item.kind !== 'chunk' ? item.id : null);
+    const told = item && item.kind !== 'chunk' ? selectedNodeOf(item) : null;
+    this.options.onSelect?.(told?.id ?? null, told);
 
     const closed = item ? ancestors(item).filter((group) => !this.open.has(group)) : [];
     for (const group of closed) this.open.add(group);

@@ -33,6 +33,18 @@ export function readableView(scene: Size, size: Size, focus: Rect): View {
   };
 }
 
+/** Puts `target` in the middle at a readable scale, as far as the scene's edges allow. */
+export function centredView(view: View, size: Size, scene: Size, target: Rect): View {
+  const k = Math.max(view.k, READABLE_SCALE);
+  const along = (extent: number, room: number, centre: number) =>
+    extent * k <= room
+      ? (room - extent * k) / 2
+      : clamp(room / 2 - centre * k, room - extent * k, 0);
+  const x = along(scene.width, size.width, target.x + target.width / 2);
+  const y = Math.min(along(scene.height, size.height, target.y + target.height / 2), 0);
+  return viewShowing({ k, x, y }, size, target);
+}
+
 /** Moves as little as it takes to show `target`, or its top left part if it is too big. */
 export function viewShowing(view: View, size: Size, target: Rect): View {
   const { k } = view;
