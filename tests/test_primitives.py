@@ -70,11 +70,11 @@ def test_nothing_is_allocated(nb):
 def test_the_kernel_answers_a_viewer(nb):
     view = nb.trace("y = jnp.exp(jnp.ones(3))")._view()
     node = next(node for node in view["nodes"] if node["label"] == "y")
-    assert questions.answer({"trace": view["id"], "node": node["id"]}) == {
+    assert questions.answer({"ask": "primitives", "trace": view["id"], "node": node["id"]}) == {
         "count": 1,
         "primitives": [{"name": "exp", "results": "y", "operands": "%1", "meta": "f32[3]"}],
     }
-    assert questions.answer({"trace": view["id"], "node": 99})["count"] == 0
+    assert questions.answer({"ask": "primitives", "trace": view["id"], "node": 99})["count"] == 0
 
 
 @pytest.mark.parametrize("question", [None, {}, {"trace": "gone", "node": 0}, {"trace": 1}])

@@ -2,7 +2,6 @@ import json
 import xml.etree.ElementTree as ET
 
 import inspector
-from inspector.view import model
 from notebook_driver import MIME
 
 
@@ -51,17 +50,7 @@ def test_value_carried_between_iterations(nb):
 def test_unlike_iterations_are_separate_runs(nb):
     view = view_of(nb, "a = np.ones(2)\nfor i in range(5):\n    a = a + 1 if i else -a")
     loops = [(node["label"], node["count"]) for node in view["nodes"] if node["kind"] == "loop"]
-    assert loops == [("for i in range(5)", 5), ("iteration 0", 1), ("iterations 1-4", 4)]
-
-
-def test_view_is_capped_but_keeps_the_failure(nb, monkeypatch):
-    monkeypatch.setattr(model, "MOST_NODES", 60)
-    view = view_of(nb, "a = np.ones(2)\n" + "a = a + 1\n" * 200 + "a @ np.ones(3)")
-    assert len(view["nodes"]) <= 62
-    (omitted,) = [node for node in view["nodes"] if node["kind"] == "omitted"]
-    assert omitted["label"] == "172 more statements"
-    assert "172 statements" in view["notes"][0]
-    assert next(n for n in view["nodes"] if n["id"] == view["error"]["node"])["op"] == "matmul"
+    assert loops == [("for i in range(5)", 5), ("iteration 0", 1), ("iterations 1–4", 4)]
 
 
 def test_view_holds_no_array_values(nb):

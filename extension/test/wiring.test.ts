@@ -14,9 +14,9 @@ const pairs: Pair[] = [[0, 3], [0, 4], [3, 4], [4, 5], [4, 3, true]];
 const tree = treeOf(nodes, pairs);
 const allOpen = new Set([itemOf(tree, 1), itemOf(tree, 2)]);
 
-function linksIn(groupId: number, within = tree): string[] {
+async function linksIn(groupId: number, within = tree): Promise<string[]> {
   const open = new Set([itemOf(within, 1), itemOf(within, 2)]);
-  const links = linksByGroup(within, open).get(itemOf(within, groupId)) ?? [];
+  const links = (await linksByGroup(within, open)).get(itemOf(within, groupId)) ?? [];
   return links.map(({ from, to, carried }) =>
     [from.item?.id ?? 'entry', carried ? 'back to' : 'to', to.item?.id ?? 'exit'].join(' '),
   );
@@ -27,13 +27,13 @@ test('edges lift to closed groups, without repeats or self-edges', () => {
   expect(wires.map(({ from, to }) => `${from.id} to ${to.id}`)).toEqual(['0 to 1', '1 to 5']);
 });
 
-test('a value crosses a border once, and a carried one goes round its loop', () => {
-  expect(linksIn(1)).toEqual(['entry to 2', '2 to exit', '2 back to 2']);
+test('a value crosses a border once, and a carried one goes round its loop', async () => {
+  expect(await linksIn(1)).toEqual(['entry to 2', '2 to exit', '2 back to 2']);
 });
 
-test("an edge between a group and its own child ends on the group's border", () => {
+test("an edge between a group and its own child ends on the group's border", async () => {
   // prettier-ignore
-  expect(linksIn(2, treeOf(nodes, [[2, 3], [4, 2]]))).toEqual(['entry to 3', '4 to exit']);
+  expect(await linksIn(2, treeOf(nodes, [[2, 3], [4, 2]]))).toEqual(['entry to 3', '4 to exit']);
 });
 
 test('a selection lights up its feeds and consumers only', async () => {

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from inspector.ir import dimensions
-from inspector.ir.nodes import Node, Symbol
+from inspector.ir.nodes import Node, Run, Symbol
 from inspector.ir.source import Span
 from inspector.ir.weights import Weights, bound_outside
 
@@ -80,25 +80,32 @@ class Ledger:
         self._lengths: dict[Span, _Shape] = {}
         self._find_hidden_axes(ir._nodes, None, frozenset())
         self._groups: dict[Node, Totals] = {}
+        self._runs: dict[Run, Totals] = {}
         self._is_stored = True
-        self.whole = self._of_all(ir._nodes)
+        self.whole = self.of_all(ir._nodes)
         self._is_stored = False
 
     def of(self, node: Node) -> Totals:
         """Of a stored node, or of its copy in a later iteration."""
-        return self._of_all([node])
+        return self.of_all([node])
 
     def of_run(self, loop: Node, position: int) -> Totals:
-        run, totals = loop.runs[position], Totals()
-        totals.add(self._of_all(run.body), run.count)
+        run = loop.runs[position]
+        if run in self._runs:
+            return self._runs[run]
+        totals = self.of_all(run.body)
+        if run.count > 1:
+            totals.computed = {shape: size * run.count for shape, size in totals.computed.items()}
         if self.weights:
             for symbol in [s for s in totals.weights.values() if s.id >= run.start]:
                 later = range(symbol.id, symbol.id + run.count * run.stride, run.stride or 1)
                 totals.weights.update(dict.fromkeys(later, symbol))
             self._hold(totals, bound_outside(loop, run))
+        if self._is_stored:
+            self._runs[run] = totals
         return totals
 
-    def _of_all(self, nodes: list[Node]) -> Totals:
+    def of_all(self, nodes: list[Node]) -> Totals:
         totals = Totals()
         for node in nodes:
             if node.body or node.runs:
@@ -109,7 +116,7 @@ class Ledger:
 
     def _of_group(self, node: Node) -> Totals:
         totals = Totals()
-        totals.add(self._of_all(node.body), axes=self._lengths.get(node.span, ()) * _scans(node))
+        totals.add(self.of_all(node.body), axes=self._lengths.get(node.span, ()) * _scans(node))
         for position in range(len(node.runs)):
             totals.add(self.of_run(node, position))
         if node.kind == "transform" and node.operation.style != "group" and self.weights:

@@ -92,10 +92,14 @@ def _is_mixing(node: Node) -> bool:
     result = node.outputs[0].meta
     if len(node.outputs) > 1 or not result.is_array:
         return result.is_array and "promote_dtype" in node.span.text
-    arrays = [symbol.meta for symbol in node.symbols() if symbol.meta.is_array]
-    if any(meta.dtype != result.dtype for meta in arrays):
-        return True
-    return len(arrays) > 1 and all(meta.shape != result.shape for meta in arrays)
+    arrays, is_shaped_alike = 0, False
+    for operand in node.operands:
+        if type(operand) is Symbol and (meta := operand.meta).is_array:
+            if meta.dtype != result.dtype:
+                return True
+            arrays += 1
+            is_shaped_alike = is_shaped_alike or meta.shape == result.shape
+    return arrays > 1 and not is_shaped_alike
 
 
 def _arrays(node: Node) -> list[Symbol]:
@@ -120,7 +124,9 @@ def _maker(ir: StatementIR, symbol: Symbol) -> tuple[Symbol, Node | None]:
 @functools.lru_cache(maxsize=64)
 def _bits(dtype: Any) -> int:
     """The precision of a floating dtype, or of a complex one's parts; else 0."""
-    return int(jnp.finfo(dtype).bits) if MetaInfo((), dtype).is_floating else 0
+    if not MetaInfo((), dtype).is_floating:
+        return 0
+    return int(jnp.finfo(dtype).bits)  # type: ignore[no-untyped-call]
 
 
 def _dtype_text(dtype: Any) -> str:

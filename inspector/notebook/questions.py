@@ -5,23 +5,48 @@ from __future__ import annotations
 import logging
 from typing import Any
 
+from inspector.ir.program import StatementIR
 from inspector.tracing import trace as traces
-from inspector.view import primitives
+from inspector.view import primitives, search, served
 
 logger = logging.getLogger("inspector")
 
 # The same name is in extension/src/lab/kernel.ts.
-_COMM_TARGET = "graph-inspector.primitives"
+_COMM_TARGET = "graph-inspector.questions"
 
 
 def answer(question: Any) -> dict[str, Any]:
-    """The primitives of a node. Empty if the question is unfit, or its trace is gone."""
+    """Empty if the question is unfit, or its trace is gone."""
     match question:
         case {"trace": str(view_id), "node": int(node_id)} if trace := traces.find(view_id):
             try:
-                return primitives.listing(trace.ir, node_id)
-            except Exception:
-                logger.warning("the primitives of a statement were not found", exc_info=True)
+                return _answer(trace.ir, node_id, question)
+            except Exception as fault:
+                logger.debug("a viewer's question was not answered", exc_info=True)
+                return {"fault": repr(fault)}
+    return {}
+
+
+def _answer(ir: StatementIR, node_id: int, question: dict[str, Any]) -> dict[str, Any]:
+    match question:
+        case {"ask": "primitives"}:
+            return primitives.listing(ir, node_id)
+        case {"ask": "hlo"}:
+            return served.optimized_hlo(ir, node_id)
+        case {"ask": "index"}:
+            return search.index(ir)
+        case {"ask": "text", "row": int() | None as row}:
+            return served.text_page(ir, row, node_id)
+        case {
+            "ask": "contents",
+            "withheld": list(withheld),
+            "reach": int() | None as reach,
+            "deep": bool(is_deep),
+            "overlays": list(names),
+        }:
+            return served.contents(
+                ir, node_id, withheld, reach=reach, is_deep=is_deep, overlay_names=names
+            )
     return {}
 
 

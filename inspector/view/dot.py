@@ -16,11 +16,13 @@ from inspector.view.model import View
 
 MOST_BOXES = 30
 
+# The viewer's hues, as they look on a light theme.
 _FILLS = {
-    "input": "#f1f3f5", "output": "#f1f3f5", "api": "#dbeafe", "method": "#dcfce7",
-    "host": "#fef3c7", "call": "#ede9fe", "layer": "#ede9fe", "transform": "#fce7f3",
-    "loop": "#cffafe", "omitted": "#ffffff",
+    "input": "#e8f5ed", "output": "#e8f5ed", "api": "#ebf2fd", "method": "#f1f3f5",
+    "host": "#fdf0e3", "call": "#ece6fb", "layer": "#f7e6f4", "transform": "#f3efdb",
+    "loop": "#dff1f3", "chunk": "#ededed",
 }  # fmt: skip
+_HAZARDS = ("promotion", "broadcast")
 _RED = "#dc2626"
 _MOST_LETTERS = 48
 _Node = dict[str, Any]
@@ -98,7 +100,8 @@ class _Screen:
         for node in view["nodes"]:
             self._children[node["parent"]].append(node)
         self._boxes: dict[int, str] = {}
-        self._failed = set(self._ancestry(view["error"]["node"] if view["error"] else None))
+        failed = view["error"]["node"] if view["error"] else None
+        self._failed = set(self._ancestry(failed if failed in self._nodes else None))
         self._open = set(self._failed)
         parent = None
         while (
@@ -111,9 +114,11 @@ class _Screen:
             self._open.add(parent)
         self._room = MOST_BOXES
         self._hazards: dict[int, dict[str, None]] = collections.defaultdict(dict)
-        for hazard in view["hazards"]:
-            for holder in (i for node_id in hazard["nodes"] for i in self._ancestry(node_id)):
-                self._hazards[holder][hazard["kind"]] = None
+        for node in view["nodes"]:
+            flags = [*node.get("flags", ()), *node.get("withheld", {}).get("flags", ())]
+            for kind in filter(_HAZARDS.__contains__, flags):
+                for holder in self._ancestry(node["id"]):
+                    self._hazards[holder][kind] = None
 
     def _ancestry(self, node_id: int | None) -> list[int]:
         chain = []
@@ -158,7 +163,8 @@ class _Screen:
 
 
 def _title(node: _Node) -> str:
-    return f"{node['label']} ×{node['count']}" if "count" in node else str(node["label"])
+    is_counted = "count" in node and not node.get("is_run")
+    return f"{node['label']} ×{node['count']}" if is_counted else str(node["label"])
 
 
 def _totals(node: _Node) -> list[str]:
@@ -168,7 +174,7 @@ def _totals(node: _Node) -> list[str]:
 
 
 def _label(node: _Node, hazards: Iterable[str]) -> str:
-    flags = [f"[{flag}]" for flag in node.get("flags", ()) if flag != "guard"]
+    flags = [f"[{flag}]" for flag in node.get("flags", ()) if flag not in ("guard", *_HAZARDS)]
     flags += [f"[hazard: {kind}]" for kind in hazards]
     # A symbolic shape may be long, and goes on in the next line.
     facts = textwrap.wrap(" ".join([node["meta"], *flags]).strip(), _MOST_LETTERS, max_lines=4)

@@ -1,10 +1,10 @@
-/** Asks a notebook's kernel for a statement's primitives. */
+/** Asks a notebook's kernel for what an output does not hold. */
 import type { NotebookPanel } from '@jupyterlab/notebook';
 
 import type { AskKernel } from '../viewer';
 
 /** The same name is in inspector/notebook/questions.py. */
-const COMM_TARGET = 'graph-inspector.primitives';
+const COMM_TARGET = 'graph-inspector.questions';
 const ENDED = ['dead', 'restarting', 'autorestarting', 'terminating'];
 
 export function askKernelOf(notebook: () => NotebookPanel | undefined): AskKernel {

@@ -26,22 +26,37 @@ export function setAttributes<Target extends Element>(
   return target;
 }
 
-export function button(className: string, onClick: () => void, ...children: Child[]): HTMLElement {
+export function button(
+  className: string,
+  onClick: (() => void) | undefined,
+  ...children: Child[]
+): HTMLElement {
   const result = setAttributes(element('button', className, ...children), { type: 'button' });
-  result.addEventListener('click', onClick);
+  if (onClick) result.addEventListener('click', onClick);
   return result;
+}
+
+export function svgElement(
+  tag: string,
+  attributes: Record<string, string | number | boolean>,
+): SVGElement {
+  return setAttributes(document.createElementNS('http://www.w3.org/2000/svg', tag), attributes);
 }
 
 /** A 12 by 12 line drawing. */
 export function icon(path: string): SVGElement {
-  const create = (tag: string) => document.createElementNS('http://www.w3.org/2000/svg', tag);
-  const svg = create('svg');
-  svg.append(setAttributes(create('path'), { d: path }));
-  return setAttributes(svg, { class: 'gi-icon', viewBox: '0 0 12 12', 'aria-hidden': true });
+  const svg = svgElement('svg', { class: 'gi-icon', viewBox: '0 0 12 12', 'aria-hidden': true });
+  svg.append(svgElement('path', { d: path }));
+  return svg;
 }
 
-export function iconButton(label: string, path: string, onClick: () => void): HTMLElement {
-  const attributes = { title: label, 'aria-label': label };
+export function iconButton(
+  label: string,
+  path: string,
+  onClick?: () => void,
+  keys?: string,
+): HTMLElement {
+  const attributes = { title: keys ? `${label} (${keys})` : label, 'aria-label': label };
   return setAttributes(button('gi-tool', onClick, icon(path)), attributes);
 }
 

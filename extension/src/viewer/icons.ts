@@ -12,7 +12,6 @@ export const KIND_ICONS: Record<Kind, string> = {
   transform: 'M7 1 2.5 7H6l-1 4 4.5-6H6z',
   loop: 'M10.2 7A4.3 4.3 0 1 1 9.5 3.5M10 1v3H7',
   chunk: 'M2 3h8M2 6h8M2 9h8',
-  omitted: 'M1.5 6h1M5.5 6h1M9.5 6h1',
 };
 
 export const ICONS = {
@@ -23,5 +22,12 @@ export const ICONS = {
   fit: 'M1.5 4V1.5H4M8 1.5h2.5V4M10.5 8v2.5H8M4 10.5H1.5V8',
   reset: 'M1.5 6 6 1.5 10.5 6M3 5v5.5h6V5',
   gradient: 'M1.5 2h9L6 10.5z',
+  previous: 'M7.5 3l-3 3 3 3',
+  next: 'M4.5 3l3 3-3 3',
+  search: 'M5 1.5a3.5 3.5 0 1 0 .01 0M7.7 7.7l3 3',
+  overlay: 'M2 10.5v-3M6 10.5v-9M10 10.5v-6',
+  text: 'M1.5 2.5h9M4 6h6.5M4 9.5h4.5',
+  more: 'M2 5.5v1M6 5.5v1M10 5.5v1',
+  check: 'M2 6.5l3 3 5-6.5',
   close: 'M2.5 2.5l7 7M9.5 2.5l-7 7',
 };

@@ -1,12 +1,12 @@
 /** The viewer's entry point. It knows nothing of Jupyter. */
 import { element, installStyle, setAttributes } from './dom';
 import { parseViewModel, PayloadError } from './model';
-import css from './style.css';
+import { STYLE } from './styles';
 import { Viewer, type ViewerOptions } from './viewer';
 
 export type { SelectedNode } from './graph/selected';
 export type { Span } from './model';
-export type { AskKernel } from './panels/primitives';
+export type { AskKernel } from './kernel';
 
 export interface MountedViewer {
   /** Opens the groups around a node, selects it and centres it. The focus stays where it is. */
@@ -21,10 +21,11 @@ export function mountViewer(
   payload: unknown,
   options: ViewerOptions = {},
 ): MountedViewer {
-  installStyle('gi-viewer-style', css);
+  installStyle('gi-viewer-style', STYLE);
   const root = host.appendChild(element('div', options.fill ? 'gi-viewer gi-fill' : 'gi-viewer'));
   const lifetime = new AbortController();
   const showMessage = (text: string, role: string) => {
+    if (lifetime.signal.aborted) return;
     lifetime.abort();
     root.replaceChildren(setAttributes(element('div', 'gi-message', text), { role }));
     setAttributes(root, { 'data-visible-nodes': 0, 'aria-busy': false });
@@ -48,9 +49,11 @@ export function mountViewer(
     fail(error);
   }
   return {
-    select: (nodeId) => viewer?.reveal(nodeId),
+    select: (nodeId) => viewer?.select(nodeId, true),
     dispose: () => {
       lifetime.abort();
+      viewer = undefined;
+      root.replaceChildren();
       root.remove();
     },
   };

@@ -1,15 +1,11 @@
 /** What clicks and keys do. */
 import type { Stage } from './canvas/stage';
-import { isGroup, type Item } from './graph/item';
-import { TEXT_LEFT } from './layout/caption';
-import { boxAt, boxFor } from './layout/scene';
-import type { Commands } from './panels/bars';
-
-export interface Controls extends Commands {
-  selected: () => Item | undefined;
-  select: (item: Item | undefined) => void;
-  toggle: (group: Item) => void;
-}
+import type { Controls } from './controls';
+import { ancestors, isGroup, type Item } from './graph/item';
+import { canStep } from './graph/iterations';
+import { LINE_HEIGHT, TEXT_LEFT } from './layout/caption';
+import type { Point } from './layout/geometry';
+import { type Box, boxAt, boxFor } from './layout/scene';
 
 const PAN_STEP = 80;
 const PAN_KEYS: Record<string, [right: number, down: number]> = {
@@ -29,13 +25,18 @@ export function bindPointer(
   // a double click acts on what its first click hit.
   let firstHit: Item | undefined;
   const onClick = (event: MouseEvent) => {
+    const { scene, camera } = stage;
+    const point = camera.locate(event);
+    const isOnStage = event.composedPath().includes(stage.node);
+    const box = scene && isOnStage ? boxAt(scene, point) : undefined;
+    const step = box && stepAt(box, point);
     if (event.detail === 2 && firstHit) controls.toggle(firstHit);
+    else if (step) controls.stepBy(box.item, step);
     if (event.detail > 1) return;
     firstHit = undefined;
-    if (!stage.scene || !event.composedPath().includes(stage.node)) return;
+    if (!scene || !isOnStage) return;
     stage.outline.node.focus({ preventScroll: true });
-    const point = stage.camera.locate(event);
-    const box = boxAt(stage.scene, point);
+    if (step) return;
     const group = box && isGroup(box.item) ? box.item : undefined;
     const onArrow = box && group && point.x - box.x < TEXT_LEFT;
     firstHit = onArrow ? undefined : group;
@@ -45,10 +46,21 @@ export function bindPointer(
   body.addEventListener('click', onClick, { signal });
 }
 
+/** Which arrow of a loop's stepper is at a point, if any. */
+function stepAt(box: Box, point: Point): number | undefined {
+  const [x, y] = [point.x - box.x, point.y - box.y];
+  return box.caption.runs.find(
+    (run) =>
+      run.step && x >= run.x - 2 && x <= run.x + run.width + 2 && Math.abs(y - run.y) < LINE_HEIGHT,
+  )?.step;
+}
+
 /** The keys of an ARIA tree, and some for the camera. */
 export function bindKeys(stage: Stage, controls: Controls, signal: AbortSignal): void {
   const onKey = (event: KeyboardEvent) => {
-    if (event.ctrlKey || event.metaKey || event.altKey) return;
+    // Many keyboards need AltGr or Option for brackets.
+    const isBracket = event.key === '[' || event.key === ']';
+    if (event.metaKey || (event.altKey ? !isBracket : event.ctrlKey)) return;
     const action = actionFor(event, stage, controls);
     if (!action) return;
     event.preventDefault();
@@ -78,6 +90,11 @@ function actionFor(
   const toggle = () => {
     if (box && isGroup(box.item)) controls.toggle(box.item);
   };
+  const step = (by: number) => () => {
+    const around = box ? [...ancestors(box.item), box.item] : [];
+    const loop = around.findLast(canStep) ?? (box ? undefined : items.find(canStep));
+    if (loop) controls.stepBy(loop, by);
+  };
   const leave = () => {
     if (box) controls.select(undefined);
     else outline.node.blur();
@@ -96,7 +113,15 @@ function actionFor(
     '=': controls.zoomIn,
     '-': controls.zoomOut,
     f: controls.fit,
-    g: controls.gradients,
+    g: controls.toggleGradients,
+    m: controls.toggleMinimap,
+    t: controls.toggleText,
+    o: controls.nextOverlay,
+    c: controls.closeAll,
+    '*': controls.openAll,
+    '/': controls.search,
+    '[': step(-1),
+    ']': step(1),
     '0': controls.reset,
   };
   return actions[key];

@@ -3,15 +3,22 @@ import * as v from 'valibot';
 
 export const VERSION = 1;
 
-export const LEAF_KINDS = ['input', 'output', 'api', 'method', 'host', 'omitted'] as const;
+export const LEAF_KINDS = ['input', 'output', 'api', 'method', 'host'] as const;
 export const GROUP_KINDS = ['call', 'layer', 'transform', 'loop'] as const;
-export const FLAGS = ['error', 'hazard', 'break', 'write', 'guard', 'backward'] as const;
+/** A `chunk` is a run of siblings too long to show at once. */
+export const KINDS = [...LEAF_KINDS, ...GROUP_KINDS, 'chunk'] as const;
+// prettier-ignore
+export const FLAGS = [
+  'error', 'promotion', 'broadcast', 'break', 'write', 'guard', 'backward',
+] as const;
 
-const integer = v.pipe(v.number(), v.safeInteger());
+export const integer = v.pipe(v.number(), v.safeInteger());
+const count = v.pipe(integer, v.minValue(0));
 const flag = v.nullish(v.boolean(), false);
 const optionalText = v.nullish(v.string(), '');
-const value = v.object({ name: v.string(), meta: v.string(), stop_gradient: flag });
-const values = v.nullish(v.array(value), () => []);
+const listOf = <Item extends v.GenericSchema>(item: Item) => v.nullish(v.array(item), () => []);
+const flags = listOf(v.picklist(FLAGS));
+const values = listOf(v.object({ name: v.string(), meta: v.string(), stop_gradient: flag }));
 const totals = v.object({ params: optionalText, exact: optionalText, computed: optionalText });
 const span = v.object({
   file: v.string(),
@@ -22,17 +29,26 @@ const span = v.object({
   text: v.string(),
 });
 
+const varyingName = v.union([
+  v.object({ node: integer, names: v.array(v.string()) }),
+  v.object({ node: integer, before: v.string(), start: integer, step: integer, after: v.string() }),
+]);
+
 const node = v.object({
   id: integer,
   parent: v.nullable(integer),
-  kind: v.picklist([...LEAF_KINDS, ...GROUP_KINDS]),
+  kind: v.picklist(KINDS),
   label: v.string(),
   op: v.string(),
   expr: v.string(),
   meta: v.string(),
   path: v.nullish(v.string()),
   span: v.nullish(span),
-  count: v.nullish(integer),
+  count: v.nullish(count),
+  first: v.nullish(count),
+  counts_down_from: v.nullish(count),
+  varying: listOf(varyingName),
+  is_run: flag,
   operands: values,
   results: values,
   params: values,
@@ -40,24 +56,15 @@ const node = v.object({
   totals: v.nullish(totals),
   stop_gradient: flag,
   forward: v.nullish(integer),
-  contexts: v.nullish(v.array(v.string()), () => []),
-  flags: v.nullish(v.array(v.picklist(FLAGS)), () => []),
+  contexts: listOf(v.string()),
+  flags,
+  hazards: listOf(integer),
+  withheld: v.nullish(v.object({ start: count, stop: count, size: count, flags })),
 });
 
-const graphBreak = v.object({
-  node: v.nullable(integer),
-  reason: v.string(),
-  hint: v.string(),
-  span: v.nullish(span),
-  count: integer,
-});
-
-const hazard = v.object({
-  nodes: v.array(integer),
-  reason: v.string(),
-  span: v.nullish(span),
-  count: integer,
-});
+const finding = { node: v.nullable(integer), reason: v.string(), span: v.nullish(span), count };
+const graphBreak = v.object({ ...finding, hint: v.string() });
+const hazard = v.object(finding);
 
 const edge = v.object({
   from: integer,
@@ -67,15 +74,35 @@ const edge = v.object({
   stop_gradient: flag,
 });
 
+const finite = v.pipe(v.number(), v.finite());
+const overlay = v.object({
+  name: v.string(),
+  unit: v.string(),
+  total: v.nullish(finite),
+  once: flag,
+  averaged: flag,
+  entries: v.array(v.tuple([integer, v.union([finite, v.string()]), v.nullish(v.array(count))])),
+});
+
+export const textRows = v.array(v.tuple([v.nullable(integer), v.string()]));
+
+/** Some nodes with their edges and figures: a view's own, or those of a withheld group. */
+export const contents = v.object({
+  nodes: v.array(node),
+  edges: v.array(edge),
+  overlays: listOf(overlay),
+});
+
 const viewModel = v.object({
   version: v.literal(VERSION),
   id: v.string(),
   name: v.string(),
   summary: v.string(),
-  nodes: v.array(node),
-  edges: v.array(edge),
+  ...contents.entries,
+  overlay: v.nullish(v.string()),
+  text: v.nullish(v.object({ count, rows: textRows })),
   breaks: v.array(graphBreak),
-  hazards: v.nullish(v.array(hazard), () => []),
+  hazards: listOf(hazard),
   error: v.nullable(
     v.object({ node: v.nullable(integer), text: v.string(), explanation: optionalText }),
   ),
@@ -83,7 +110,11 @@ const viewModel = v.object({
 });
 
 export type ViewModel = v.InferOutput<typeof viewModel>;
+export type Contents = v.InferOutput<typeof contents>;
 export type ViewNode = v.InferOutput<typeof node>;
+export type ViewOverlay = v.InferOutput<typeof overlay>;
+export type VaryingName = v.InferOutput<typeof varyingName>;
+export type TextRow = v.InferOutput<typeof textRows>[number];
 export type GraphBreak = v.InferOutput<typeof graphBreak>;
 export type Hazard = v.InferOutput<typeof hazard>;
 export type Span = v.InferOutput<typeof span>;
@@ -104,19 +135,24 @@ export function parseViewModel(payload: unknown): ViewModel {
   if (!result.success) {
     throw damaged(`${v.getDotPath(result.issues[0]) ?? 'its data'} is missing or invalid`);
   }
-  checkReferences(result.output);
+  checkReferences(result.output, () => false);
   return result.output;
 }
 
-function checkReferences({ nodes, edges }: ViewModel): void {
+/** `isKnown` tells the ids that the viewer has already. */
+export function checkReferences(
+  { nodes, edges }: Contents,
+  isKnown: (id: number) => boolean,
+): void {
   const seen = new Set<number>();
+  const has = (id: number) => seen.has(id) || isKnown(id);
   for (const { id, parent } of nodes) {
-    if (seen.has(id)) throw damaged(`node ${id} appears twice`);
-    if (parent !== null && !seen.has(parent)) throw damaged(`node ${id} has no parent before it`);
+    if (has(id)) throw damaged(`node ${id} appears twice`);
+    if (parent !== null && !has(parent)) throw damaged(`node ${id} has no parent before it`);
     seen.add(id);
   }
   for (const { from, to } of edges) {
-    if (!seen.has(from) || !seen.has(to)) throw damaged(`edge ${from} → ${to} has a missing end`);
+    if (!has(from) || !has(to)) throw damaged(`edge ${from} → ${to} has a missing end`);
   }
 }
 

@@ -1,245 +1,285 @@
-/** One interactive graph: which groups are open, what is selected, and where the camera goes. */
+/** One interactive graph: joins its state, its picture and its panels. */
+import { download } from './canvas/download';
+import { heatOf } from './canvas/heat';
 import { Stage } from './canvas/stage';
-import {
-  anchoredView,
-  centredView,
-  fitView,
-  READABLE_SCALE,
-  readableView,
-  viewFilling,
-  viewShowing,
-} from './canvas/view';
+import type { Controls } from './controls';
 import { element, setAttributes } from './dom';
-import { ancestors, type Item } from './graph/item';
+import { Exploration, MOST_OPEN_NODES } from './exploration';
+import { Finder } from './graph/finder';
+import { contains, isGroup, type Item, plural } from './graph/item';
+import { stepFrom } from './graph/iterations';
 import { type SelectedNode, selectedNodeOf } from './graph/selected';
-import { buildTree, type Tree, wrappersUnder } from './graph/tree';
-import { bindKeys, bindPointer, type Controls } from './input';
-import { connectGraphviz } from './layout/engine';
-import { clamp } from './layout/geometry';
-import { boxFor, buildScene, type Scene } from './layout/scene';
+import { holderOf } from './graph/tree';
+import { bindKeys, bindPointer } from './input';
+import { type AskKernel, Kernel, reasonOf } from './kernel';
+import type { Scene } from './layout/scene';
 import type { ViewModel } from './model';
-import { gradientToggle, legendOf, notices, titleBar } from './panels/bars';
-import { detailsOf } from './panels/details';
-import { type AskKernel, primitivesOf } from './panels/primitives';
+import { type Aim, Navigator } from './navigator';
+import { Details } from './panels/details';
+import { Legend } from './panels/legend';
+import { notices, Status } from './panels/notices';
+import { OverlayTable } from './panels/overlay-table';
+import { Search } from './panels/search';
+import { TextView } from './panels/text-view';
+import { Toolbar } from './panels/toolbar';
 import { onSelection, selectedNode, selectNode } from './selection';
 
 export interface ViewerOptions {
   /** Fill the host and take the wheel, as in a panel, instead of growing with the graph. */
   fill?: boolean;
-  /** Hears of each selection; null also stands for a chunk, which the kernel does not know. */
+  /** Hears of each selection; null also stands for a chunk, which is no statement. */
   onSelect?: (nodeId: number | null, node: SelectedNode | null) => void;
-  /** Fetches a statement's primitives, where there may be a kernel. */
+  /** Fetches what the output does not hold, where there may be a kernel. */
   ask?: AskKernel;
 }
 
-/** Moves the camera once a new scene is ready. */
-type Aim = (scene: Scene, previous: Scene | undefined) => void;
-
 const ZOOM_STEP = 1.3;
-const HEIGHT = { least: 120, withDetails: 340, most: 680, ofWindow: 0.72 };
-/** Rows wrap again only when the viewer's width changes by this factor. */
-const REFLOW_RATIO = 1.4;
 
 export class Viewer {
-  private readonly tree: Tree;
+  private readonly exploration: Exploration;
   private readonly stage: Stage;
-  private readonly graphviz;
+  private readonly navigator: Navigator;
   private readonly body: HTMLElement;
-  private readonly details = element('div', 'gi-details');
-  private readonly legend = element('div', 'gi-legend');
-  private readonly gradientToggle: HTMLElement;
-  private open: Set<Item>;
+  private readonly toolbar: Toolbar;
+  private readonly search: Search;
+  private readonly table: OverlayTable;
+  private readonly details: Details;
+  private readonly text: TextView;
+  private readonly legend: Legend;
+  private readonly status = new Status();
   private selected: Item | undefined;
-  private layoutWidth = 0;
-  private layouts = 0;
-  private bodyWidth = 0;
+  private showsGradients = false;
+  private jobs = 0;
 
   constructor(
     private readonly root: HTMLElement,
     private readonly model: ViewModel,
     private readonly options: ViewerOptions,
     private readonly lifetime: AbortSignal,
-    private readonly onFailure: (error: unknown) => void,
+    onFailure: (error: unknown) => void,
   ) {
-    this.tree = buildTree(model);
-    this.open = new Set(this.tree.opening);
-    this.graphviz = connectGraphviz(lifetime);
-    this.stage = new Stage(model.name, options.fill ?? false, lifetime);
-    setAttributes(this.details, { role: 'region', 'aria-label': 'Details', hidden: '' });
-    this.body = element('div', 'gi-body', this.stage.node, this.details);
-
+    const kernel = new Kernel(model.id, options.ask);
+    const exploration = (this.exploration = new Exploration(model, kernel));
+    const fills = options.fill ?? false;
+    this.stage = new Stage(model.name, fills, lifetime);
     const controls = this.controls();
-    this.gradientToggle = gradientToggle(controls);
-    const bar = titleBar(model, controls, this.gradientToggle);
-    root.append(bar, ...notices(model, this.tree, controls.select), this.body, this.legend);
+    this.search = new Search(new Finder(exploration.tree, kernel), controls, this.refresh);
+    this.table = new OverlayTable(exploration, controls);
+    this.details = new Details(model, exploration, kernel, controls);
+    this.text = new TextView(model, kernel, controls, lifetime);
+    this.toolbar = new Toolbar(model, exploration, controls, this.search.field);
+    this.legend = new Legend(controls);
+    const side = element('div', 'gi-side', this.search.node, this.table.node, this.details.node);
+    const main = element('div', 'gi-main', this.stage.node, this.text.node, this.status.node);
+    this.body = element('div', 'gi-body', main, side);
+    const bars = [this.toolbar.node, ...notices(model, controls)];
+    root.append(...bars, this.body, this.legend.node);
+    // Or else JupyterLab would take Enter, and letters, from the buttons.
+    for (const panel of [...bars, side, this.legend.node]) {
+      setAttributes(panel, { 'data-lm-suppress-shortcuts': true });
+    }
     bindPointer(this.body, this.stage, controls, lifetime);
     bindKeys(this.stage, controls, lifetime);
 
-    this.applySelection(selectedNode(model.id));
+    const host = {
+      ...{ body: this.body, fills, selected: controls.selected, show: this.show },
+      track: (work: Promise<void>) => {
+        this.track(work, onFailure);
+      },
+    };
+    this.navigator = new Navigator(exploration, this.stage, host, lifetime);
+    this.table.update();
+    this.applySelection(selectedNode(model.id), true);
     onSelection((traceId, nodeId) => {
-      if (traceId === model.id) this.applySelection(nodeId);
+      if (traceId === model.id && nodeId !== (this.selected?.id ?? null)) {
+        this.applySelection(nodeId, true);
+      }
     }, lifetime);
-    const observer = new ResizeObserver(() => {
-      this.onResize();
-    });
-    observer.observe(this.stage.node);
-    lifetime.addEventListener('abort', () => {
-      observer.disconnect();
-    });
-  }
-
-  reveal(nodeId: number | null): void {
-    this.select(nodeId);
-    const { scene, camera, size } = this.stage;
-    const box = this.selected && scene?.boxes.get(this.selected);
-    if (scene && box)
-      camera.view = centredView(camera.view, size, scene, { ...box, ...box.caption });
   }
 
   /** Selects a node in every viewer of this trace. An unknown id selects nothing. */
-  private select(nodeId: number | null): void {
-    const known = nodeId !== null && this.tree.byId.has(nodeId) ? nodeId : null;
-    if (known === selectedNode(this.model.id)) this.applySelection(known);
-    else selectNode(this.model.id, known);
+  select(nodeId: number | null, centred: boolean): void {
+    const { tree } = this.exploration;
+    const isKnown = nodeId !== null && (tree.byId.has(nodeId) || holderOf(tree, nodeId));
+    this.applySelection(isKnown ? nodeId : null, centred);
+    selectNode(this.model.id, isKnown ? nodeId : null);
   }
 
   private controls(): Controls {
-    const { camera } = this.stage;
+    const { stage, exploration } = this;
+    const scope = () =>
+      this.selected && isGroup(this.selected) ? this.selected : exploration.tree.root;
     return {
       selected: () => this.selected,
       select: (item) => {
-        this.select(item?.id ?? null);
+        this.select(item?.id ?? null, false);
       },
-      toggle: this.toggle.bind(this),
-      zoomIn: camera.zoomBy.bind(camera, ZOOM_STEP),
-      zoomOut: camera.zoomBy.bind(camera, 1 / ZOOM_STEP),
-      fit: () => {
-        if (this.stage.scene) camera.view = fitView(this.stage.scene, this.stage.size);
+      reveal: (nodeId, indices) => {
+        const item = exploration.tree.byId.get(nodeId);
+        if (item && indices) {
+          exploration.stepTo(item, indices);
+          this.restate(this.navigator.atSelection);
+        }
+        this.select(nodeId, true);
       },
-      gradients: () => {
-        const { stage } = this;
-        stage.showsGradients = !stage.showsGradients;
-        this.gradientToggle.ariaPressed = String(stage.showsGradients);
-        if (stage.scene)
-          this.legend.replaceChildren(...legendOf(stage.scene, stage.showsGradients));
+      toggle: (group) => {
+        const aim = this.navigator.anchoredOn(group);
+        if (exploration.open.delete(group)) this.navigator.layOut(aim);
+        else this.change(exploration.openGroup(group), aim);
+      },
+      openAll: () => {
+        this.openAll(scope());
+      },
+      closeAll: () => {
+        const group = scope();
+        exploration.closeAll(group);
+        this.navigator.layOut(this.aimAt(group));
+      },
+      step: this.step.bind(this),
+      stepBy: (loop, by) => {
+        this.step(loop, stepFrom(loop, exploration.steps.get(loop), by));
+      },
+      showOverlay: this.showOverlay.bind(this),
+      nextOverlay: () => {
+        const names = [...exploration.overlays.keys()];
+        this.showOverlay(names[names.findIndex((name) => name === exploration.overlay?.name) + 1]);
+      },
+      toggleGradients: () => {
+        this.showsGradients = !this.showsGradients;
+        this.refresh();
+      },
+      toggleText: () => {
+        const hadFocus = this.body.contains(document.activeElement);
+        this.text.toggle();
+        stage.node.inert = this.text.isShown;
+        this.refresh();
+        if (hadFocus) this.focusGraph();
+      },
+      toggleMinimap: () => {
+        stage.minimap.wanted = stage.minimap.node.hidden !== false;
         stage.paintNow();
       },
+      search: () => {
+        this.search.focus();
+      },
+      focusGraph: this.focusGraph.bind(this),
+      zoomIn: stage.camera.zoomBy.bind(stage.camera, ZOOM_STEP),
+      zoomOut: stage.camera.zoomBy.bind(stage.camera, 1 / ZOOM_STEP),
+      fit: () => {
+        this.navigator.fit();
+      },
       reset: () => {
-        this.select(null);
-        this.open = new Set(this.tree.opening);
+        this.select(null, false);
+        this.search.clear();
+        exploration.reset();
         this.body.style.height = '';
-        void this.layOut(this.aimAtStart);
+        this.restate(this.navigator.atStart);
+      },
+      download: (format) => {
+        if (stage.picture) this.track(download(stage.picture, this.model.name, format), this.say);
       },
     };
   }
 
-  /** The first layout waits for this, as an output is often built before it is on the page. */
-  private onResize(): void {
-    const width = this.body.clientWidth;
-    if (width === 0) return;
-    if (Math.max(width / this.layoutWidth, this.layoutWidth / width) > REFLOW_RATIO) {
-      this.layoutWidth = width;
-      void this.layOut(this.aimAtStart);
-    } else if (width !== this.bodyWidth) {
-      this.stage.camera.panBy((width - this.bodyWidth) / 2, 0);
-    }
-    this.bodyWidth = width;
-    this.stage.paintNow();
+  private focusGraph(): void {
+    (this.text.isShown ? this.text.node : this.stage.outline.node).focus({ preventScroll: true });
   }
 
-  private applySelection(nodeId: number | null): void {
-    const item = nodeId === null ? undefined : this.tree.byId.get(nodeId);
-    const detailsOpened = !this.selected;
+  private aimAt(group: Item): Aim {
+    return group.parent ? this.navigator.anchoredOn(group) : this.navigator.atStart;
+  }
+
+  private openAll(group: Item): void {
+    const opened = this.exploration.openAll(group).then((isAll) => {
+      if (!isAll) this.status.say(`Opening stopped at ${plural(MOST_OPEN_NODES, 'node')}.`);
+    });
+    this.change(opened, this.aimAt(group));
+  }
+
+  private step(loop: Item, offset: number | undefined): void {
+    const { exploration, navigator, selected } = this;
+    exploration.step(loop, offset);
+    const isInside = selected && selected !== loop && contains(loop, selected);
+    const aim = navigator.anchoredOn(isInside ? selected : loop);
+    if (exploration.open.has(loop)) this.restate(aim);
+    else this.change(exploration.openGroup(loop), aim);
+  }
+
+  private showOverlay(name: string | undefined): void {
+    this.exploration.showOverlay(name);
+    this.restate(this.navigator.inPlace);
+  }
+
+  /** Whatever part of `work` succeeds is drawn, and a failure is told. */
+  private change(work: Promise<unknown>, aim: Aim): void {
+    this.status.waitFor(work);
+    const drawn = work.finally(() => {
+      this.search.update();
+      this.restate(aim);
+    });
+    this.track(drawn, this.say);
+  }
+
+  /** After the names or the figures of the nodes have changed. */
+  private restate(aim: Aim): void {
+    if (this.lifetime.aborted) return;
+    this.table.update();
+    this.details.update();
+    this.navigator.layOut(aim);
+  }
+
+  private applySelection(nodeId: number | null, centred: boolean): void {
+    const { exploration, navigator } = this;
+    const item = nodeId === null ? undefined : exploration.tree.byId.get(nodeId);
+    if (nodeId !== null && !item && holderOf(exploration.tree, nodeId)) {
+      const reached = exploration.reach(nodeId).then((found) => {
+        if (!found || selectedNode(this.model.id) !== nodeId || this.lifetime.aborted) return;
+        this.applySelection(nodeId, true);
+      });
+      this.change(reached, navigator.atSelection);
+      return;
+    }
     this.selected = item;
-    const select = (next: Item | undefined) => {
-      this.select(next?.id ?? null);
-      this.stage.outline.node.focus({ preventScroll: true });
-    };
-    const primitives = item && primitivesOf(item, this.model.id, this.options.ask);
-    this.details.replaceChildren(
-      ...(item ? detailsOf(item, this.model, this.tree, select, primitives) : []),
-    );
-    this.details.hidden = !item;
-    this.details.scrollTop = 0;
+    this.details.show(item);
+    this.text.select(item);
+    this.table.select(item);
     const told = item && item.kind !== 'chunk' ? selectedNodeOf(item) : null;
     this.options.onSelect?.(told?.id ?? null, told);
-
-    const closed = item ? ancestors(item).filter((group) => !this.open.has(group)) : [];
-    for (const group of closed) this.open.add(group);
-    const { scene } = this.stage;
-    if (this.layoutWidth > 0 && closed.length > 0) {
-      void this.layOut(this.aimAtStart);
-    } else if (scene) {
-      this.stage.show(scene, item);
-      this.growToHold(scene);
-      this.revealSelection(scene, detailsOpened);
-    }
+    const hasOpened = item && exploration.openAround(item);
+    this.refresh();
+    if (hasOpened) navigator.layOut(navigator.atSelection);
+    else navigator.revealSelection(centred);
   }
 
-  private toggle(group: Item): void {
-    if (!this.open.delete(group)) {
-      for (const item of [group, ...wrappersUnder(group)]) this.open.add(item);
-    }
-    void this.layOut((scene, previous) => {
-      const { camera, size } = this.stage;
-      const [before, after] = [previous?.boxes.get(group), scene.boxes.get(group)];
-      if (!before || !after) return;
-      const view = anchoredView(camera.view, before, after);
-      // The header stays under the pointer, unless that would leave the contents out of sight.
-      const top = { ...after, height: Math.min(after.height, size.height / view.k / 3) };
-      camera.view = after.open ? viewShowing(view, size, top) : view;
-    });
-  }
-
-  private readonly aimAtStart: Aim = (scene) => {
-    const highest = [...scene.boxes.values()].reduce((a, b) => (b.y < a.y ? b : a));
-    const box = boxFor(scene, this.selected ?? this.tree.failing) ?? highest;
-    const focus = { ...box, ...box.caption };
-    this.stage.camera.view = readableView(scene, this.stage.size, focus);
+  private readonly refresh = (): void => {
+    this.toolbar.update(this.showsGradients, this.text.isShown);
+    if (this.stage.scene) this.show(this.stage.scene);
   };
 
-  private revealSelection(scene: Scene, detailsOpened: boolean): void {
-    const box = boxFor(scene, this.selected);
-    const { camera, size } = this.stage;
-    if (!box) return;
-    const view = detailsOpened ? viewFilling(camera.view, size, scene) : camera.view;
-    camera.view = viewShowing(view, size, { ...box, ...box.caption });
-  }
+  private readonly show = (scene: Scene): void => {
+    const { selected, showsGradients, search } = this;
+    const { figures, overlay } = this.exploration;
+    const heat = figures && heatOf(scene, figures);
+    this.toolbar.update(showsGradients, this.text.isShown);
+    this.legend.update(scene, showsGradients, overlay && heat && { overlay, heat });
+    const hasPanels = [selected, overlay, search.isActive, this.text.isShown].some(Boolean);
+    this.navigator.growToHold(scene, hasPanels);
+    this.stage.show({ scene, selected, matches: search.matches, heat, showsGradients });
+  };
 
-  /** Under a cell, the viewer is as tall as its graph, within bounds. It never shrinks unasked. */
-  private growToHold(scene: Scene): void {
-    if (this.options.fill) return;
-    const most = clamp(innerHeight * HEIGHT.ofWindow, HEIGHT.withDetails, HEIGHT.most);
-    const least = this.selected ? HEIGHT.withDetails : HEIGHT.least;
-    // A graph just over the limit gets the few pixels that let it fit.
-    const needed = scene.height * READABLE_SCALE + 1;
-    const limit = needed <= most * 1.1 ? Math.max(most, needed) : most;
-    const wanted = Math.ceil(clamp(scene.height, least, limit));
-    if (wanted > this.body.clientHeight) this.body.style.height = `${wanted}px`;
-  }
+  private readonly say = (error: unknown): void => {
+    this.status.say(reasonOf(error));
+  };
 
-  private async layOut(aim: Aim): Promise<void> {
-    const layout = ++this.layouts;
-    const outdated = () => layout !== this.layouts || this.lifetime.aborted;
+  /** The viewer is busy until all its work is done and painted. */
+  private track(work: Promise<unknown>, onError: (error: unknown) => void): void {
+    this.jobs++;
     this.root.ariaBusy = 'true';
-    try {
-      const scene = await buildScene(this.tree, new Set(this.open), {
-        width: this.layoutWidth,
-        measure: this.stage.measure,
-        graphviz: (dot) =>
-          outdated() ? Promise.reject(new Error('outdated')) : this.graphviz(dot),
-      });
-      if (outdated()) return;
-      const previous = this.stage.scene;
-      this.legend.replaceChildren(...legendOf(scene, this.stage.showsGradients));
-      this.growToHold(scene);
-      this.stage.show(scene, this.selected);
-      aim(scene, previous);
-      this.stage.paintNow();
+    void work.catch(onError).finally(() => {
+      const { scene } = this.stage;
+      if (--this.jobs > 0 || !scene) return;
       this.root.dataset.visibleNodes = String(scene.boxes.size);
       this.root.ariaBusy = 'false';
-    } catch (error) {
-      if (!outdated()) this.onFailure(error);
-    }
+    });
   }
 }

@@ -3,7 +3,7 @@ import { select } from 'd3-selection';
 import { zoom, zoomIdentity, zoomTransform } from 'd3-zoom';
 
 import { clamp, type Point, type Size } from '../layout/geometry';
-import { MAX_SCALE, MIN_SCALE, scrolledView, type View } from './view';
+import { fitView, MAX_SCALE, MIN_SCALE, scrolledView, type View } from './view';
 
 const PIXELS_PER_LINE = 16;
 
@@ -62,6 +62,11 @@ export class Camera {
     // Whole pixels keep text sharp.
     const transform = zoomIdentity.translate(Math.round(x), Math.round(y)).scale(k);
     this.behaviour.transform(this.target, transform);
+  }
+
+  /** However long the graph, it can be zoomed out until it fits. */
+  allowFit(scene: Size, size: Size): void {
+    this.behaviour.scaleExtent([Math.min(fitView(scene, size).k || 1, MIN_SCALE), MAX_SCALE]);
   }
 
   panBy(right: number, down: number): void {

@@ -1,137 +1,162 @@
 /** Draws nodes, and the frames of open groups. */
-import { isGroup, isStatement } from '../graph/item';
+import { isGroup, isStatement, type Item } from '../graph/item';
 import { ICONS, KIND_ICONS } from '../icons';
-import { CHIP_PADDING, FIRST_LINE, LINE_HEIGHT, type Run } from '../layout/caption';
-import { grow, type Rect } from '../layout/geometry';
+import { CHIP_PADDING, FIRST_LINE, isChip, LINE_HEIGHT, type Run } from '../layout/caption';
+import { grow, type Size } from '../layout/geometry';
 import type { Box } from '../layout/scene';
-import type { Role } from './highlight';
+import type { Picture } from './paint';
 import { STOPPED } from './paint-routes';
-import type { Theme } from './theme';
+import type { Ink, Pen } from './pen';
 
 const RADIUS = 6;
 const HALO = 5;
 const ICON = { left: 8, size: 12 };
 const CHIP_HEIGHT = 14;
-const iconPaths = new Map<string, Path2D>();
+/** The most of an overlay's colour that a node takes, and still carries its text. */
+export const HOTTEST = 0.55;
 
 export class BoxPainter {
+  private readonly colours;
+
   constructor(
-    private readonly context: CanvasRenderingContext2D,
-    private readonly theme: Theme,
+    private readonly pen: Pen,
+    private readonly picture: Picture,
     /** Text too small to read is skipped, which keeps a big graph quick to zoom. */
     private readonly withText: boolean,
-    private readonly showsGradients: boolean,
-  ) {}
+  ) {
+    this.colours = picture.theme.colours;
+  }
 
   /** The ground of an open group. It is translucent, so nested groups darken with depth. */
-  frame(box: Box, role: Role | undefined): void {
-    if (role === 'selected') this.halo(box, RADIUS + 2);
-    this.outline(box, RADIUS + 2);
-    this.fill(this.colourOf(box), 0.045);
-    this.border(box, role, 0.45);
+  frame(box: Box): void {
+    this.halo(box, RADIUS + 2);
+    this.pen.rect(box, RADIUS + 2, { fill: this.groundOf(box.item), opacity: 0.04 });
+    this.pen.rect(box, RADIUS + 2, this.border(box, 0.45));
   }
 
   /** An open group's title, on a tab that hides the links passing under it. */
   header(box: Box): void {
     if (!this.withText) return;
     const { width, height } = box.caption;
-    this.outline({ x: box.x + 3, y: box.y + 3, width: width - 6, height: height - 6 }, RADIUS - 1);
-    this.opaqueTint(this.colourOf(box), 0.16);
+    const tab = { x: box.x + 3, y: box.y + 3, width: width - 6, height: height - 6 };
+    this.pen.rect(tab, RADIUS - 1, { fill: this.tint(this.colourOf(box.item), 0.16) });
     this.contents(box);
   }
 
-  node(box: Box, role: Role | undefined): void {
+  node(box: Box): void {
     const { item } = box;
-    const colour = this.colourOf(box);
+    const colour = this.colourOf(item);
     if (isGroup(item)) {
       // A second card behind the first says that there is more inside.
-      this.outline({ ...box, x: box.x + 3, y: box.y + 3 }, RADIUS);
-      this.opaqueTint(colour, 0.2);
-      this.stroke(colour, 1, 0.5);
+      const behind = { x: box.x + 3, y: box.y + 3, width: box.width, height: box.height };
+      const fill = this.tint(this.groundOf(item), 0.2);
+      this.pen.rect(behind, RADIUS, { fill, stroke: this.tint(colour, 0.55) });
     }
     const radius = isStatement(item) ? RADIUS : FIRST_LINE;
-    if (role === 'selected') this.halo(box, radius);
-    this.outline(box, radius);
-    this.opaqueTint(colour, isGroup(item) || item.marks.has('error') ? 0.14 : 0.08);
-    this.context.setLineDash(item.kind === 'host' || item.kind === 'omitted' ? [4, 2] : []);
-    const stopped = this.showsGradients && item.stop_gradient;
-    if (stopped) this.context.setLineDash(STOPPED.dots);
-    this.border(box, role, stopped ? 1 : 0.65);
-    this.context.setLineDash([]);
+    const stopped = this.picture.showsGradients && item.stop_gradient;
+    const dash = stopped ? STOPPED.dots : item.kind === 'host' ? [4, 3] : undefined;
+    const border = this.border(box, stopped ? 1 : 0.65);
+    this.halo(box, radius);
+    this.pen.rect(box, radius, { ...border, fill: this.fillOf(item), ...(dash && { dash }) });
     if (this.withText) this.contents(box);
     if (stopped) {
-      this.outline(grow(box, -1), radius);
-      this.fill(this.theme.colours.background, 1 - STOPPED.opacity);
+      const veil = { fill: this.colours.background, opacity: 1 - STOPPED.opacity };
+      this.pen.rect(grow(box, -1), radius, veil);
     }
   }
 
-  private colourOf({ item }: Box): string {
-    return this.theme.colours[item.marks.has('error') ? 'error' : item.kind];
+  /** A box seen from afar. `pixel` is the size of one in the scene. */
+  block({ x, y, width, height, item }: Box, isEntered: boolean, pixel: Size): void {
+    const rect = {
+      ...{ x, y },
+      ...{ width: Math.max(width, pixel.width), height: Math.max(height, pixel.height) },
+    };
+    if (isEntered) this.pen.rect(rect, 0, { fill: this.groundOf(item), opacity: 0.09 });
+    else this.pen.rect(rect, 0, { fill: this.signalOf(item) });
+  }
+
+  private signalOf(item: Item): string {
+    const { roles, hits, heat } = this.picture;
+    if (roles.get(item) === 'selected') return this.colours.selected;
+    if (hits.has(item)) return this.colours.hit;
+    if (item.marks.has('error')) return this.colours.error;
+    if (heat?.marked.has(item)) return this.colours.mark;
+    const level = heat?.levels.get(item);
+    if (!level) return this.tint(this.groundOf(item), heat ? 0.25 : 0.5);
+    return this.tint(level > 0 ? this.colours.hot : this.colours.cold, 0.2 + 0.8 * Math.abs(level));
+  }
+
+  private fillOf(item: Item): string {
+    const { heat } = this.picture;
+    const failed = item.marks.has('error');
+    if (!heat) return this.tint(this.colourOf(item), isGroup(item) || failed ? 0.14 : 0.08);
+    const level = heat.levels.get(item) ?? 0;
+    if (!level && heat.marked.has(item)) return this.tint(this.colours.mark, 0.14);
+    return this.tint(level > 0 ? this.colours.hot : this.colours.cold, HOTTEST * Math.abs(level));
+  }
+
+  private colourOf(item: Item): string {
+    return item.marks.has('error') ? this.colours.error : this.groundOf(item);
+  }
+
+  /** Under an overlay, colour means the figure alone, and the icon tells the kind. */
+  private groundOf(item: Item): string {
+    return this.colours[this.picture.heat ? 'chunk' : item.kind];
+  }
+
+  private tint(colour: string, strength: number): string {
+    return this.picture.theme.tint(colour, strength);
   }
 
   private halo(box: Box, radius: number): void {
-    this.outline(grow(box, HALO / 2), radius + HALO / 2);
-    this.stroke(this.theme.colours.selected, HALO, 0.3);
+    const isSelected = this.picture.roles.get(box.item) === 'selected';
+    if (!isSelected && !this.picture.hits.has(box.item)) return;
+    const ink = isSelected
+      ? { stroke: this.colours.selected, opacity: 0.3 }
+      : { stroke: this.colours.hit, opacity: 0.75 };
+    this.pen.rect(grow(box, HALO / 2), radius + HALO / 2, { ...ink, width: HALO });
   }
 
-  private border(box: Box, role: Role | undefined, strength: number): void {
-    const failed = box.item.marks.has('error');
-
-    if (failed) this.stroke(this.theme.colours.error, box.open ? 1.2 : 2, 1);
-    else if (role) this.stroke(this.theme.colours.selected, role === 'selected' ? 2.5 : 1.6, 1);
-    else this.stroke(this.colourOf(box), 1, strength);
+  private border({ item, open }: Box, strength: number): Ink {
+    const role = this.picture.roles.get(item);
+    if (item.marks.has('error')) return { stroke: this.colours.error, width: open ? 1 : 2 };
+    if (role) return { stroke: this.colours.selected, width: role === 'selected' ? 2.5 : 1.6 };
+    if (this.picture.heat?.marked.has(item)) {
+      return { stroke: this.colours.mark, width: open ? 1 : 2 };
+    }
+    return { stroke: this.tint(this.colourOf(item), strength + 0.05) };
   }
 
   private contents(box: Box): void {
     const { item, caption } = box;
     const icons = [KIND_ICONS[item.kind]];
     if (isGroup(item)) icons.unshift(box.open ? ICONS.collapse : ICONS.expand);
-    this.context.save();
-    this.context.translate(box.x, box.y);
-    for (const run of caption.runs) this.text(run);
-    this.context.translate(ICON.left, FIRST_LINE - ICON.size / 2);
-    this.context.strokeStyle = this.colourOf(box);
-    this.context.lineWidth = 1.4;
-    this.context.lineCap = this.context.lineJoin = 'round';
-    for (const path of icons.slice(0, caption.height > 2 * FIRST_LINE ? 2 : 1)) {
-      const drawing = iconPaths.get(path) ?? new Path2D(path);
-      iconPaths.set(path, drawing);
-      this.context.stroke(drawing);
-      this.context.translate(0, LINE_HEIGHT);
+    for (const run of caption.runs) this.text(box, run);
+    const isHot = this.picture.heat && !item.marks.has('error');
+    const ink = { stroke: isHot ? this.colours.text : this.colourOf(item), width: 1.4 };
+    icons.slice(0, caption.height > 2 * FIRST_LINE ? 2 : 1).forEach((path, line) => {
+      const y = box.y + FIRST_LINE - ICON.size / 2 + line * LINE_HEIGHT;
+      this.pen.path(path, { x: box.x + ICON.left, y }, ink);
+    });
+  }
+
+  private text(box: Box, run: Run): void {
+    const { text, style, badge, step, width } = run;
+    const { colours } = this;
+    const [x, y] = [box.x + run.x, box.y + run.y];
+    const chip = { x, y: y - CHIP_HEIGHT / 2, width, height: CHIP_HEIGHT };
+    if (badge) this.pen.rect(chip, CHIP_HEIGHT / 2, { fill: colours[badge] });
+    else if (style === 'param') this.pen.rect(chip, 3, { fill: colours.text, opacity: 0.09 });
+    else if (isChip(style)) this.pen.rect(chip, 3, { fill: colours.background, opacity: 0.85 });
+    if (step) {
+      const corner = { x: x + (width - ICON.size) / 2, y: y - ICON.size / 2 };
+      const arrow = step > 0 ? ICONS.next : ICONS.previous;
+      this.pen.path(arrow, corner, { stroke: colours.text, width: 1.3 });
+      return;
     }
-    this.context.restore();
-  }
-
-  private text({ text, style, flag, x, y, width }: Run): void {
-    const { colours, fonts } = this.theme;
-    const isChip = style === 'param' || style === 'badge';
-    if (isChip) {
-      this.outline({ x, y: y - CHIP_HEIGHT / 2, width, height: CHIP_HEIGHT }, flag ? 7 : 3);
-      this.fill(flag ? colours[flag] : colours.text, flag ? 1 : 0.09);
-    }
-    const quiet = style === 'meta' || style === 'note';
-    this.context.fillStyle = flag ? colours.background : quiet ? colours.muted : colours.text;
-    this.context.font = fonts[style];
-    this.context.fillText(text, x + (isChip ? CHIP_PADDING : 0), y + (isChip ? 3.5 : 4));
-  }
-
-  private outline({ x, y, width, height }: Rect, radius: number): void {
-    this.context.beginPath();
-    this.context.roundRect(x, y, width, height, radius);
-  }
-
-  private opaqueTint(colour: string, strength: number): void {
-    this.fill(this.theme.colours.background, 1);
-    this.fill(colour, strength);
-  }
-
-  private fill(colour: string, alpha: number): void {
-    Object.assign(this.context, { fillStyle: colour, globalAlpha: alpha }).fill();
-    this.context.globalAlpha = 1;
-  }
-
-  private stroke(colour: string, lineWidth: number, alpha: number): void {
-    Object.assign(this.context, { strokeStyle: colour, lineWidth, globalAlpha: alpha }).stroke();
-    this.context.globalAlpha = 1;
+    const isQuiet = (style === 'meta' || style === 'note') && !this.picture.heat;
+    const fill = badge ? colours.background : isQuiet ? colours.muted : colours.text;
+    const at = isChip(style) ? { x: x + CHIP_PADDING, y: y + 3.5 } : { x, y: y + 4 };
+    this.pen.text(text, at, this.picture.theme.fonts[style], { fill });
   }
 }

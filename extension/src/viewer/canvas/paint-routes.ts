@@ -1,105 +1,98 @@
 /** Draws the links between nodes. */
+import type { Measure } from '../layout/caption';
 import { overlaps, type Point, type Rect } from '../layout/geometry';
 import type { Route } from '../layout/place';
+import type { Pen } from './pen';
 import type { Theme } from './theme';
 
-const ARROW = { length: 6, halfWidth: 3.2 };
-const STUB = 11;
+const ARROW_LENGTH = 6;
+const ARROW = `M0 0l-3.2-${ARROW_LENGTH}h6.4z`;
+/** A short line that ends in a ring says that a link goes on elsewhere. */
+const STUBS = {
+  leaving: 'M0 0v8.8a2.2 2.2 0 1 0 .01 0',
+  arriving: 'M0 0v-8.8a2.2 2.2 0 1 1 .01 0',
+};
 const CORNER = 5;
 const LABEL = { gap: 6, height: 13, padding: 3, mostLetters: 60 };
 /** How what no gradient flows through is drawn. */
-export const STOPPED = { dots: [1.5, 3], opacity: 0.45 };
+export const STOPPED = { dots: [0.5, 3.5], opacity: 0.5 };
+
+const lines = new WeakMap<Route, string>();
 
 export function paintRoute(
-  context: CanvasRenderingContext2D,
-  { link, style, points }: Route,
+  pen: Pen,
+  route: Route,
   colour: string,
   lit: boolean,
   stopped: boolean,
 ): void {
+  const { link, style, points } = route;
   const [start, end] = [points[0], points.at(-1)];
   if (!start || !end) return;
   const arrives = link.wires.some((wire) => wire.to === link.to.item);
-  const line = arrives ? points.with(-1, { x: end.x, y: end.y - ARROW.length }) : points;
-  context.strokeStyle = context.fillStyle = colour;
-  context.lineWidth = lit ? 2 : 1.2;
-  context.beginPath();
-  if (style === 'flow') {
-    traceFlow(context, line);
-  } else if (style === 'carried' || lit) {
-    context.setLineDash(style === 'carried' ? [4, 3] : []);
-    traceDetour(context, line);
+  const dash = stopped ? STOPPED.dots : style === 'carried' ? [3, 4] : undefined;
+  const ink = { stroke: colour, width: lit ? 2 : 1.2, ...(dash && { dash }) };
+  if (style === 'remote' && !lit) {
+    pen.path(STUBS.leaving, start, ink);
+    pen.path(STUBS.arriving, end, ink);
   } else {
-    traceStub(context, start, 1);
-    traceStub(context, end, -1);
+    const line = lines.get(route) ?? lineOf(route, start, arrives);
+    lines.set(route, line);
+    pen.path(line, start, ink);
   }
-  if (stopped) context.setLineDash(STOPPED.dots);
-  context.stroke();
-  context.setLineDash([]);
-  context.globalAlpha = stopped ? STOPPED.opacity : 1;
-  if (arrives) {
-    context.beginPath();
-    context.moveTo(end.x, end.y);
-    context.lineTo(end.x - ARROW.halfWidth, end.y - ARROW.length);
-    context.lineTo(end.x + ARROW.halfWidth, end.y - ARROW.length);
-    context.fill();
-  }
-  context.globalAlpha = 1;
+  if (arrives) pen.path(ARROW, end, { fill: colour, opacity: stopped ? STOPPED.opacity : 1 });
 }
 
 /** Writes each link's shape beside its arrowhead, unless another label is in the way. */
 export function paintRouteLabels(
-  context: CanvasRenderingContext2D,
+  pen: Pen,
   routes: Route[],
   { colours, fonts }: Theme,
+  measure: Measure,
 ): void {
   const taken: Rect[] = [];
-  context.font = fonts.param;
   for (const { link, points } of routes) {
     const arriving = link.wires.filter((wire) => wire.to === link.to.item);
     const whole = [...new Set(arriving.flatMap((wire) => wire.metas))].join(', ');
     const end = points.at(-1);
     if (!whole || !end) continue;
     const text = whole.length > LABEL.mostLetters ? `${whole.slice(0, LABEL.mostLetters)}…` : whole;
-    const width = context.measureText(text).width + 2 * LABEL.padding;
-    const y = end.y - LABEL.height - 2;
+    const width = measure(text, 'param') + 2 * LABEL.padding;
+    const y = end.y - LABEL.height - 4;
     const spot = [end.x + LABEL.gap, end.x - LABEL.gap - width]
       .map((x) => ({ x, y, width, height: LABEL.height }))
-      .find((rect) => !taken.some((other) => overlaps(rect, other)));
+      .find((rect) => rect.x >= 0 && !taken.some((other) => overlaps(rect, other)));
     if (!spot) continue;
     taken.push(spot);
-    context.fillStyle = colours.background;
-    context.beginPath();
-    context.roundRect(spot.x, y, width, LABEL.height, 3);
-    context.fill();
-    context.fillStyle = colours.selected;
-    context.fillText(text, spot.x + LABEL.padding, y + LABEL.height - 3);
+    pen.rect(spot, 3, { fill: colours.background });
+    const baseline = { x: spot.x + LABEL.padding, y: y + LABEL.height - 3 };
+    pen.text(text, baseline, fonts.param, { fill: colours.selected });
   }
 }
 
-function traceFlow(context: CanvasRenderingContext2D, points: Point[]): void {
-  points.reduce((from, to, index) => {
-    if (index === 1) context.moveTo(from.x, from.y);
-    const middle = (from.y + to.y) / 2;
-    context.bezierCurveTo(from.x, middle, to.x, middle, to.x, to.y);
-    return to;
+/** Relative to the start, so that like links share one path, and far ones keep their precision. */
+function lineOf({ style, points }: Route, start: Point, arrives: boolean): string {
+  const line = points.map(({ x, y }, index) => ({
+    x: x - start.x,
+    y: y - start.y - (arrives && index === points.length - 1 ? ARROW_LENGTH : 0),
+  }));
+  const segments = line.slice(1).map((to, index) => {
+    const [from = to, next] = [line[index], line[index + 2]];
+    if (style !== 'flow') return next ? roundedCorner(from, to, next) : `L${pair(to)}`;
+    const y = (from.y + to.y) / 2;
+    return `C${pair({ x: from.x, y })} ${pair({ x: to.x, y })} ${pair(to)}`;
   });
+  return `M0 0${segments.join('')}`;
 }
 
-function traceDetour(context: CanvasRenderingContext2D, points: Point[]): void {
-  points.forEach((point, index) => {
-    const next = points[index + 1];
-    if (index > 0 && next) context.arcTo(point.x, point.y, next.x, next.y, CORNER);
-    else context.lineTo(point.x, point.y);
-  });
+function roundedCorner(from: Point, corner: Point, to: Point): string {
+  const towards = ({ x, y }: Point) => {
+    const part = Math.min(CORNER / Math.hypot(x - corner.x, y - corner.y), 0.5);
+    return pair({ x: corner.x + (x - corner.x) * part, y: corner.y + (y - corner.y) * part });
+  };
+  return `L${towards(from)}Q${pair(corner)} ${towards(to)}`;
 }
 
-/** A short line that ends in a ring says that a link goes on elsewhere. */
-function traceStub(context: CanvasRenderingContext2D, { x, y }: Point, direction: 1 | -1): void {
-  const radius = 2.2;
-  const centre = y + direction * STUB;
-  context.moveTo(x, y);
-  context.lineTo(x, centre - direction * radius);
-  context.moveTo(x + radius, centre);
-  context.arc(x, centre, radius, 0, 2 * Math.PI);
+function pair({ x, y }: Point): string {
+  return `${Math.round(x * 10) / 10} ${Math.round(y * 10) / 10}`;
 }

@@ -1,24 +1,38 @@
-/** The picture: a canvas, its camera, and the outline that lies over it. */
+/** The picture: a canvas, its camera, its minimap, and the outline that lies over it. */
 import { element } from '../dom';
 import type { Item } from '../graph/item';
 import type { Measure } from '../layout/caption';
-import type { Size } from '../layout/geometry';
+import type { Point, Size } from '../layout/geometry';
 import { boxFor, type Scene } from '../layout/scene';
 import { Outline } from '../panels/outline';
 import { Camera } from './camera';
+import type { Heat } from './heat';
 import { highlight } from './highlight';
-import { type Frame, paint } from './paint';
+import { Minimap } from './minimap';
+import { paintScene, paintScrollMarks, type Picture } from './paint';
+import { CanvasPen } from './pen';
 import { onAppearanceChange, readTheme, textMeasure, type Theme } from './theme';
+import { areaInView, viewAround } from './view';
+
+/** What is shown, apart from where the camera is. */
+export interface Showing {
+  scene: Scene;
+  selected: Item | undefined;
+  /** What matches the search, whether it is on show or not. */
+  matches: ReadonlySet<Item>;
+  heat: Heat | undefined;
+  showsGradients: boolean;
+}
 
 export class Stage {
   readonly outline: Outline;
   readonly node: HTMLElement;
   readonly camera: Camera;
-  /** Whether what no gradient flows through is dimmed. */
-  showsGradients = false;
+  readonly minimap: Minimap;
+  picture: Picture | undefined;
   private readonly context: CanvasRenderingContext2D;
-  private shown: Pick<Frame, 'scene' | 'roles'> | undefined;
-  private theme: Theme | undefined;
+  private readonly pen: CanvasPen;
+  private appearance: { theme: Theme; measure: Measure } | undefined;
   private request = 0;
 
   constructor(name: string, ownsWheel: boolean, lifetime: AbortSignal) {
@@ -26,16 +40,19 @@ export class Stage {
     const context = canvas.getContext('2d');
     if (!context) throw new Error('the browser gave no canvas');
     this.context = context;
-    this.outline = new Outline(name);
-    this.node = element('div', 'gi-stage', canvas, this.outline.node);
+    this.pen = new CanvasPen(context);
+    this.outline = new Outline(name, lifetime);
+    this.minimap = new Minimap(this.centreOn, lifetime);
+    this.node = element('div', 'gi-stage', canvas, this.outline.node, this.minimap.node);
     this.camera = new Camera(this.node, ownsWheel, () => this.scene, this.paintSoon, lifetime);
     onAppearanceChange(() => {
-      this.theme = undefined;
+      this.appearance = undefined;
       this.paintSoon();
     }, lifetime);
     lifetime.addEventListener('abort', () => {
       cancelAnimationFrame(this.request);
       canvas.width = canvas.height = 0;
+      this.picture = undefined;
     });
   }
 
@@ -44,36 +61,64 @@ export class Stage {
   }
 
   get scene(): Scene | undefined {
-    return this.shown?.scene;
+    return this.picture?.scene;
   }
 
-  get measure(): Measure {
-    return textMeasure(this.context, (this.theme ??= readTheme(this.node)));
+  get look(): { theme: Theme; measure: Measure } {
+    if (!this.appearance) {
+      const theme = readTheme(this.node);
+      this.appearance = { theme, measure: textMeasure(this.context, theme) };
+    }
+    return this.appearance;
   }
 
-  show(scene: Scene, selected: Item | undefined): void {
+  show({ scene, selected, matches, heat, showsGradients }: Showing): void {
     const marked = boxFor(scene, selected)?.item;
-    if (scene !== this.scene) this.outline.show(scene);
-    this.outline.select(marked);
-    this.shown = { scene, roles: highlight(scene, marked) };
+    this.outline.show(scene, marked);
+    const hits = new Set<Item>();
+    for (const match of matches) hits.add(boxFor(scene, match)?.item ?? match);
+    const roles = highlight(scene, marked);
+    this.picture = { ...this.look, scene, roles, hits, heat, showsGradients };
+    this.camera.allowFit(scene, this.size);
     this.paintSoon();
   }
 
   paintNow(): void {
     cancelAnimationFrame(this.request);
     this.request = 0;
-    const { size } = this;
-    if (!this.shown || size.width === 0) return;
+    const { size, context, pen } = this;
+    if (!this.picture || size.width === 0) return;
+    if (this.picture.theme !== this.look.theme) this.picture = { ...this.picture, ...this.look };
     const { view } = this.camera;
-    this.theme ??= readTheme(this.node);
-    const { theme, showsGradients } = this;
-    paint(this.context, { ...this.shown, view, size, theme, showsGradients });
-    this.outline.follow(view);
+    const inView = areaInView(view, size);
+    clear(context, size);
+    context.save();
+    context.transform(view.k, 0, 0, view.k, view.x, view.y);
+    paintScene(pen, this.picture, inView, view.k);
+    context.restore();
+    this.minimap.follow(this.picture, inView, size);
+    if (this.minimap.node.hidden) paintScrollMarks(pen, this.picture, inView, size);
+    this.outline.follow(view, inView);
   }
+
+  private readonly centreOn = (point: Point): void => {
+    const { scene, camera, size } = this;
+    if (scene) camera.view = viewAround(point, camera.view.k, size, scene);
+  };
 
   private readonly paintSoon = (): void => {
     this.request ||= requestAnimationFrame(() => {
       this.paintNow();
     });
   };
+}
+
+/** Also gives the canvas one pixel for each pixel of the screen. */
+function clear(context: CanvasRenderingContext2D, size: Size): void {
+  const { canvas } = context;
+  const width = Math.round(size.width * devicePixelRatio);
+  const height = Math.round(size.height * devicePixelRatio);
+  if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
+  context.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
+  context.clearRect(0, 0, size.width + 1, size.height + 1);
 }

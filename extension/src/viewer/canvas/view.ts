@@ -13,7 +13,7 @@ export const READABLE_SCALE = 0.85;
 const MARGIN = 12;
 
 export function fitView(scene: Size, size: Size): View {
-  const k = clamp(Math.min(size.width / scene.width, size.height / scene.height), MIN_SCALE, 1);
+  const k = Math.min(size.width / scene.width, size.height / scene.height, 1);
   return { k, x: (size.width - scene.width * k) / 2, y: (size.height - scene.height * k) / 2 };
 }
 
@@ -22,27 +22,33 @@ export function readableView(scene: Size, size: Size, focus: Rect): View {
   const fit = fitView(scene, size);
   if (fit.k >= READABLE_SCALE) return { ...fit, y: 0 };
   const k = clamp(size.width / scene.width, READABLE_SCALE, 1);
-  const along = (extent: number, room: number, centre: number) =>
-    extent * k <= room
-      ? (room - extent * k) / 2
-      : clamp(room / 2 - centre * k, room - extent * k, 0);
-  return {
-    k,
-    x: along(scene.width, size.width, focus.x + focus.width / 2),
-    y: Math.min(along(scene.height, size.height, focus.y + focus.height / 2), 0),
-  };
+  return viewAround(centreOf(focus), k, size, scene);
 }
 
 /** Puts `target` in the middle at a readable scale, as far as the scene's edges allow. */
 export function centredView(view: View, size: Size, scene: Size, target: Rect): View {
-  const k = Math.max(view.k, READABLE_SCALE);
-  const along = (extent: number, room: number, centre: number) =>
+  const k = view.k >= READABLE_SCALE ? view.k : clamp(size.width / scene.width, READABLE_SCALE, 1);
+  return viewAround(centreOf(target), k, size, scene);
+}
+
+export function viewAround(centre: Point, k: number, size: Size, scene: Size): View {
+  const along = (extent: number, room: number, middle: number) =>
     extent * k <= room
       ? (room - extent * k) / 2
-      : clamp(room / 2 - centre * k, room - extent * k, 0);
-  const x = along(scene.width, size.width, target.x + target.width / 2);
-  const y = Math.min(along(scene.height, size.height, target.y + target.height / 2), 0);
-  return viewShowing({ k, x, y }, size, target);
+      : clamp(room / 2 - middle * k, room - extent * k, 0);
+  return {
+    k,
+    x: along(scene.width, size.width, centre.x),
+    y: Math.min(along(scene.height, size.height, centre.y), 0),
+  };
+}
+
+export function areaInView({ x, y, k }: View, size: Size): Rect {
+  return { x: -x / k, y: -y / k, width: size.width / k, height: size.height / k };
+}
+
+function centreOf({ x, y, width, height }: Rect): Point {
+  return { x: x + width / 2, y: y + height / 2 };
 }
 
 /** Moves as little as it takes to show `target`, or its top left part if it is too big. */

@@ -57,15 +57,19 @@ function nearestCut(run: Item[], ideal: number, slack: number): number {
 }
 
 function chunkOf(children: Item[], make: MakeChunk): Item {
-  const names = [...new Set(children.map((child) => child.label).filter(Boolean))];
+  const is_run = children.every((child) => child.is_run);
+  const names = is_run ? [] : [...new Set(children.map((child) => child.label).filter(Boolean))];
   const expr = names.slice(0, NAMES_SHOWN).join(', ') + (names.length > NAMES_SHOWN ? ', …' : '');
   const stop_gradient = children.every((child) => child.stop_gradient);
-  return make({ label: chunkLabel(children), expr, children, stop_gradient });
+  return make({ label: chunkLabel(children), expr, children, stop_gradient, is_run });
 }
 
 function chunkLabel(run: Item[]): string {
   const [first, last] = [run[0], run.at(-1)];
   if (first && !isStatement(first)) return plural(run.length, first.kind);
+  if (first?.is_run && last?.is_run) {
+    return `iterations ${/\d+/.exec(first.label)?.[0]}–${/\d+$/.exec(last.label)?.[0]}`;
+  }
   const [from, to] = [first?.span, last?.span];
   if (!from || from.file !== to?.file || from.line > to.line) return plural(run.length, 'step');
   return from.line === to.line ? `line ${from.line}` : `lines ${from.line}–${to.line}`;

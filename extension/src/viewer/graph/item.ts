@@ -1,11 +1,11 @@
 /** A node of the hierarchy that the viewer shows. */
 import { type Flag, GROUP_KINDS, type ViewNode } from '../model';
 
-/** A `chunk` is the viewer's own group: a run of siblings too long to show at once. */
-export type Kind = ViewNode['kind'] | 'chunk';
+export type Kind = ViewNode['kind'];
 
-export interface Item extends Omit<ViewNode, 'parent' | 'kind'> {
-  kind: Kind;
+export interface Item extends Omit<ViewNode, 'parent'> {
+  /** The node as the kernel sent it, in its first iteration. The viewer's own chunks have none. */
+  source: ViewNode | undefined;
   parent: Item | null;
   children: Item[];
   /** Position in program order, over the whole tree. */
@@ -18,8 +18,17 @@ export interface Item extends Omit<ViewNode, 'parent' | 'kind'> {
   marks: Set<Flag>;
 }
 
+export function blankItem(): Item {
+  return {
+    ...{ id: NaN, kind: 'chunk', label: '', op: '', expr: '', meta: '', source: undefined },
+    ...{ operands: [], results: [], params: [], contexts: [], flags: [], hazards: [], varying: [] },
+    ...{ stop_gradient: false, is_run: false },
+    ...{ parent: null, children: [], order: -1, depth: 0, size: 0, marks: new Set() },
+  };
+}
+
 export function isGroup(item: Item): boolean {
-  return item.children.length > 0;
+  return item.children.length > 0 || Boolean(item.withheld);
 }
 
 /** Whether the item is named after code that it runs, even if none of that was recorded. */
@@ -28,7 +37,7 @@ export function isScope(item: Item): boolean {
 }
 
 export function isStatement(item: Item): boolean {
-  if (item.kind === 'chunk') return item.children.some(isStatement);
+  if (item.kind === 'chunk') return Boolean(item.withheld) || item.children.some(isStatement);
   return item.kind !== 'input' && item.kind !== 'output';
 }
 
@@ -58,7 +67,7 @@ export function* descendants(root: Item, enter: (group: Item) => boolean): Gener
 /** The group that is all there is to see inside `group`, if there is one. */
 export function loneWrapper(group: Item): Item | undefined {
   const [first, second] = group.children.filter(isStatement);
-  return first && !second && isGroup(first) ? first : undefined;
+  return first && !second && first.children.length > 0 ? first : undefined;
 }
 
 export function plural(count: number, noun: string): string {

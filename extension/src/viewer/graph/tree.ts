@@ -1,7 +1,15 @@
 /** Builds the hierarchy of a view model, and chooses what the first screen opens. */
-import type { ViewModel } from '../model';
+import { checkReferences, type Contents, type ViewModel } from '../model';
 import { foldChildren, type MakeChunk } from './chunks';
-import { ancestors, descendants, isGroup, isStatement, type Item, loneWrapper } from './item';
+import {
+  ancestors,
+  blankItem,
+  descendants,
+  isGroup,
+  isStatement,
+  type Item,
+  loneWrapper,
+} from './item';
 
 /** The most nodes on the first screen, and the most children of any group. */
 export const MAX_NODES = 30;
@@ -11,6 +19,9 @@ const MIN_STATEMENTS = 5;
 const MIN_LAYERS = 2;
 /** Runaway recursion nests hundreds of calls; the first screen stops here. */
 const MAX_OPEN_DEPTH = 12;
+/** Far below any id of the kernel's. */
+const FIRST_CHUNK_ID = -(2 ** 45);
+const CHUNKS_AT_A_NODE = 16;
 
 export interface Edge {
   from: Item;
@@ -25,6 +36,8 @@ export interface Tree {
   root: Item;
   byId: Map<number, Item>;
   edges: Edge[];
+  /** The groups whose contents only the kernel has. */
+  withheld: Set<Item>;
   /** The statement that raised, if the cell failed in one. */
   failing: Item | undefined;
   /** The groups that are open on the first screen. */
@@ -32,36 +45,87 @@ export interface Tree {
 }
 
 export function buildTree(model: ViewModel): Tree {
-  const byId = new Map<number, Item>();
-  let spareId = 0;
-  const make: MakeChunk = (fields) => {
-    while (byId.has(spareId)) spareId++;
-    const item = { ...blankChunk(), id: spareId, ...fields };
-    byId.set(item.id, item);
-    return item;
+  const root = blankItem();
+  const tree: Tree = {
+    ...{ root, byId: new Map(), edges: [], withheld: new Set() },
+    ...{ failing: undefined, opening: new Set() },
   };
-  const find = (id: number | null | undefined) => (id == null ? undefined : byId.get(id));
-
-  const root = blankChunk();
-  for (const node of model.nodes) {
-    const parent = find(node.parent) ?? root;
-    parent.children.push(make({ ...node, parent, marks: new Set(node.flags) }));
-  }
-  const failing = find(model.error?.node);
+  addContents(tree, model);
+  const failing = itemOrHolder(tree, model.error?.node);
   failing?.marks.add('error');
-  for (const { node } of model.breaks) find(node)?.marks.add('break');
-  for (const id of model.hazards.flatMap(({ nodes }) => nodes)) find(id)?.marks.add('hazard');
-  const edges = model.edges.flatMap(({ meta, carried, stop_gradient, ...ids }) => {
-    const [from, to] = [find(ids.from), find(ids.to)];
-    const metas = meta ? [meta] : [];
-    return from && to ? [{ from, to, metas, carried, stopsGradient: stop_gradient }] : [];
-  });
+  for (const { node } of model.breaks) itemOrHolder(tree, node)?.marks.add('break');
 
   const spine = (failing ? ancestors(failing) : wrappersUnder(root)).slice(0, MAX_OPEN_DEPTH);
+  const make = chunkMaker(tree);
   foldSpine([root, ...spine], failing, make);
   for (const item of descendants(root, () => true)) foldChildren(item, MAX_NODES, make);
   summarize(root);
-  return { root, byId, edges, failing, opening: openFurther(root, spine) };
+  return Object.assign(tree, { failing, opening: openFurther(root, spine) });
+}
+
+/** Fills a withheld group. Its contents bring all the edges that ended at the group. */
+export function graft(tree: Tree, group: Item, contents: Contents): void {
+  checkReferences(contents, (id) => tree.byId.has(id));
+  group.withheld = undefined;
+  tree.withheld.delete(group);
+  tree.edges = tree.edges.filter(({ from, to }) => from !== group && to !== group);
+  addContents(tree, contents);
+  const make = chunkMaker(tree);
+  foldChildren(group, MAX_NODES, make);
+  for (const item of descendants(group, () => true)) foldChildren(item, MAX_NODES, make);
+  summarize(tree.root);
+}
+
+/** The withheld group that a statement lies in. */
+export function holderOf({ withheld: groups }: Tree, id: number): Item | undefined {
+  for (const group of groups) {
+    if (group.withheld && group.withheld.start <= id && id < group.withheld.stop) return group;
+  }
+  return undefined;
+}
+
+function itemOrHolder(tree: Tree, id: number | null | undefined): Item | undefined {
+  return id == null ? undefined : (tree.byId.get(id) ?? holderOf(tree, id));
+}
+
+function addContents(tree: Tree, { nodes, edges }: Contents): void {
+  const { root, byId } = tree;
+  for (const node of nodes) {
+    const parent = (node.parent === null ? undefined : byId.get(node.parent)) ?? root;
+    const marks = new Set([...node.flags, ...(node.withheld?.flags ?? [])]);
+    const item = {
+      ...node,
+      source: node,
+      parent,
+      marks,
+      children: [],
+      order: -1,
+      depth: 0,
+      size: 0,
+    };
+    byId.set(item.id, item);
+    parent.children.push(item);
+    if (item.withheld) tree.withheld.add(item);
+  }
+  for (const edge of edges) {
+    const [from, to] = [byId.get(edge.from), byId.get(edge.to)];
+    const { meta, carried, stop_gradient: stopsGradient } = edge;
+    if (from && to)
+      tree.edges.push({ from, to, metas: meta ? [meta] : [], carried, stopsGradient });
+  }
+}
+
+/** A chunk's id follows from its first node, so that viewers agree on it whatever they fetched. */
+function chunkMaker({ byId }: Tree): MakeChunk {
+  return (fields) => {
+    let first = fields.children?.[0];
+    while (first && !first.source) first = first.children[0];
+    let id = FIRST_CHUNK_ID - (first?.id ?? 0) * CHUNKS_AT_A_NODE;
+    while (byId.has(id)) id--;
+    const item = { ...blankItem(), ...fields, id };
+    byId.set(id, item);
+    return item;
+  };
 }
 
 /** The chain of groups under `group` that each hold nothing but the next. */
@@ -70,14 +134,6 @@ export function wrappersUnder(group: Item): Item[] {
   let next = loneWrapper(group);
   for (; next && chain.length < MAX_OPEN_DEPTH; next = loneWrapper(next)) chain.push(next);
   return chain;
-}
-
-function blankChunk(): Item {
-  return {
-    ...{ id: NaN, kind: 'chunk', label: '', op: '', expr: '', meta: '' },
-    ...{ operands: [], results: [], params: [], contexts: [], flags: [], stop_gradient: false },
-    ...{ parent: null, children: [], order: -1, depth: 0, size: 0, marks: new Set() },
-  };
 }
 
 /** Shares the first screen's nodes among the nested groups that it has to open. */
@@ -97,11 +153,13 @@ function summarize(root: Item): void {
   const items = [root, ...descendants(root, () => true)];
   items.forEach((item, order) => {
     item.order = order;
-    for (const child of item.children)
-      Object.assign(child, { parent: item, depth: item.depth + 1 });
+    item.size = item.withheld?.size ?? Number(!isGroup(item) && isStatement(item));
+    for (const child of item.children) {
+      child.parent = item;
+      child.depth = item.depth + 1;
+    }
   });
   for (const item of items.reverse()) {
-    if (!isGroup(item) && isStatement(item)) item.size = 1;
     if (!item.parent) continue;
     item.parent.size += item.size;
     for (const mark of item.marks) item.parent.marks.add(mark);
@@ -122,7 +180,7 @@ function openFurther(root: Item, spine: Item[]): Set<Item> {
     const shown = [...descendants(root, (item) => open.has(item))];
     const statements = shown.filter((item) => isStatement(item) && !open.has(item));
     const next = statements
-      .filter((item) => isGroup(item) && item.depth <= MAX_OPEN_DEPTH)
+      .filter((item) => item.children.length > 0 && item.depth <= MAX_OPEN_DEPTH)
       .filter((item) => statements.length < MIN_LAYERS || !isBasicLayer(item))
       .filter((item) => shown.length + item.children.length <= MAX_NODES)
       .sort((a, b) => weight(b) - weight(a))[0];

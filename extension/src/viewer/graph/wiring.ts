@@ -5,6 +5,8 @@
 import { descendants, type Item } from './item';
 import type { Edge, Tree } from './tree';
 
+const MOST_METAS = 8;
+
 /** One end of a link: a child of the group, or the group's own border (`item` is null). */
 export interface End {
   item: Item | null;
@@ -21,9 +23,15 @@ export interface Link {
   wires: Edge[];
 }
 
-export function linksByGroup(tree: Tree, open: ReadonlySet<Item>): Map<Item, Link[]> {
+export async function linksByGroup(
+  tree: Tree,
+  open: ReadonlySet<Item>,
+  pause?: () => Promise<void> | undefined,
+): Promise<Map<Item, Link[]>> {
   const groups = new Map<Item, Map<string, Link>>();
   for (const wire of liftEdges(tree, open)) {
+    const paused = pause?.();
+    if (paused) await paused;
     for (const [group, from, to, carried] of hops(wire)) {
       const links = groups.get(group) ?? new Map<string, Link>();
       groups.set(group, links);
@@ -50,10 +58,14 @@ export function liftEdges({ root, edges }: Tree, open: ReadonlySet<Item>): Edge[
     const to = hiddenIn.get(edge.to) ?? edge.to;
     if (from === to) continue;
     const key = `${from.id},${to.id},${edge.carried}`;
-    const twin = wires.get(key) ?? edge;
-    const metas = [...new Set([...twin.metas, ...edge.metas])];
-    const stopsGradient = twin.stopsGradient && edge.stopsGradient;
-    wires.set(key, { ...edge, from, to, metas, stopsGradient });
+    const twin = wires.get(key);
+    if (!twin) {
+      wires.set(key, { ...edge, from, to, metas: [...edge.metas] });
+      continue;
+    }
+    const isNew = (meta: string) => twin.metas.length < MOST_METAS && !twin.metas.includes(meta);
+    twin.metas.push(...edge.metas.filter(isNew));
+    twin.stopsGradient &&= edge.stopsGradient;
   }
   return [...wires.values()];
 }
@@ -66,7 +78,8 @@ function hops({ from, to, carried }: Edge): Hop[] {
   while (up[level + 1] && up[level + 1] === down[level + 1]) level++;
   // A value passed from one run of iterations to the next run flows forward like any other.
   const [source, target] = [up[level + 1], down[level + 1]];
-  const betweenRuns = source?.kind === 'loop' && target?.kind === 'loop' && from.order < to.order;
+  const isRun = (item: Item | undefined) => item?.kind === 'loop' || item?.is_run;
+  const betweenRuns = isRun(source) && isRun(target) && from.order < to.order;
   const isBackEdge = carried && !betweenRuns;
   if (isBackEdge) {
     const loop = up.slice(0, level + 1).findLastIndex((item) => item.kind === 'loop');

@@ -1,5 +1,6 @@
 /** What an item is called, wherever it is named. */
-
+import type { Extras } from '../layout/caption';
+import type { Span } from '../model';
 import { isGroup, isScope, type Item, type Kind, plural } from './item';
 
 export const KIND_NAMES: Record<Kind, string> = {
@@ -13,13 +14,13 @@ export const KIND_NAMES: Record<Kind, string> = {
   transform: 'transform',
   loop: 'loop',
   chunk: 'folded',
-  omitted: 'omitted',
 };
 
 /** The heading of a node: a name to set in bold, and the code that follows it. */
 export function heading(item: Item): { name: string; code: string } {
   if (isScope(item)) {
-    const times = item.count == null ? '' : ` ×${item.count.toLocaleString('en-US')}`;
+    const times =
+      item.count == null || item.is_run ? '' : ` ×${item.count.toLocaleString('en-US')}`;
     const hasClass = item.kind === 'layer' && item.label && item.op && item.op !== item.label;
     const name = (item.label || item.op || KIND_NAMES[item.kind]) + times;
     return { name, code: hasClass ? `: ${item.op}` : '' };
@@ -51,10 +52,15 @@ export function computes({ totals }: Item): string {
 }
 
 /** One line for a screen reader or a tooltip. */
-export function describe(item: Item): string {
+export function describe(item: Item, { figure, marks, iteration }: Extras): string {
   const size = isGroup(item) && item.size > 0 ? plural(item.size, 'statement') : '';
-  const totals = [item.totals?.params, computes(item)];
-  return [title(item), item.meta, KIND_NAMES[item.kind], size, ...totals, ...item.marks]
+  const step = iteration === undefined ? '' : `iteration ${iteration}`;
+  const figures = figure === undefined ? [item.totals?.params, computes(item)] : [figure, ...marks];
+  return [title(item), step, item.meta, KIND_NAMES[item.kind], size, ...figures, ...item.marks]
     .filter(Boolean)
     .join(', ');
+}
+
+export function place({ file, line }: Span): string {
+  return `${file}, line ${line}`;
 }

@@ -1,28 +1,44 @@
 /** Sets the text of a node: what it says, where each piece goes, and so how big the node is. */
 import { isGroup, isScope, isStatement, type Item, plural } from '../graph/item';
+import { canStep, iterationNumber } from '../graph/iterations';
 import { computes, heading, resultNames } from '../graph/words';
 import { type Flag, FLAGS } from '../model';
 
-export type TextStyle = 'name' | 'code' | 'meta' | 'note' | 'param' | 'badge';
+export type TextStyle = 'name' | 'code' | 'meta' | 'note' | 'param' | 'badge' | 'figure';
 export type Measure = (text: string, style: TextStyle) => number;
 
-/** A piece of text; `y` is its middle. A `param` or `badge` is a chip, padded on both sides. */
+/** A piece of text; `y` is its middle. A chip is padded on both sides. */
 export interface Run {
   text: string;
   style: TextStyle;
-  flag?: Flag;
+  /** The colour of a badge: a flag's, or that of an overlay's marks. */
+  badge?: Flag | 'mark';
+  /** For an arrow of a loop's stepper, where it goes. */
+  step?: number;
   x: number;
   y: number;
   width: number;
 }
 
+/** What a caption says that the node alone does not tell. */
+export interface Extras {
+  /** Set, if only to nothing, whenever an overlay is on show. */
+  figure: string | undefined;
+  marks: string[];
+  /** Of a loop that shows one. */
+  iteration: number | undefined;
+}
+
+const NO_EXTRAS: Extras = { figure: undefined, marks: [], iteration: undefined };
+
 export interface Caption {
+  extras: Extras;
   runs: Run[];
   width: number;
   height: number;
 }
 
-interface Piece extends Pick<Run, 'text' | 'style' | 'flag'> {
+interface Piece extends Pick<Run, 'text' | 'style' | 'badge' | 'step'> {
   /** If it is too long, cut it in the middle. */
   keepsEnd?: boolean;
 }
@@ -38,31 +54,56 @@ const SHAPE_LINES = 3;
 const MIN_PIECE = 36;
 const MAX_CHARACTERS = 200;
 
-export function captionOf(item: Item, open: boolean, maxWidth: number, measure: Measure): Caption {
+export function captionOf(
+  item: Item,
+  open: boolean,
+  maxWidth: number,
+  measure: Measure,
+  extras = NO_EXTRAS,
+): Caption {
   const room = maxWidth - TEXT_LEFT - RIGHT_PADDING;
-  const lines = linesOf(item, open, room, measure).filter((line) => line.length > 0);
+  const lines = linesOf(item, open, room, measure, extras).filter((line) => line.length > 0);
   const runs = lines.flatMap((line, index) =>
     setLine(line, FIRST_LINE + index * LINE_HEIGHT, room, measure),
   );
   return {
+    extras,
     runs,
     width: Math.ceil(Math.max(TEXT_LEFT, ...runs.map((run) => run.x + run.width)) + RIGHT_PADDING),
     height: 2 * FIRST_LINE + (lines.length - 1) * LINE_HEIGHT,
   };
 }
 
-function linesOf(item: Item, open: boolean, room: number, measure: Measure): Piece[][] {
+function linesOf(
+  item: Item,
+  open: boolean,
+  room: number,
+  measure: Measure,
+  extras: Extras,
+): Piece[][] {
   const { name, code } = heading(item);
   // The end holds a loop's count, or what an operator adds to its first operand.
   const head = [...piece(name, 'name', true), ...piece(code, 'code', item.kind === 'method')];
   const meta = piece(item.meta, 'meta');
   const fits = (line: Piece[]) => lineWidth(line, measure) <= room;
-  const weights = piece(item.totals?.params ?? '', 'param');
-  if (open) return [fits([...head, ...weights]) ? [...head, ...weights] : head];
+  const isColoured = extras.figure !== undefined;
+  const weights = piece(
+    extras.figure ?? item.totals?.params ?? '',
+    isColoured ? 'figure' : 'param',
+  );
+  if (open) {
+    const stepper = stepperOf(item, extras);
+    const lines = fits([...head, ...stepper]) ? [[...head, ...stepper]] : [head, stepper];
+    // A group that is all of the one around it would only repeat that one's figure.
+    const isAll = item.parent?.parent && item.parent.children.length === 1 && !canStep(item.parent);
+    const last = lines.at(-1) ?? [];
+    if (!isAll && fits([...last, ...weights])) last.push(...weights);
+    return lines;
+  }
 
   if (!isStatement(item) && !isGroup(item) && fits([...head, ...meta])) return [[...head, ...meta]];
 
-  const chips = [...badges(item), ...paramChips(item)];
+  const chips = [...badges(item, extras), ...(isColoured ? weights : paramChips(item))];
   let facts = meta;
   if (item.kind === 'chunk') {
     facts = piece(item.expr, 'meta');
@@ -83,7 +124,8 @@ function linesOf(item: Item, open: boolean, room: number, measure: Measure): Pie
   }
   const body = fits([...facts, ...chips])
     ? [[...facts, ...chips]]
-    : [...(item.kind === 'chunk' ? [facts] : wrap(facts, fits)), chips];
+    : [...(item.kind === 'chunk' ? [facts] : wrap(facts, fits)), ...flow(chips, fits)];
+  if (isColoured) return [head, ...body];
   const work = piece(computes(item), 'note');
   const totals = fits([...weights, ...work]) ? [[...weights, ...work]] : [weights, work];
   return [head, ...body, ...totals];
@@ -109,13 +151,38 @@ function piece(text: string, style: TextStyle, keepsEnd = false): Piece[] {
     : [];
 }
 
-function badges(item: Item): Piece[] {
-  const flags = FLAGS.filter((flag) => item.marks.has(flag));
-  return flags.map((flag) => ({
-    text: flag === 'hazard' ? '! hazard' : flag,
-    style: 'badge',
-    flag,
-  }));
+/** Puts as many chips on each line as fit. */
+function flow(chips: Piece[], fits: (line: Piece[]) => boolean): Piece[][] {
+  const lines: Piece[][] = [];
+  for (const chip of chips) {
+    const last = lines.at(-1);
+    if (last && fits([...last, chip])) last.push(chip);
+    else lines.push([chip]);
+  }
+  return lines;
+}
+
+function badges(item: Item, { marks }: Extras): Piece[] {
+  const isHazard = (flag: Flag) => flag === 'promotion' || flag === 'broadcast';
+  const badge = (text: string, colour: Run['badge']) =>
+    piece(text, 'badge').map((own) => ({ ...own, badge: colour }));
+  return [
+    ...marks.flatMap((mark) => badge(mark, 'mark')),
+    ...FLAGS.filter((flag) => item.marks.has(flag)).flatMap((flag) =>
+      badge(isHazard(flag) ? `! ${flag}` : flag, flag),
+    ),
+  ];
+}
+
+/** Its width never changes, so that its arrows stay under the pointer. */
+function stepperOf(loop: Item, { iteration }: Extras): Piece[] {
+  if (!canStep(loop)) return [];
+  const ends = [0, (loop.count ?? 1) - 1].map((offset) => iterationNumber(loop, offset));
+  const letters = Math.max(String(Math.max(...ends)).length + 2, 3);
+  const text = iteration === undefined ? 'all' : `[${iteration}]`;
+  const centred = text.padStart((letters + text.length) / 2).padEnd(letters);
+  const arrow = (step: number): Piece => ({ text: ' ', style: 'figure', step });
+  return [arrow(-1), { text: centred, style: 'figure' }, arrow(1)];
 }
 
 function paramChips({ params, param_arrays, totals }: Item): Piece[] {
@@ -127,12 +194,17 @@ function paramChips({ params, param_arrays, totals }: Item): Piece[] {
   });
 }
 
-function padding(style: TextStyle): number {
-  return style === 'param' || style === 'badge' ? 2 * CHIP_PADDING : 0;
+export function isChip(style: TextStyle): boolean {
+  return style === 'param' || style === 'badge' || style === 'figure';
 }
 
-function spaceBefore({ style }: Piece, index: number): number {
-  return index === 0 || style === 'code' ? 0 : 7;
+function padding(style: TextStyle): number {
+  return isChip(style) ? 2 * CHIP_PADDING : 0;
+}
+
+function spaceBefore({ style, step }: Piece, previous: Piece | undefined): number {
+  if (!previous || style === 'code') return 0;
+  return step === 1 || previous.step === -1 ? 1 : 7;
 }
 
 function lineWidth(line: Piece[], measure: Measure): number {
@@ -144,7 +216,7 @@ function setLine(line: Piece[], y: number, room: number, measure: Measure): Run[
   let used = 0;
   for (const [index, part] of line.entries()) {
     const widthOf = (text: string) => measure(text, part.style) + padding(part.style);
-    used += spaceBefore(part, index);
+    used += spaceBefore(part, line[index - 1]);
     const left = room - used;
     if (widthOf(part.text) > left && left < MIN_PIECE) break;
     const text = shorten(part, left, widthOf);

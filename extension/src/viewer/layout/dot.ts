@@ -1,5 +1,5 @@
 /** Asks Graphviz for the order and x of the slots in each row. The DOT holds numbers only. */
-import { type Plan, type Slot, SLOT_GAP, type Stop } from './plan';
+import { type Plan, type Slot, type Stop } from './plan';
 
 const POINTS_PER_INCH = 72;
 /** The widest table cell that Graphviz accepts. */
@@ -32,7 +32,7 @@ export function toDot(plan: Plan): string {
   };
   return [
     'digraph{',
-    `graph[splines=none,nodesep=${inches(SLOT_GAP)}]`,
+    `graph[splines=none,nodesep=${inches(plan.spacing.gap)}]`,
     'node[shape=box,label="",height=0.2,width=0.01,margin=0]',
     // A chain of spare nodes holds the rows in order.
     ...plan.rows.map((row, index) => `{rank=same;${[...row.map(declare), `r${index}`].join(';')}}`),

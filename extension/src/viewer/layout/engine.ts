@@ -6,7 +6,7 @@ interface Job {
   reject: (error: Error) => void;
 }
 
-const CACHE_SIZE = 500;
+const CACHE_SIZE = 2000;
 
 class GraphvizWorker {
   private readonly jobs = new Map<number, Job>();

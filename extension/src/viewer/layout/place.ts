@@ -25,7 +25,6 @@ interface Band {
   bottom: number;
 }
 
-export const PADDING = 12;
 const ROW_GAP = 20;
 const MAX_ROW_GAP = 44;
 const BORDER_GAP = 12;
@@ -35,12 +34,13 @@ const GUTTER = 6;
 const GUTTERS = 3;
 
 export function placeGroup(plan: Plan, centres: Map<Slot, number>, header: Size): Placement {
-  const carriers = [...new Set([...plan.paths.keys()].filter((l) => l.carried).map(sourceOf))];
-  const gutters = Math.min(carriers.length, GUTTERS) * GUTTER;
+  const { padding } = plan.spacing;
+  const links = [...plan.paths.keys()];
+  const [carriers, gutters] = [carriersOf(links), guttersFor(links)];
   const edge = (side: number) =>
     [...centres].map(([slot, centre]) => centre + (side * slot.width) / 2);
   const [left, right] = [Math.min(...edge(-1)), Math.max(...edge(1))];
-  const width = Math.ceil(Math.max(right - left + 2 * PADDING + gutters, header.width));
+  const width = Math.ceil(Math.max(right - left + 2 * padding + gutters, header.width));
   const shift = (width - gutters - left - right) / 2;
   const leftOf = (slot: Slot) => (centres.get(slot) ?? 0) + shift - slot.width / 2;
   const xOf = ({ slot, port }: Stop) => leftOf(slot) + (port ?? slot.width / 2);
@@ -60,7 +60,7 @@ export function placeGroup(plan: Plan, centres: Map<Slot, number>, header: Size)
       ];
     });
     if (laidOut) return { link, style: 'flow', points };
-    if (!link.carried) return { link, style: 'remote', points: detour(points, PADDING / 2) };
+    if (!link.carried) return { link, style: 'remote', points: detour(points, padding / 2) };
     const gutter = width - GUTTER * (1.3 + (carriers.indexOf(sourceOf(link)) % GUTTERS));
     return { link, style: 'carried', points: detour(points, gutter) };
   });
@@ -77,6 +77,15 @@ export function placeGroup(plan: Plan, centres: Map<Slot, number>, header: Size)
     ),
     routes,
   };
+}
+
+/** The width at a group's right side that the links to the next iteration take. */
+export function guttersFor(links: Link[]): number {
+  return Math.min(carriersOf(links).length, GUTTERS) * GUTTER;
+}
+
+function carriersOf(links: Link[]): number[] {
+  return [...new Set(links.filter((link) => link.carried).map(sourceOf))];
 }
 
 function sourceOf(link: Link): number {

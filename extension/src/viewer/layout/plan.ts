@@ -26,6 +26,7 @@ export interface Stop {
 }
 
 export interface Plan {
+  spacing: Spacing;
   /** The first row holds the entries and the last the exits; either may be empty. */
   rows: Slot[][];
   children: Map<Item, Slot>;
@@ -35,18 +36,31 @@ export interface Plan {
   paths: Map<Link, { stops: Stop[]; laidOut: boolean }>;
 }
 
-export interface Limits {
-  rowWidth: number;
-  /** There is room for about one node in a row. */
+export interface Spacing {
+  /** There is room for one node in a row. */
   narrow: boolean;
+  /** Between a group's border and its contents. */
+  padding: number;
+  /** Between the slots of a row. */
+  gap: number;
 }
 
-export const SLOT_GAP = 14;
+export function spacingFor(width: number): Spacing {
+  return width < 420
+    ? { narrow: true, padding: 6, gap: 6 }
+    : { narrow: false, padding: 12, gap: 14 };
+}
+
 const MAX_LANES = { narrow: 3, wide: 8 };
 const MAX_SPAN = 16;
 const MAX_FAN_OUT = 10;
 
-export function planGroup(shapes: Map<Item, Shape>, links: Link[], limits: Limits): Plan {
+export function planGroup(
+  shapes: Map<Item, Shape>,
+  links: Link[],
+  rowWidth: number,
+  spacing: Spacing,
+): Plan {
   const rows: Slot[][] = [[]];
   const addSlot = (row: number, { width, height }: Size = { width: 1, height: 0 }): Slot => {
     const slot = { row, width, height };
@@ -55,13 +69,13 @@ export function planGroup(shapes: Map<Item, Shape>, links: Link[], limits: Limit
   };
   const children = new Map<Item, Slot>();
   const consumers = consumersOf([...shapes.keys()], links);
-  for (const rank of limits.narrow ? ranksInOrder(consumers) : ranksByDepth(consumers)) {
+  for (const rank of spacing.narrow ? ranksInOrder(consumers) : ranksByDepth(consumers)) {
     let used = Infinity;
     for (const item of rank) {
       const shape = shapes.get(item) ?? { width: 0, height: 0 };
-      const wraps = used + shape.width > limits.rowWidth;
+      const wraps = spacing.narrow || used + shape.width > rowWidth;
       children.set(item, addSlot(rows.length - (wraps ? 0 : 1), shape));
-      used = (wraps ? 0 : used) + shape.width + SLOT_GAP;
+      used = (wraps ? 0 : used) + shape.width + spacing.gap;
     }
   }
   const lastRow = rows.push([]) - 1;
@@ -80,8 +94,8 @@ export function planGroup(shapes: Map<Item, Shape>, links: Link[], limits: Limit
     from: stopAt(link.from, 'exits'),
     to: stopAt(link.to, 'entries'),
   }));
-  const paths = assignLanes(ends, MAX_LANES[limits.narrow ? 'narrow' : 'wide'], addSlot);
-  return { rows, children, ...crossings, paths };
+  const paths = assignLanes(ends, MAX_LANES[spacing.narrow ? 'narrow' : 'wide'], addSlot);
+  return { spacing, rows, children, ...crossings, paths };
 }
 
 /** Gives lanes to the shortest links first. All links from one source share a lane. */

@@ -1,17 +1,17 @@
 /** Graphviz spends width on straight links; this takes back what the viewer cannot spare. */
 import { clamp } from './geometry';
-import { type Slot, SLOT_GAP } from './plan';
+import type { Plan, Slot } from './plan';
 
 /** How much wider than its widest row a group may be, for the sake of straight links. */
 const SLACK = 100;
 
 export function squeeze(
-  rows: Slot[][],
+  { rows, spacing: { gap } }: Plan,
   centres: Map<Slot, number>,
   rowWidth: number,
 ): Map<Slot, number> {
   const leftOf = (slot: Slot) => (centres.get(slot) ?? 0) - slot.width / 2;
-  const packed = (row: Slot[]) => row.reduce((sum, slot) => sum + slot.width + SLOT_GAP, -SLOT_GAP);
+  const packed = (row: Slot[]) => row.reduce((sum, slot) => sum + slot.width + gap, -gap);
   const widest = Math.max(...rows.map(packed));
   const width = clamp(rowWidth, widest, widest + SLACK);
   const slots = rows.flat();
@@ -30,8 +30,8 @@ export function squeeze(
     for (const slot of row.toSorted((a, b) => leftOf(a) - leftOf(b))) {
       const x = clamp(leftOf(slot), free, start + width - needed);
       squeezed.set(slot, x + slot.width / 2);
-      free = x + slot.width + SLOT_GAP;
-      needed -= slot.width + SLOT_GAP;
+      free = x + slot.width + gap;
+      needed -= slot.width + gap;
     }
   }
   return squeezed;

@@ -1,12 +1,19 @@
 /** The pane that tells everything about the selected node. */
-import { button, element, icon, iconButton, prose } from '../dom';
-import { ancestors, contains, isGroup, type Item, plural } from '../graph/item';
-import type { Tree } from '../graph/tree';
-import { heading, KIND_NAMES, title } from '../graph/words';
-import { ICONS, KIND_ICONS } from '../icons';
-import type { Flag, GraphBreak, Hazard, Span, Value, ViewModel } from '../model';
+import type { Controls } from '../controls';
+import { button, element, iconButton, setAttributes } from '../dom';
+import type { Exploration } from '../exploration';
+import { ancestors, descendants, isGroup, type Item, plural } from '../graph/item';
+import { canStep } from '../graph/iterations';
+import { heading, KIND_NAMES, place, title } from '../graph/words';
+import { ICONS } from '../icons';
+import type { Kernel } from '../kernel';
+import type { Flag, Value, ViewModel } from '../model';
+import { kindTag } from './legend';
+import { hloOf, primitivesOf } from './live';
+import { explainBreak, explainHazard } from './notices';
+import { Stepper } from './stepper';
 
-export type Select = (item: Item | undefined) => void;
+type Part = HTMLElement | string | false | undefined;
 
 const ROWS_SHOWN = 50;
 
@@ -16,80 +23,138 @@ const FLAG_NOTES: Partial<Record<Flag, string>> = {
   backward: 'Part of the backward pass.',
 };
 
-export function detailsOf(
-  item: Item,
-  model: ViewModel,
-  tree: Tree,
-  select: Select,
-  primitives: HTMLElement | undefined,
-): HTMLElement[] {
-  const linkTo = (other: Item) => link(other, select);
-  const items = [...tree.byId.values()];
-  const breaks = model.breaks.filter(({ node }) => node === item.id);
-  const hazards = model.hazards.filter(({ nodes }) => nodes.includes(item.id));
-  const name = heading(item).name || item.op || KIND_NAMES[item.kind];
-  const marked = new Set(model.hazards.flatMap(({ nodes }) => nodes));
-  const holdsHazard = (other: Item) =>
-    marked.has(other.id) && other !== item && contains(item, other);
-  const facts = [
-    item.op !== item.label && item.op !== name && item.op,
-    item.count != null && plural(item.count, 'iteration'),
-    isGroup(item) && item.size > 0 && plural(item.size, 'statement'),
-  ];
-  const close = iconButton('Close details', ICONS.close, () => {
-    select(undefined);
-  });
-  return [
-    element('div', 'gi-details-head', element('strong', '', name), close),
-    element(
-      'div',
-      'gi-facts',
-      kindTag(item.kind),
-      ...facts.map((f) => f && element('span', '', f)),
-    ),
-    model.error?.node === item.id && element('pre', 'gi-callout gi-is-error', model.error.text),
-    ...hazards.map((found) => element('div', 'gi-callout gi-is-hazard', ...explainHazard(found))),
-    ...breaks.map((found) => element('div', 'gi-callout gi-is-break', ...explainBreak(found))),
-    ...item.flags.map((flag) => FLAG_NOTES[flag] && element('div', 'gi-muted', FLAG_NOTES[flag])),
-    item.stop_gradient && element('div', 'gi-muted', 'No gradient flows through this.'),
-    source(item),
-    section('Hazards inside', items.filter(holdsHazard).map(linkTo)),
-    section('Totals', totalRows(item)),
-    section('Forward statement', items.filter(({ id }) => id === item.forward).map(linkTo)),
-    section('Backward pass', items.filter(({ forward }) => forward === item.id).map(linkTo)),
-    section('Results', valueRows(item.results.length > 0 ? item.results : ownValue(item))),
-    section('Operands', valueRows(item.operands)),
-    section('Parameters', valueRows(item.params), item.param_arrays),
-    primitives,
-    section('Contexts', item.contexts.map(codeLine)),
-    section('Path', item.path ? [codeLine(item.path)] : []),
-    section('Call stack', callStack(item).map(linkTo)),
-  ].filter((part) => part instanceof HTMLElement);
+export class Details {
+  readonly node = element('div', 'gi-details');
+  /** What changes with the iteration or the overlay. The rest stays, and keeps the focus. */
+  private readonly varying = element('div', 'gi-sections');
+  private item: Item | undefined;
+  private steppers: Stepper[] = [];
+
+  constructor(
+    private readonly model: ViewModel,
+    private readonly exploration: Exploration,
+    private readonly kernel: Kernel,
+    private readonly controls: Controls,
+  ) {
+    setAttributes(this.node, { role: 'region', 'aria-label': 'Details', hidden: '' });
+  }
+
+  show(item: Item | undefined): void {
+    this.item = item;
+    const loops = item ? [...ancestors(item), item].filter(canStep) : [];
+    this.steppers = loops.map((loop) => new Stepper(loop, this.controls));
+    this.node.hidden = !item;
+    this.node.replaceChildren(...elements(item ? this.parts(item) : []));
+    this.node.scrollTop = 0;
+    this.update();
+  }
+
+  update(): void {
+    const { item, exploration } = this;
+    if (!item) return;
+    const name = this.node.querySelector('strong');
+    if (name) name.textContent = nameOf(item);
+    for (const stepper of this.steppers) stepper.update(exploration.steps);
+    const { figure, marks } = exploration.extrasOf(item);
+    const figures = [figure, ...marks].flatMap((text) => (text ? [codeLine(text)] : []));
+    const parts = [
+      section(exploration.overlay?.name ?? '', figures),
+      section('Totals', totalRows(item)),
+      section('Results', valueRows(item.results.length > 0 ? item.results : ownValue(item))),
+      section('Operands', valueRows(item.operands)),
+      section('Parameters', valueRows(item.params), item.param_arrays),
+      section('Contexts', item.contexts.map(codeLine)),
+      section('Path', item.path ? [codeLine(item.path)] : []),
+      section('Call stack', callStack(item).map(this.link)),
+    ];
+    this.varying.replaceChildren(...elements(parts));
+  }
+
+  private parts(item: Item): Part[] {
+    const { model, controls } = this;
+    const breaks = model.breaks.filter(({ node }) => node === item.id);
+    const hazards = item.hazards.flatMap((index) => model.hazards[index] ?? []);
+    const facts = [
+      item.op !== item.label && item.op !== nameOf(item) && item.op,
+      item.count != null && plural(item.count, 'iteration'),
+      isGroup(item) && item.size > 0 && plural(item.size, 'statement'),
+    ];
+    const close = iconButton('Close details', ICONS.close, () => {
+      controls.select(undefined);
+      controls.focusGraph();
+    });
+    const steppers = this.steppers.map(({ node }) => node);
+    return [
+      element('div', 'gi-details-head', element('strong', ''), close),
+      element(
+        'div',
+        'gi-facts',
+        kindTag(item.kind),
+        ...facts.map((f) => f && element('span', '', f)),
+      ),
+      model.error?.node === item.id && element('pre', 'gi-callout gi-is-error', model.error.text),
+      ...hazards.map((found) => element('div', 'gi-callout gi-is-hazard', ...explainHazard(found))),
+      ...breaks.map((found) => element('div', 'gi-callout gi-is-break', ...explainBreak(found))),
+      ...item.flags.map((flag) => FLAG_NOTES[flag] && element('div', 'gi-muted', FLAG_NOTES[flag])),
+      item.stop_gradient && element('div', 'gi-muted', 'No gradient flows through this.'),
+      source(item),
+      section('Iteration', steppers),
+      ...this.relatives(item),
+      this.varying,
+      primitivesOf(item, this.kernel),
+      hloOf(item, this.kernel),
+    ];
+  }
+
+  private relatives(item: Item): Part[] {
+    const { byId } = this.exploration.tree;
+    const links = (name: string, items: Item[]) =>
+      section(name, items.slice(0, ROWS_SHOWN).map(this.link), items.length);
+    const forward = item.forward ?? undefined;
+    const known = forward === undefined ? undefined : byId.get(forward);
+    const fetch = forward !== undefined && button('gi-row gi-link', this.go(forward), 'Show it');
+    return [
+      links(
+        'Hazards inside',
+        [...descendants(item, () => true)].filter((i) => i.hazards.length > 0),
+      ),
+      fetch && section('Forward statement', [known ? this.link(known) : fetch]),
+      links(
+        'Backward pass',
+        [...byId.values()].filter((other) => other.forward === item.id),
+      ),
+    ];
+  }
+
+  /** Reveals and selects another node. */
+  private readonly link = (item: Item): HTMLElement =>
+    button(
+      'gi-row gi-link',
+      this.go(item.id),
+      element('span', 'gi-code', title(item)),
+      item.span && element('span', 'gi-muted', place(item.span)),
+    );
+
+  private go(nodeId: number): () => void {
+    return () => {
+      this.controls.reveal(nodeId);
+      this.controls.focusGraph();
+    };
+  }
 }
 
-export function kindTag(kind: Item['kind']): HTMLElement {
-  const tag = element('span', 'gi-kind', icon(KIND_ICONS[kind]), KIND_NAMES[kind]);
-  tag.style.setProperty('--gi-kind', `var(--gi-${kind})`);
-  return tag;
+function elements(parts: Part[]): HTMLElement[] {
+  return parts.filter((part) => part instanceof HTMLElement);
 }
 
-export function explainBreak({ reason, hint, count }: GraphBreak): HTMLElement[] {
-  const times = count > 1 ? ` (${plural(count, 'time')})` : '';
-  return [element('div', '', reason + times), element('div', 'gi-muted', hint)];
-}
-
-export function explainHazard({ reason, count }: Hazard): HTMLElement[] {
-  return [element('div', '', ...prose(reason), count > 1 && ` (${plural(count, 'time')})`)];
-}
-
-export function place({ file, line }: Span): string {
-  return `${file}, line ${line}`;
+function nameOf(item: Item): string {
+  return heading(item).name || item.op || KIND_NAMES[item.kind];
 }
 
 function source({ kind, span, expr }: Item): HTMLElement | undefined {
   const text = [span?.text, expr].find(Boolean);
   if (!text) return undefined;
-  if (kind === 'chunk') return section('Names', [codeLine(text)]);
+  if (kind === 'chunk' && !span) return section('Names', [codeLine(text)]);
   return section(span ? place(span) : 'Source', [element('pre', 'gi-source', text)]);
 }
 
@@ -139,16 +204,4 @@ function callStack(item: Item): Item[] {
   return ancestors(item)
     .filter((group) => group.kind !== 'chunk')
     .reverse();
-}
-
-/** Reveals and selects another node. */
-function link(item: Item, select: Select): HTMLElement {
-  return button(
-    'gi-row gi-link',
-    () => {
-      select(item);
-    },
-    element('span', 'gi-code', title(item)),
-    item.span && element('span', 'gi-muted', place(item.span)),
-  );
 }

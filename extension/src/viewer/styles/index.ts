@@ -1,0 +1,8 @@
+/** The viewer's stylesheet. Later parts override earlier ones. */
+import bars from './bars.css';
+import base from './base.css';
+import narrow from './narrow.css';
+import picture from './picture.css';
+import side from './side.css';
+
+export const STYLE = [base, bars, picture, side, narrow].join('\n');

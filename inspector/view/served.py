@@ -1,0 +1,58 @@
+"""What a view leaves to the kernel. docs/viewer.md describes the answers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from inspector.ir.program import StatementIR
+from inspector.view import hlo, overlays, source
+from inspector.view.census import census
+from inspector.view.fields import Fields
+from inspector.view.hierarchy import Hierarchy
+
+ROWS_IN_A_PAGE = 500
+_ROOM = {False: 40_000, True: 12_000_000}
+"""The bytes of nodes in an answer: for a group that opens, and for one that opens all through."""
+
+
+def contents(
+    ir: StatementIR,
+    group_id: int,
+    withheld: Sequence[int],
+    *,
+    reach: int | None,
+    is_deep: bool,
+    overlay_names: Sequence[str],
+) -> Fields:
+    """`withheld` has the other groups whose contents the viewer lacks, where edges must end."""
+    whole = source.kept(ir)
+    if whole is None or (group := whole.hierarchy.by_id.get(group_id)) is None:
+        return {}
+    hierarchy = whole.hierarchy
+    target = None if reach is None else hierarchy.find(reach)
+    nodes = whole.select(ir, hierarchy.children(group), _ROOM[is_deep], target)
+    closed = [part for part, node in nodes.items() if "withheld" in node]
+    closed += [hierarchy.by_id[i] for i in withheld if i != group_id and i in hierarchy.by_id]
+    most = overlays.MOST_ENTRIES + len(nodes)
+    return {
+        "nodes": list(nodes.values()),
+        "edges": whole.edges(closed, touching=group.ids),
+        "overlays": whole.figures(ir, nodes, overlay_names, most),
+    }
+
+
+def text_page(ir: StatementIR, row: int | None, node_id: int) -> Fields:
+    """The page that holds a row, or else the row of a node."""
+    whole = source.kept(ir)
+    if whole is None:
+        return {}
+    rows = whole.rows(ir)
+    if row is None:
+        row = next((i for i, (own, _) in enumerate(rows) if own == node_id), 0)
+    start = max(row, 0) // ROWS_IN_A_PAGE * ROWS_IN_A_PAGE
+    return {"start": start, "rows": list(map(list, rows[start : start + ROWS_IN_A_PAGE]))}
+
+
+def optimized_hlo(ir: StatementIR, node_id: int) -> Fields:
+    part = Hierarchy(ir._nodes, census(ir)).find(node_id)
+    return hlo.optimized(part.statement(ir)) if part and part.role == "statement" else {}

@@ -1,0 +1,117 @@
+"""A whole graph, of which a view holds as much as fits. The kernel serves the rest from it."""
+
+from __future__ import annotations
+
+import collections
+import json
+import weakref
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+from inspector.ir.program import StatementIR
+from inspector.ir.statement import Statement
+from inspector.ir.totals import ledger
+from inspector.meta.hazards import Hazard
+from inspector.view import overlays, text
+from inspector.view.census import census
+from inspector.view.edges import Wiring, lifted
+from inspector.view.fields import Fields
+from inspector.view.hierarchy import Hierarchy, Part
+from inspector.view.nodes import Describer
+from inspector.view.overlays import Overlay
+from inspector.view.terminals import Terminals
+
+_kept: weakref.WeakKeyDictionary[StatementIR, Source] = weakref.WeakKeyDictionary()
+
+
+def kept(ir: StatementIR) -> Source | None:
+    return _kept.get(ir)
+
+
+class Source:
+    """It does not hold the IR, which is passed in, so that it ends when that does."""
+
+    def __init__(self, ir: StatementIR, hazards: Sequence[Hazard]) -> None:
+        self._census = census(ir)
+        wiring = Wiring(ir, self._census.shown)
+        self.hierarchy = Hierarchy(ir._nodes, self._census)
+        self.terminals = Terminals(ir, wiring)
+        self.overlays: dict[str, Overlay] = {}
+        self._describer = Describer(ir, self.hierarchy, wiring, hazards)
+        self._rows: list[text.Row] = []
+
+    def keep(self, ir: StatementIR) -> None:
+        _kept[ir] = self
+
+    def rows(self, ir: StatementIR) -> list[text.Row]:
+        self._rows = self._rows or list(text.rows(ir))
+        return self._rows
+
+    def select(
+        self,
+        ir: StatementIR,
+        top: Sequence[Part],
+        room: int,
+        reach: Part | None = None,
+        spoken: Mapping[int, Statement] | None = None,
+    ) -> dict[Part, Fields]:
+        """`top`, the way to `reach`, and then whole groups level by level, up to `room` bytes.
+
+        `spoken` has the statements to describe in another iteration than their first.
+        """
+        nodes: dict[Part, Fields] = {}
+        waiting: collections.deque[Part] = collections.deque()
+
+        def add(parts: Sequence[Part], *, must: bool) -> bool:
+            nonlocal room
+            new = [self._describer.node(p, ir, (spoken or {}).get(p.id)) for p in parts]
+            cost = size_of(new)
+            if must or cost <= room:
+                room -= cost
+                nodes.update(zip(parts, new, strict=True))
+                waiting.extend(part for part in parts if part.is_group)
+                return True
+            return False
+
+        add(top, must=True)
+        opened = set()
+        for group in reach.chain()[:-1] if reach else ():
+            if group in nodes:
+                add(self.hierarchy.children(group), must=True)
+                opened.add(group)
+        is_full = False
+        while waiting:
+            group = waiting.popleft()
+            if group not in opened:
+                is_full = is_full or not add(self.hierarchy.children(group), must=False)
+                if is_full:
+                    nodes[group]["withheld"] = self._describer.withheld(group)
+        order = sorted(nodes, key=lambda part: part.ids.start)
+        return {part: nodes[part] for part in order}
+
+    def edges(self, withheld: Iterable[Part], touching: range | None = None) -> list[Fields]:
+        """An end that lies in a withheld group is moved to that group."""
+        owners = list(range(len(self._census.nodes)))
+        for part in withheld:
+            owners[part.ids.start : part.ids.stop] = [part.id] * len(part.ids)
+        links = self.terminals.links
+        if touching is not None:
+            links = [link for link in links if link[0] in touching or link[1] in touching]
+        return lifted(links, owners)
+
+    def figures(
+        self, ir: StatementIR, nodes: Mapping[Part, Fields], names: Collection[str], most: int
+    ) -> list[Fields]:
+        """The overlays of these names, and the built-in ones."""
+        parts = {part: "withheld" in node for part, node in nodes.items()}
+        asked = (self.overlays[name] for name in names if name in self.overlays)
+        totals = {part: self._describer.totals(part) for part in nodes}
+        return [
+            *(overlays.encode(overlay, parts, self._census, most) for overlay in asked),
+            *overlays.built_in(ledger(ir).whole, totals),
+        ]
+
+
+def size_of(data: object) -> int:
+    """As compact JSON in UTF-8."""
+    compact = json.dumps(data, separators=(",", ":"), ensure_ascii=False)
+    return len(compact.encode(errors="replace"))
