@@ -27,7 +27,6 @@ from inspector.capture.state.graph import (
     Graph,
     TooManyStatementsError,
     exception_key,
-    plain_form,
 )
 from inspector.capture.state.provenance import Operand, Provenance
 from inspector.capture.state.variables import Variables
@@ -37,6 +36,7 @@ from inspector.ir.nodes import Node, Operation, Symbol
 from inspector.ir.origins import is_user_file
 from inspector.ir.program import StatementIR, Variable
 from inspector.ir.source import Span
+from inspector.ir.tree import plain_form
 from inspector.meta.failure import Failure
 from inspector.runtime.inputs import Inputs
 from inspector.runtime.kept import Kept
@@ -51,6 +51,8 @@ class Captured:
     error: Failure | None = None
     fault: str | None = None
     """Why recording stopped early, if it did."""
+    refusal: str | None = None
+    """Why it cannot be replayed, though it is complete."""
 
 
 class Recording:
@@ -192,6 +194,7 @@ class Recording:
             for name, result in results.items()
         }
         measured = [symbol for symbol in graph.sizes.measured.values() if symbol.id >= 0]
+        measured += (symbol for symbol in observer.calls.saver.given if symbol.id >= 0)
         used = whole.prune([*measured, *(s for r in results.values() for s in r.symbols())])
         whole.follow([*measured, *observer.calls.saver.symbols])
         if not results and all(node.implicit for node in assembly.leaves(nodes)):
@@ -205,6 +208,7 @@ class Recording:
         params = tuple(s for s, flag in zip(given, is_parameter, strict=True) if flag)
         ir = StatementIR(self._name, nodes, inputs, params, results)
         ir._size_guards = graph.sizes.guards if nodes else ()
+        ir._reads_ranks = graph.sizes.reads_ranks
         has_writes = self._provenance.buffers.has_writes
         layout_matters = graph.reads_layout or (graph.views_by_layout and has_writes)
         statement = next((s for s in ir.walk() if s._node is failed), None) if failed else None
@@ -232,14 +236,33 @@ class Recording:
                 node.kind = "api" if node.operation.style == "function" else "method"
             final.append(node)
         failed = final[-1] if final else self._statement_from_traceback(nodes, error)
+        if final and final[-1].body:
+            failed = self._line_inside(final[-1], error) or failed
         for group in assembly.ancestors(nodes, failed) if failed else ():
             group.raised = type(error).__name__
         return failed
 
     def _statement_from_traceback(self, nodes: list[Node], error: BaseException) -> Node | None:
         """Mark the line, where plain Python raised and no array statement did."""
+        has_statements = any(not node.implicit for node in assembly.leaves(nodes))
+        node = self._raising_line(error) if has_statements else None
+        nodes += filter(None, [node])
+        return node
+
+    def _line_inside(self, transform: Node, error: BaseException) -> Node | None:
+        """Likewise in the function of a transform, unless that had returned."""
+        node, outer = self._raising_line(error), transform.span
+        if node is None or (
+            node.span.file == outer.file and outer.line <= node.span.line <= outer.end_line
+        ):
+            return None
+        last = transform.body[-1]
+        (last if last.kind in ("call", "layer") else transform).body.append(node)
+        return node
+
+    def _raising_line(self, error: BaseException) -> Node | None:
         frames = [f for f in traceback.extract_tb(error.__traceback__) if is_user_file(f.filename)]
-        if not frames or not any(not node.implicit for node in assembly.leaves(nodes)):
+        if not frames:
             return None
         frame = frames[-1]
         number = frame.lineno or 0
@@ -250,7 +273,6 @@ class Recording:
         )
         node = Node("api", Operation("raise", "function"), span, plain_form(0), place="nowhere")
         node.raised = type(error).__name__
-        nodes.append(node)
         return node
 
 

@@ -14,20 +14,23 @@ import jax
 
 from inspector.capture.abstract.fingerprint import fingerprint
 from inspector.capture.abstract.sandbox import sandboxed
-from inspector.capture.abstract.substitutes import WithSymbolicSizes
+from inspector.capture.abstract.substitutes import LibrariesWithSymbolicSizes, WithSymbolicSizes
 from inspector.capture.operations.call import Call
 from inspector.capture.operations.saving import Path, SavedCall, leaves_after
 from inspector.capture.recording import Recording
 from inspector.capture.state import snapshot
 from inspector.capture.state.provenance import Operand
 from inspector.capture.state.snapshot import Copies, Slot
+from inspector.ir.dimensions import JAX_DIMENSION
 from inspector.ir.meta import NUMBER_TYPES, is_array, is_tracer
 from inspector.ir.nodes import Symbol
+from inspector.ir.program import StatementIR
 from inspector.ir.sizes import Formula
 from inspector.ir.statement import Statement, walk
 from inspector.ir.tree import PLAIN_TYPES
 from inspector.meta.calls import Given, NotRetracedError, Retraced
-from inspector.rules import contexts
+from inspector.meta.failure import Failure
+from inspector.rules import contexts, jax_internals
 from inspector.runtime.equality import same_value
 from inspector.runtime.evaluation import Lowering, LoweringError, Native
 from inspector.runtime.kept import Kept
@@ -58,19 +61,24 @@ class _Rerun:
         self._places.update((s, i) for i, s in enumerate(call.traced_numbers, len(arrays)))
         self.structs = list(map(self._struct, self.inputs))
 
+    @property
+    def is_symbolic(self) -> bool:
+        sizes = [size for struct in self.structs for size in getattr(struct, "shape", ())]
+        return JAX_DIMENSION in map(type, (*sizes, *map(self._number, self.call.slots)))
+
     def _struct(self, slot: Slot) -> Any:
         if not _is_array(slot):
             return type(slot.value)(1)
         meta = self._given.meta(slot.source) if self._given else slot.source.meta
         dtype = jax.dtypes.canonicalize_dtype(meta.dtype, allow_extended_dtype=True)
-        return dataclasses.replace(meta, dtype=dtype).to_struct()
+        return dataclasses.replace(meta, dtype=dtype, sharding=None).to_struct()
 
     def _number(self, slot: Slot) -> Any:
         is_size = self._given and isinstance(slot.source, Formula)
         return self._given.number(slot.source) if is_size and self._given else slot.value
 
     def key(self) -> Hashable | None:
-        def slot_key(slot: Slot) -> Hashable:
+        def slot_key(slot: Slot) -> Any:
             if slot in self._places:
                 return self._places[slot], slot.source.name if _is_array(slot) else ""
             return type(number := self._number(slot)), number
@@ -123,7 +131,9 @@ class _Rerecording(Recording):
         self._call, self._graph.contexts = call, call.contexts
         self._graph.sizes.are_followed = variables.follows_numbers = False
         variables.on_read = self._check_read
-        observer.expressions = WithSymbolicSizes(observer)
+        if rerun.is_symbolic:
+            observer.expressions = WithSymbolicSizes(observer)
+            observer.library = LibrariesWithSymbolicSizes(observer)
         names = (slot.source.name if _is_array(slot) else "" for slot in rerun.inputs)
         inputs = list(map(variables.adopt, tracers, names))
         leaves: dict[Path, Any] = {}
@@ -159,7 +169,7 @@ class _Rerecording(Recording):
         self._observer.push(self._observer.calls.begin(call), self._root)
 
     def _check_read(self, namespace: dict[str, Any], name: str, operand: Operand) -> None:
-        """At these sizes the code may take a path that reads a variable of which nothing is saved."""
+        """At these sizes the code may take a path that reads a variable that was not saved."""
         is_code = callable(operand.value) or type(operand.value) is types.ModuleType
         if not is_code and (id(namespace), name) not in self._call.globals:
             self._graph.refuse(name, self._span, "unsaved")
@@ -187,7 +197,7 @@ class Retracer:
         return result, rerun.inputs
 
     def _record(self, rerun: _Rerun) -> Retraced:
-        results = []
+        results: list[Retraced] = []
 
         def run(*tracers: Any) -> None:
             recording = self._new_recording(_Rerecording, rerun.call.span, _forget)
@@ -196,8 +206,12 @@ class Retracer:
                 results.append(recording.record(rerun, copy, tracers))
 
         with jax.check_tracer_leaks(False):
-            jax.make_jaxpr(run)(*rerun.structs)
-        return results[0]
+            closed = jax.make_jaxpr(run)(*rerun.structs)
+        result = results[0]
+        if rerun.is_symbolic and result.failure is None:
+            shapes = jax_internals.unchecked_reshape(closed.jaxpr)
+            result.failure = shapes and _reshape_failure(result.ir, *shapes)
+        return result
 
     def check(self, call: SavedCall, statements: Sequence[Statement], *, strictly: bool) -> None:
         """Raise unless the call's Python, at the recorded sizes, still gives its statements."""
@@ -215,6 +229,19 @@ class Retracer:
                 _compare(rerun, statements, strictly=strictly)
         if strictly:
             self._checked.add(key)
+
+
+def _reshape_failure(ir: StatementIR, before: Any, after: Any) -> Failure:
+    def likeness(statement: Statement) -> tuple[bool, bool, bool]:
+        node = statement._node
+        gives = any(symbol.meta.shape == after for symbol in node.outputs)
+        return not node.body, gives, any(symbol.meta.shape == before for symbol in node.symbols())
+
+    error = jax_internals.reshape_error(before, after)
+    statement = max(ir.walk(), key=likeness, default=None)
+    if statement is not None:
+        statement._node.raised = type(error).__name__
+    return Failure(error, statement, str(error))
 
 
 def _forget(value: Any) -> Kept:
