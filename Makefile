@@ -8,7 +8,7 @@ export PATH := $(BIN):$(PATH)
 PYTHON_READY := $(VENV)/.installed
 NODE_READY := node_modules/.installed
 EXTENSION := $(VENV)/share/jupyter/labextensions/graph-inspector
-VIEWER_SOURCES := $(shell find extension/src -type f) scripts/bundle.mjs
+VIEWER_SOURCES := $(shell find extension/src extension/schema -type f) scripts/bundle.mjs
 NEWEST := build/newest
 WITHOUT_BROWSER := --numprocesses=2 --ignore=tests/browser --ignore=tests/packaging
 ROOT_FLAG := $(if $(filter 0,$(shell id -u)),--allow-root)

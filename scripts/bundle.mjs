@@ -1,4 +1,4 @@
-// Bundles extension/src into the widget's module and the entry of the JupyterLab extension.
+// Bundles extension/src into the widget's modules and the entry of the JupyterLab extension.
 import { readdir, readFile, rm, writeFile } from 'node:fs/promises';
 
 import { build } from 'esbuild';
@@ -37,8 +37,8 @@ const module = { ...common, format: 'esm', plugins: [inlineWorker] };
 
 const widget = await build({
   ...module,
-  entryPoints: ['extension/src/widget/index.ts'],
-  outfile: 'inspector/notebook/static/widget.js',
+  entryPoints: { widget: 'extension/src/widget/index.ts', viewer: 'extension/src/widget/view.ts' },
+  outdir: 'inspector/notebook/static',
 });
 
 await rm('build/lab', { recursive: true, force: true });
@@ -47,7 +47,7 @@ const lab = await build({
   entryPoints: ['extension/src/lab/index.ts'],
   outdir: 'build/lab',
   splitting: true,
-  external: ['@jupyterlab/*', '@lumino/*'],
+  external: ['@jupyterlab/*', '@lumino/*', '@codemirror/*'],
 });
 
 // Minifying drops licence comments, so the wheel carries the licence of every bundled package.

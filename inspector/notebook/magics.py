@@ -142,7 +142,7 @@ class _Extension:
             if options.quiet:
                 sidebar.publish(trace._view())
             elif trace.ir.statements or error is None:
-                display(trace._repr_mimebundle_(), raw=True)  # type: ignore[no-untyped-call]
+                display(sidebar.bundle(trace), raw=True)  # type: ignore[no-untyped-call]
         except Exception as fault:
             warnings.warn(
                 f"The graph could not be drawn: {fault!r}", InspectorWarning, stacklevel=1
@@ -212,6 +212,7 @@ def load(shell: Any) -> None:
     shell.events.register("pre_run_cell", extension.before_cell)
     shell.events.register("post_run_cell", extension.after_cell)
     questions.listen(shell)
+    sidebar.load(shell)
 
 
 def unload(shell: Any) -> None:
@@ -222,5 +223,6 @@ def unload(shell: Any) -> None:
     shell.ast_transformers.remove(extension)
     shell.events.unregister("pre_run_cell", extension.before_cell)
     shell.events.unregister("post_run_cell", extension.after_cell)
+    sidebar.unload(shell)
     for table in shell.magics_manager.magics.values():
         table.pop("trace", None)

@@ -64,6 +64,38 @@ class Viewer:
         )
 
 
+class Editor:
+    """The code of one cell. Lines count from 1."""
+
+    def __init__(self, root: Locator) -> None:
+        self.root = root
+        self.hints = root.locator(".gi-shape-hint")
+        self.marks = root.locator(".gi-source-mark")
+
+    def line(self, number: int) -> Locator:
+        return self.root.locator(".cm-line").nth(number - 1)
+
+    def click(self, line: int, token: str) -> None:
+        self.line(line).get_by_text(token, exact=True).first.click()
+
+    def type_at(self, line: int, key: str, text: str) -> None:
+        """`key` is Home or End."""
+        self.line(line).click(position={"x": 6, "y": 6})
+        self.root.page.keyboard.press(key)
+        self.root.page.keyboard.type(text)
+
+    def expect_mark(self, line: int, text: str) -> None:
+        """Syntax colours may cut a mark into pieces."""
+        pieces = self.line(line).locator(".gi-source-mark")
+        self.root.page.wait_for_function(
+            """([line, text]) =>
+                [...line.querySelectorAll('.gi-source-mark')].map(m => m.textContent).join('')
+                    === text""",
+            arg=[self.line(line).element_handle(), text],
+        )
+        expect(self.root.page.locator(".gi-source-mark")).to_have_count(pieces.count())
+
+
 class Lab:
     """A JupyterLab page."""
 
@@ -72,6 +104,7 @@ class Lab:
         self.folder = folder
         self.errors: list[str] = []
         self.sidebar = page.locator("#graph-inspector-sidebar")
+        self.traces = self.sidebar.get_by_role("listbox", name="Traces")
         self.notebook = page.locator(".jp-NotebookPanel").last
         page.on("pageerror", lambda error: self.errors.append(error.stack or error.message))
         page.goto(url)
@@ -80,8 +113,8 @@ class Lab:
     def open(self, *cells: str | dict[str, Any], name: str | None = None) -> str:
         """Open a new notebook and return its name.
 
-        A string is a cell's source. A dict is a view model in a saved, untrusted output. Only a
-        notebook with source gets a kernel.
+        A string is a cell's source. A dict is a saved cell, or a view model in a saved output;
+        both are untrusted. Only a notebook with a string gets a kernel.
         """
         name = name or f"notebook{len(list(self.folder.glob('*.ipynb')))}.ipynb"
         notebook = nbformat.v4.new_notebook(cells=[_cell(cell) for cell in cells])
@@ -107,8 +140,30 @@ class Lab:
         script = "async ([name, args]) => { await jupyterapp.commands.execute(name, args); }"
         self.page.evaluate(script, [name, arguments])
 
+    def run_from_palette(self, label: str) -> None:
+        self.command("apputils:activate-command-palette")
+        self.page.locator(".lm-CommandPalette-input").fill(label)
+        self.page.locator(".lm-CommandPalette-item", has_text=label).first.click()
+
+    def cell(self, cell: int) -> Locator:
+        return self.notebook.locator(".jp-Cell").nth(cell)
+
+    def sources(self) -> list[str]:
+        return self.page.evaluate(
+            """() => [...jupyterapp.shell.currentWidget.model.cells]
+                .map(cell => cell.sharedModel.getSource())"""
+        )
+
     def activate(self, cell: int) -> None:
-        self.notebook.locator(".jp-Cell").nth(cell).locator(".jp-InputPrompt").click()
+        self.cell(cell).locator(".jp-InputPrompt").click()
+
+    def start(self, cell: int) -> None:
+        """Run a cell, and do not wait for its end."""
+        self.activate(cell)
+        self.page.evaluate("() => { jupyterapp.commands.execute('notebook:run-cell'); }")
+
+    def restart_kernel(self) -> None:
+        self.page.evaluate("() => jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
 
     def run(self, *cells: int) -> None:
         for cell in cells:
@@ -116,10 +171,13 @@ class Lab:
             self.command("notebook:run-cell")
 
     def output(self, cell: int) -> Locator:
-        return self.notebook.locator(".jp-Cell").nth(cell).locator(".jp-OutputArea")
+        return self.cell(cell).locator(".jp-OutputArea")
 
     def viewer(self, cell: int) -> Viewer:
         return Viewer(self.output(cell).locator(".gi-viewer")).painted()
+
+    def editor(self, cell: int) -> Editor:
+        return Editor(self.cell(cell).locator(".jp-InputArea .cm-content"))
 
     def show_sidebar(self) -> Viewer:
         if not self.sidebar.is_visible():
@@ -130,6 +188,20 @@ class Lab:
         self.command("apputils:change-theme", theme=name)
         expect(self.page.locator("body")).to_have_attribute("data-jp-theme-name", name)
         expect(self.page.locator("#jupyterlab-splash")).to_have_count(0)
+
+    def wait_until_layout_has(self, text: str) -> None:
+        """JupyterLab saves its layout a while after a change."""
+        self.page.evaluate(
+            """async text => {
+                for (let tries = 0; tries < 600; tries++) {
+                    const { data } = await jupyterapp.serviceManager.workspaces.fetch('default');
+                    if (JSON.stringify(data['layout-restorer:data'] ?? '').includes(text)) return;
+                    await new Promise(resolve => setTimeout(resolve, 100));
+                }
+                throw new Error(`The layout never had ${text}`);
+            }""",
+            text,
+        )
 
     def reload(self) -> None:
         self.page.reload()
@@ -180,6 +252,8 @@ def settle(page: Page) -> None:
 def _cell(content: str | dict[str, Any]) -> nbformat.NotebookNode:
     if isinstance(content, str):
         return nbformat.v4.new_code_cell(content)
+    if "cell_type" in content:
+        return nbformat.from_dict(content)
     fallbacks = {"image/svg+xml": '<svg xmlns="http://www.w3.org/2000/svg"/>', "text/plain": "text"}
     output = nbformat.v4.new_output("display_data", {MIME_TYPE: content, **fallbacks})
     return nbformat.v4.new_code_cell("# a traced cell", outputs=[output])

@@ -1,11 +1,18 @@
 /** The JupyterLab extension. */
-import { ILayoutRestorer, type JupyterFrontEndPlugin } from '@jupyterlab/application';
+import { ILabShell, ILayoutRestorer, type JupyterFrontEndPlugin } from '@jupyterlab/application';
+import { ICommandPalette } from '@jupyterlab/apputils';
 import { INotebookTracker } from '@jupyterlab/notebook';
 import { IRenderMimeRegistry } from '@jupyterlab/rendermime';
+import { ISettingRegistry } from '@jupyterlab/settingregistry';
 
+import { installStyle } from '../viewer/dom';
+import { addCommands } from './commands';
+import { Inspections } from './inspections';
+import { addMainAreaGraphs } from './main-area';
+import { Sidebar } from './panels/sidebar';
 import { rendererFactory } from './renderer';
-import { Sidebar } from './sidebar';
-import { SidebarModel } from './sidebar-model';
+import { Settings } from './settings';
+import css from './style.css';
 
 const rendererPlugin: JupyterFrontEndPlugin<void> = {
   id: 'graph-inspector:renderer',
@@ -19,17 +26,28 @@ const rendererPlugin: JupyterFrontEndPlugin<void> = {
 };
 
 const sidebarPlugin: JupyterFrontEndPlugin<void> = {
+  // The part after the colon is the name of the settings schema.
   id: 'graph-inspector:sidebar',
-  description: "Shows the active notebook's traces in the sidebar.",
+  description: "Shows the active notebook's traces in the sidebar, and links them to its code.",
   autoStart: true,
   requires: [INotebookTracker],
-  optional: [ILayoutRestorer],
-  activate: (app, tracker: INotebookTracker, restorer: ILayoutRestorer | null) => {
-    const lifetime = new AbortController();
-    const sidebar = new Sidebar(new SidebarModel(tracker, lifetime.signal));
-    sidebar.disposed.connect(() => {
-      lifetime.abort();
-    });
+  optional: [ISettingRegistry, ICommandPalette, ILayoutRestorer, ILabShell],
+  activate: (
+    app,
+    tracker: INotebookTracker,
+    registry: ISettingRegistry | null,
+    palette: ICommandPalette | null,
+    restorer: ILayoutRestorer | null,
+    labShell: ILabShell | null,
+  ) => {
+    installStyle('gi-lab-style', css);
+    const settings = new Settings();
+    if (registry) settings.load(registry, sidebarPlugin.id).catch(console.error);
+    const inspections = new Inspections(tracker, settings);
+    addCommands(app, tracker, settings, palette);
+    // Notebook 7 has no such shell: its main area holds one document.
+    if (labShell) addMainAreaGraphs(app, labShell, inspections, restorer, palette);
+    const sidebar = new Sidebar(inspections, app.commands);
     app.shell.add(sidebar, 'right', { rank: 200 });
     restorer?.add(sidebar, sidebar.id);
   },

@@ -1,57 +1,62 @@
-/** The front end of `GraphWidget`. */
-import type { AnyWidget } from '@anywidget/types';
-import * as v from 'valibot';
+/** What each `GraphWidget` sends: a loader for the viewer, which the kernel sends only once. */
+import type { AnyModel, AnyWidget } from '@anywidget/types';
 
-import { type AskKernel, type MountedViewer, mountViewer } from '../viewer';
+import type * as View from './view';
 
-interface Traits {
-  view: unknown;
-  selected: number | null;
+type Model = AnyModel<View.Traits>;
+
+/** Every widget gets its own copy of this module, so they share the viewer on the global object. */
+const KEY = Symbol.for('graph-inspector.scripts.1');
+const loaded = ((globalThis as { [KEY]?: Map<string, Promise<typeof View>> })[KEY] ??= new Map<
+  string,
+  Promise<typeof View>
+>());
+
+/** For front ends that give a widget no access to other widgets. */
+function scriptFromKernel(model: Model): Promise<string> {
+  return new Promise((resolve) => {
+    const hear = (message: { script?: unknown } | null) => {
+      if (typeof message?.script !== 'string') return;
+      model.off('msg:custom', hear);
+      resolve(message.script);
+    };
+    model.on('msg:custom', hear);
+    model.send({ ask: 'script' });
+  });
 }
 
-const reply = v.object({ question: v.object({ node: v.number() }), answer: v.unknown() });
+async function scriptOf(model: Model): Promise<string> {
+  try {
+    const carrier = await model.widget_manager.get_model<{ source: string }>(
+      model.get('_script').model,
+    );
+    return carrier.get('source');
+  } catch {
+    return scriptFromKernel(model);
+  }
+}
 
-const widget: AnyWidget<Traits> = {
-  render({ model, el }) {
-    let viewer: MountedViewer | undefined;
-    // What the viewer last reported: a change of the trait to this value is only its echo.
-    let reported: number | null = null;
-    const onSelect = (nodeId: number | null) => {
-      if (nodeId === reported) return;
-      reported = nodeId;
-      model.set('selected', nodeId);
-      model.save_changes();
-    };
-    // Only the latest question matters: the details show one node.
-    let waiting: { node: number; resolve: (answer: unknown) => void } | undefined;
-    const ask: AskKernel = (question) =>
-      new Promise((resolve) => {
-        waiting = { node: question.node, resolve };
-        model.send(question);
-      });
-    const hear = (message: unknown) => {
-      if (v.is(reply, message) && message.question.node === waiting?.node) {
-        waiting.resolve(message.answer);
-      }
-    };
-    const select = () => {
-      if (model.get('selected') !== reported) viewer?.select(model.get('selected'));
-    };
-    const mount = () => {
-      viewer?.dispose();
-      viewer = mountViewer(el, model.get('view'), { onSelect, ask });
-      select();
-    };
-    mount();
-    model.on('change:view', mount);
-    model.on('change:selected', select);
-    model.on('msg:custom', hear);
-    return () => {
-      model.off('msg:custom', hear);
-      model.off('change:view', mount);
-      model.off('change:selected', select);
-      viewer?.dispose();
-    };
+async function importScript(source: string): Promise<typeof View> {
+  const url = URL.createObjectURL(new Blob([source], { type: 'text/javascript' }));
+  try {
+    return (await import(url)) as typeof View;
+  } finally {
+    URL.revokeObjectURL(url);
+  }
+}
+
+async function viewerOf(model: Model): Promise<typeof View> {
+  const { digest } = model.get('_script');
+  // Only the import is shared. A widget whose kernel is gone must not hold up the others.
+  const source = loaded.has(digest) ? '' : await scriptOf(model);
+  const viewer = loaded.get(digest) ?? importScript(source);
+  loaded.set(digest, viewer);
+  return viewer;
+}
+
+const widget: AnyWidget<View.Traits> = {
+  async render({ model, el }) {
+    return (await viewerOf(model)).render(model, el);
   },
 };
 

@@ -1,0 +1,75 @@
+/** A viewer that fills a panel, above a line that leads to the selected node's source. */
+import { type MountedViewer, mountViewer } from '../../viewer';
+import { button, element, setAttributes } from '../../viewer/dom';
+import { selectedNode } from '../../viewer/selection';
+import type { Inspection } from '../inspection';
+import { askKernelOf } from '../kernel';
+import type { Trace } from '../traces/trace';
+
+const NO_SOURCE = {
+  edited: 'Its code was edited after this trace.',
+  missing: 'Its cell was changed or removed.',
+  nowhere: '',
+};
+
+interface Mounted {
+  inspection: Inspection;
+  trace: Trace;
+  viewer: MountedViewer;
+}
+
+export class GraphHost {
+  private readonly graph = element('div', 'gi-host-graph');
+  private readonly link = button('gi-host-link', this.revealSource.bind(this));
+  private readonly notice = setAttributes(element('div', 'gi-host-notice'), { role: 'status' });
+  readonly node = element('div', 'gi-host', this.graph, this.link, this.notice);
+  private mounted: Mounted | undefined;
+
+  get trace(): Trace | undefined {
+    return this.mounted?.trace;
+  }
+
+  show(inspection: Inspection, trace: Trace): void {
+    if (trace !== this.mounted?.trace || inspection !== this.mounted.inspection) {
+      // The old viewer goes last, so that the layout worker outlives the change.
+      const previous = this.mounted;
+      const viewer = mountViewer(this.graph, trace.payload, {
+        fill: true,
+        ask: askKernelOf(() => inspection.panel),
+        onSelect: this.followSelection.bind(this),
+      });
+      this.mounted = { inspection, trace, viewer };
+      previous?.viewer.dispose();
+    }
+    const found = trace.source.find(selectedNode(trace.id));
+    if ('range' in found) {
+      const verb = found.is === 'here' ? 'Show in the notebook' : 'Show its call';
+      this.link.textContent = `${verb}, line ${found.range.from.line + 1}`;
+    }
+    const isPending = inspection.traces.entries.some((e) => e.trace === trace && e.isPending);
+    const reason = 'range' in found ? '' : NO_SOURCE[found.is];
+    const notice = isPending ? 'The cell is running. This is its last trace.' : reason;
+    if (notice !== this.notice.textContent) this.notice.textContent = notice;
+    this.link.hidden = isPending || !('range' in found);
+    this.node.hidden = false;
+  }
+
+  clear(): void {
+    this.mounted?.viewer.dispose();
+    this.mounted = undefined;
+    this.node.hidden = true;
+  }
+
+  /** Only for a choice made here. One made under a cell must not scroll its own graph away. */
+  private followSelection(): void {
+    requestAnimationFrame(() => {
+      if (this.graph.matches(':focus-within')) this.revealSource();
+    });
+  }
+
+  private revealSource(): void {
+    if (!this.mounted) return;
+    this.mounted.inspection.choose(this.mounted.trace.id);
+    this.mounted.inspection.sourceRequested.emit();
+  }
+}

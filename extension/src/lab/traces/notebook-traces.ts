@@ -1,0 +1,142 @@
+/** The traces of one notebook file, however many views of it are open. */
+import type { ICellModel, ICodeCellModel } from '@jupyterlab/cells';
+import { NotebookActions, type NotebookPanel } from '@jupyterlab/notebook';
+import { Signal } from '@lumino/signaling';
+
+import { MIME_TYPE } from '../renderer';
+import { CellText } from '../source/lines';
+import { QuietTraces } from './quiet-traces';
+import { idOf, readTrace, type Trace } from './trace';
+
+/** A trace as one cell holds it. */
+export interface Entry {
+  trace: Trace;
+  cell: ICodeCellModel;
+  isQuiet: boolean;
+  /** The cell is running again, and this is what it gave the last time. */
+  isPending: boolean;
+}
+
+export class NotebookTraces {
+  /** Carries the trace that has just been made, if that is what changed. */
+  readonly changed = new Signal<this, Trace | undefined>(this);
+  /** In the order of the notebook. A trace that is displayed twice has two entries. */
+  entries: Entry[] = [];
+  newestFirst: Trace[] = [];
+  private readonly quiet: QuietTraces;
+  private readonly texts = new WeakMap<ICellModel, CellText>();
+  private readonly running = new Set<string>();
+  private isScanDue = false;
+
+  constructor(private readonly context: NotebookPanel['context']) {
+    this.quiet = new QuietTraces(context.sessionContext, async () => {
+      await context.ready;
+      return this.cells.some((cell) => cell.sharedModel.getSource().includes('--quiet'));
+    });
+    this.quiet.arrived.connect((_, areNew) => {
+      this.scan(areNew);
+    }, this);
+    void context.ready.then(() => {
+      if (context.isDisposed) return;
+      this.scan(false);
+      context.model.contentChanged.connect(this.scanSoon, this);
+    });
+    NotebookActions.executionScheduled.connect((_, { notebook, cell }) => {
+      if (notebook.model !== context.model) return;
+      this.running.add(cell.model.id);
+      this.quiet.forget(cell.model.id);
+      this.scanSoon();
+    }, this);
+    NotebookActions.executed.connect((_, { notebook, cell }) => {
+      if (notebook.model === context.model && !cell.isDisposed) this.finish([cell.model.id]);
+    }, this);
+    // A cell that the kernel never finishes is never reported as executed.
+    context.sessionContext.statusChanged.connect((_, status) => {
+      if (status.endsWith('restarting') || status === 'dead') this.finish(this.running);
+    }, this);
+    context.sessionContext.kernelChanged.connect(() => {
+      this.finish(this.running);
+    }, this);
+    context.disposed.connect(() => {
+      Signal.clearData(this);
+      Signal.clearData(this.quiet);
+    });
+  }
+
+  heldBy(cellId: string | undefined): Trace[] {
+    return this.entries.filter(({ cell }) => cell.id === cellId).map(({ trace }) => trace);
+  }
+
+  private get cells(): ICodeCellModel[] {
+    return this.context.isDisposed ? [] : [...this.context.model.cells].filter(isCode);
+  }
+
+  private finish(cellIds: Iterable<string>): void {
+    for (const id of cellIds) this.running.delete(id);
+    this.scanSoon();
+  }
+
+  /** Once for all the changes of one action, and before they are painted. */
+  private readonly scanSoon = (): void => {
+    if (this.isScanDue) return;
+    this.isScanDue = true;
+    queueMicrotask(() => {
+      this.isScanDue = false;
+      this.scan(true);
+    });
+  };
+
+  private scan(announces: boolean): void {
+    const { cells } = this;
+    const known = new Map(this.newestFirst.map((trace) => [trace.id, trace]));
+    this.entries = cells.flatMap((cell) => this.entriesOf(cell, known));
+
+    // Among traces that appear together, as when a notebook opens, the last executed is the newest.
+    const countOf = ({ cell }: Entry) => cell.executionCount ?? Number.MAX_SAFE_INTEGER;
+    const present = new Set(
+      this.entries.toSorted((a, b) => countOf(a) - countOf(b)).map(({ trace }) => trace),
+    );
+    const fresh = [...present].filter((trace) => !this.newestFirst.includes(trace)).reverse();
+    this.newestFirst = [...fresh, ...this.newestFirst.filter((trace) => present.has(trace))];
+
+    if (present.size > 0) {
+      const current = cells.map((cell) => {
+        return { id: cell.id, executionCount: cell.executionCount, text: this.textOf(cell) };
+      });
+      for (const { source } of present) source.follow(current);
+    }
+    this.changed.emit(announces ? fresh[0] : undefined);
+  }
+
+  private entriesOf(cell: ICodeCellModel, known: Map<string, Trace>): Entry[] {
+    const entriesFor = (payloads: unknown[], isQuiet: boolean) =>
+      payloads.flatMap((payload) => {
+        const id = idOf(payload);
+        if (id === undefined) return [];
+        const trace = known.get(id) ?? readTrace(payload);
+        known.set(id, trace);
+        return [{ trace, cell, isQuiet, isPending: false }];
+      });
+    const { outputs } = cell;
+    const shown = Array.from({ length: outputs.length }, (_, i) => outputs.get(i).data[MIME_TYPE]);
+    const found = [
+      ...entriesFor(shown, false),
+      ...entriesFor(this.quiet.payloadsOf(cell.id), true),
+    ];
+    if (found.length > 0 || !this.running.has(cell.id)) return found;
+    const earlier = this.entries.filter((entry) => entry.cell === cell);
+    return earlier.map((entry) => ({ ...entry, isPending: true }));
+  }
+
+  private textOf(cell: ICellModel): CellText {
+    const source = cell.sharedModel.getSource();
+    const known = this.texts.get(cell);
+    const text = known?.source === source ? known : new CellText(source);
+    this.texts.set(cell, text);
+    return text;
+  }
+}
+
+function isCode(cell: ICellModel): cell is ICodeCellModel {
+  return cell.type === 'code';
+}
