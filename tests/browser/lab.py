@@ -76,7 +76,19 @@ class Editor:
         return self.root.locator(".cm-line").nth(number - 1)
 
     def click(self, line: int, token: str) -> None:
-        self.line(line).get_by_text(token, exact=True).first.click()
+        """Put the cursor inside a token."""
+        position = self.line(line).evaluate(
+            """(line, token) => {
+                const texts = document.createTreeWalker(line, NodeFilter.SHOW_TEXT);
+                while (texts.nextNode() && !texts.currentNode.data.includes(token));
+                const range = new Range();
+                range.setStart(texts.currentNode, texts.currentNode.data.indexOf(token));
+                const left = range.getBoundingClientRect().left;
+                return { x: left - line.getBoundingClientRect().left + 6, y: 6 };
+            }""",
+            token,
+        )
+        self.line(line).click(position=position)
 
     def type_at(self, line: int, key: str, text: str) -> None:
         """`key` is Home or End."""
@@ -101,6 +113,7 @@ class Lab:
 
     def __init__(self, page: Page, url: str, folder: Path) -> None:
         self.page = page
+        self.url = url
         self.folder = folder
         self.errors: list[str] = []
         self.sidebar = page.locator("#graph-inspector-sidebar")

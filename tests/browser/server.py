@@ -12,6 +12,7 @@ from pathlib import Path
 
 _START_TIMEOUT_S = 120
 _NO_NEWS = {"fetchNews": "false", "checkForUpdates": False}
+_NO_NOTEBOOK_BUTTON = {"disabledExtensions": {"@jupyter-notebook/lab-extension": True}}
 
 
 @contextmanager
@@ -23,10 +24,14 @@ def jupyter_server(
     settings = home / "config/lab/user-settings/@jupyterlab/apputils-extension"
     settings.mkdir(parents=True)
     (settings / "notification.jupyterlab-settings").write_text(json.dumps(_NO_NEWS))
+    # Notebook 7 is served too. Its button in JupyterLab's toolbar would show in screenshots.
+    (home / "config/labconfig").mkdir()
+    (home / "config/labconfig/page_config.json").write_text(json.dumps(_NO_NOTEBOOK_BUTTON))
     token = secrets.token_hex(16)
     command = [
         *(python, "-m", "jupyterlab", "--no-browser", "--allow-root", "--ip=127.0.0.1", "--port=0"),
         "--LabApp.expose_app_in_browser=True",
+        "--JupyterNotebookApp.expose_app_in_browser=True",
         "--LabApp.extension_manager=readonly",
         "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
     ]

@@ -103,6 +103,7 @@ def test_the_sidebar_scrolls_to_the_source_and_the_output_does_not(lab: Lab, sav
     expect(lab.editor(1).marks.first).to_be_in_viewport()
     sidebar.node("y * 2").click()
     expect(lab.editor(6).marks.first).to_be_in_viewport()
+    expect(sidebar.root.get_by_role("tree")).to_be_focused()
 
 
 def test_links_hold_when_cells_are_run_again_and_counts_are_reused(lab: Lab):

@@ -9,6 +9,12 @@ from browser.models import network
 pytestmark = pytest.mark.browser
 
 SETUP = "import numpy as np\nx = np.ones(3)\ndef twice(a):\n    return a * 2"
+WITHOUT_PACKAGE = """import sys
+class Hider:
+    def find_spec(name, *_):
+        if name == "inspector":
+            raise ModuleNotFoundError(f"No module named {name!r}")
+sys.meta_path.insert(0, Hider)"""
 
 
 def test_it_loads_the_extension_and_leaves_a_notebook_that_runs(lab: Lab):
@@ -36,12 +42,12 @@ def test_it_loads_the_extension_and_leaves_a_notebook_that_runs(lab: Lab):
 
 
 def test_it_says_so_if_the_kernel_lacks_the_package(lab: Lab):
-    cells = ["import sys; sys.modules['inspector'] = None", "y = 1"]
+    cells = [WITHOUT_PACKAGE, "y = 1"]
     lab.open(*cells)
     lab.run(0)
     lab.activate(1)
     lab.command("graph-inspector:trace-cell")
-    expect(lab.page.get_by_role("alert").filter(has_text="graph-inspector")).to_be_visible()
+    expect(lab.page.get_by_text("graph-inspector is not installed")).to_be_visible()
     assert lab.sources() == cells
     lab.command("apputils:dismiss-notification")
 

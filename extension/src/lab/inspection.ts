@@ -44,6 +44,14 @@ export class Inspection {
     if (trace) this.show(trace);
   }
 
+  /** Unlike the notebook's `scrollToCell`, this leaves the focus and the active cell alone. */
+  async scrollTo(cellId: string): Promise<void> {
+    const notebook = this.panel.content;
+    const index = notebook.widgets.findIndex(({ model }) => model.id === cellId);
+    // A later scroll rejects this one.
+    if (index >= 0) await notebook.scrollToItem(index, 'start').catch(() => undefined);
+  }
+
   /** The traces that ran code of a cell: the one on show, then the newest first. */
   tracesThrough(cellId: string | undefined): Trace[] {
     const found = this.traces.newestFirst.filter(({ source }) => source.runsThrough(cellId));

@@ -95,11 +95,9 @@ export class Sidebar extends Widget {
 
   private goToTrace(traceId: string): void {
     if (!this.inspection) return;
-    const notebook = this.inspection.panel.content;
     const holder = this.inspection.traces.entries.find(({ trace }) => trace.id === traceId)?.cell;
-    const cell = notebook.widgets.find(({ model }) => model === holder);
     this.inspection.choose(traceId);
-    if (cell) void notebook.scrollToCell(cell, 'start');
+    if (holder) void this.inspection.scrollTo(holder.id);
   }
 
   private tool(command: string, label: string, icon: LabIcon): HTMLElement {

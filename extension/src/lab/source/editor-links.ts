@@ -92,14 +92,13 @@ export class EditorLinks {
     }
   }
 
-  /** Scrolls without activating the cell, which would make the sidebar follow it. */
   private async reveal(): Promise<void> {
     const { panel, selection } = this.inspection;
     if (!('range' in selection)) return;
     const cell = panel.content.widgets.find(({ model }) => model.id === selection.cellId);
     if (!cell) return;
     if (!cell.inViewport || cell.inputHidden) {
-      await panel.content.scrollToCell(cell, cell.inputHidden ? 'auto' : 'start');
+      await this.inspection.scrollTo(selection.cellId);
     }
     if (!cell.isDisposed && !cell.inputHidden) this.annotatorOf(cell)?.reveal(selection.range);
   }
