@@ -112,6 +112,8 @@ def test_every_output_shows_it(nb):
     nb.setup(SETUP + "    def mse(p, y): return ((p - y) ** 2).mean()")
     (bundle,) = nb.run_traced("loss = mse(a, col)\nloss * 2").displayed[-1:]
     (hazard,) = bundle[MIME]["hazards"]
-    assert [n["expr"] for n in bundle[MIME]["nodes"] if n["id"] in hazard["nodes"]] == ["p - y"]
+    assert [(n["id"], n["expr"], n["flags"]) for n in bundle[MIME]["nodes"] if "hazards" in n] == [
+        (hazard["node"], "p - y", ["broadcast"])
+    ]
     assert hazard["reason"] in bundle["text/plain"]
     assert "[hazard: broadcast]" in inspector.last().to_graphviz().source

@@ -1,5 +1,6 @@
 /** Asks a notebook's kernel for what an output does not hold. */
 import type { NotebookPanel } from '@jupyterlab/notebook';
+import type { Kernel } from '@jupyterlab/services';
 
 import type { AskKernel } from '../viewer';
 
@@ -25,7 +26,19 @@ export function askKernelOf(notebook: () => NotebookPanel | undefined): AskKerne
       comm.onClose = ({ content }) => {
         finish(content.data);
       };
-      comm.open({ ...question });
+      leaveQueue(kernel, comm)
+        .then(() => comm.open({ ...question }))
+        .catch(() => {
+          finish(null);
+        });
     });
   };
+}
+
+/** On a subshell, the answer does not wait for a running cell. */
+async function leaveQueue(kernel: Kernel.IKernelConnection, comm: Kernel.IComm): Promise<void> {
+  if (kernel.status !== 'busy' || !kernel.supportsSubshells) return;
+  const handler = comm as { commsOverSubshells?: string; subshellStarted?: Promise<void> };
+  if (handler.commsOverSubshells === 'disabled') handler.commsOverSubshells = 'perCommTarget';
+  await handler.subshellStarted;
 }
