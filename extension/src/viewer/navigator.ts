@@ -13,6 +13,7 @@ import type { Exploration } from './exploration';
 import type { Item } from './graph/item';
 import { connectGraphviz } from './layout/engine';
 import { clamp, type Rect } from './layout/geometry';
+import { spacingFor } from './layout/plan';
 import { type Box, boxAt, boxFor, buildScene, type Scene } from './layout/scene';
 
 /** Moves the camera once a new scene is ready. */
@@ -33,12 +34,14 @@ export interface NavigatorHost {
 const HEIGHT = { least: 120, withPanels: 380, most: 680, ofWindow: 0.72 };
 /** Rows wrap again only when the viewer's width changes by these factors. */
 const REFLOW_RATIO = { wide: 1.4, narrow: 1.08 };
-const NARROW = 420;
+/** A wide viewer lays out for the room that its panels will leave. */
+const PANELS = { width: 290, from: 700 };
 
 export class Navigator {
   private readonly graphviz;
   private layoutWidth = 0;
   private layouts = 0;
+  private bodyWidth = 0;
   private stageWidth = 0;
   /** The aim of the layout in progress. */
   private pending: Aim | undefined;
@@ -139,15 +142,17 @@ export class Navigator {
     const { stage } = this;
     const width = this.host.body.clientWidth;
     if (width === 0) return;
-    const ratio = width < NARROW ? REFLOW_RATIO.narrow : REFLOW_RATIO.wide;
+    const ratio = spacingFor(width).narrow ? REFLOW_RATIO.narrow : REFLOW_RATIO.wide;
     const stageWidth = stage.size.width;
     if (Math.max(width / this.layoutWidth, this.layoutWidth / width) > ratio) {
       this.layoutWidth = width;
       this.layOut(this.atStart);
+    } else if (width !== this.bodyWidth) {
+      stage.camera.panBy((width - this.bodyWidth) / 2, 0);
     } else if (stage.scene && stageWidth < this.stageWidth) {
       stage.camera.view = viewFilling(stage.camera.view, stage.size, stage.scene);
     }
-    this.stageWidth = stageWidth;
+    [this.bodyWidth, this.stageWidth] = [width, stageWidth];
     stage.paintNow();
   }
 
@@ -158,7 +163,7 @@ export class Navigator {
     this.pending = aim;
     try {
       const scene = await buildScene(tree, new Set(open), {
-        width: this.layoutWidth,
+        width: Math.max(this.layoutWidth - PANELS.width, Math.min(this.layoutWidth, PANELS.from)),
         measure: this.stage.look.measure,
         graphviz: (dot) =>
           outdated() ? Promise.reject(new Error('outdated')) : this.graphviz(dot),

@@ -1,12 +1,11 @@
 /** The whole graph in small, with a frame around the part in view. A press goes there. */
 import { element, setAttributes } from '../dom';
 import { clamp, type Point, type Rect, type Size } from '../layout/geometry';
+import { spacingFor } from '../layout/plan';
 import { paintBlocks, type Picture } from './paint';
 import { CanvasPen } from './pen';
 
-const LIMITS = { least: 40, width: 84, height: 200, ofStage: 0.5 };
-/** A stage narrower than this needs all its room for the graph. */
-const NARROW = 420;
+const LIMITS = { least: 40, width: 64, height: 150, ofStage: 0.4 };
 /** A graph cut off by less than this counts as all in view. */
 const TOLERANCE = 24;
 
@@ -60,7 +59,7 @@ export class Minimap {
   follow(picture: Picture, inView: Rect, stage: Size): void {
     const { scene } = picture;
     const isCut = Math.max(scene.width - inView.width, scene.height - inView.height) > TOLERANCE;
-    this.node.hidden = !(this.wanted ?? (isCut && stage.width >= NARROW));
+    this.node.hidden = !(this.wanted ?? (isCut && !spacingFor(stage.width).narrow));
     if (this.node.hidden) return;
     const size = minimapSize(scene, stage);
     const isResized = this.canvas.height !== Math.round(size.height * devicePixelRatio);

@@ -109,12 +109,11 @@ export class BoxPainter {
   }
 
   private halo(box: Box, radius: number): void {
-    const isSelected = this.picture.roles.get(box.item) === 'selected';
-    if (!isSelected && !this.picture.hits.has(box.item)) return;
-    const ink = isSelected
-      ? { stroke: this.colours.selected, opacity: 0.3 }
-      : { stroke: this.colours.hit, opacity: 0.75 };
-    this.pen.rect(grow(box, HALO / 2), radius + HALO / 2, { ...ink, width: HALO });
+    const ring = (width: number, stroke: string, opacity: number) => {
+      this.pen.rect(grow(box, width / 2), radius + width / 2, { stroke, opacity, width });
+    };
+    if (this.picture.roles.get(box.item) === 'selected') ring(HALO, this.colours.selected, 0.3);
+    else if (this.picture.hits.has(box.item)) ring(HALO / 2, this.colours.hit, 0.9);
   }
 
   private border({ item, open }: Box, strength: number): Ink {

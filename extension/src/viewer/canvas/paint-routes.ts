@@ -43,14 +43,15 @@ export function paintRoute(
   if (arrives) pen.path(ARROW, end, { fill: colour, opacity: stopped ? STOPPED.opacity : 1 });
 }
 
-/** Writes each link's shape beside its arrowhead, unless another label is in the way. */
+/** Writes each link's shape beside its arrowhead, unless a label or an arrow is in the way. */
 export function paintRouteLabels(
   pen: Pen,
   routes: Route[],
   { colours, fonts }: Theme,
   measure: Measure,
 ): void {
-  const taken: Rect[] = [];
+  const ends = routes.flatMap(({ points }) => points.at(-1) ?? []);
+  const taken: Rect[] = ends.map(({ x, y }) => ({ x: x - 4, y: y - 12, width: 8, height: 12 }));
   for (const { link, points } of routes) {
     const arriving = link.wires.filter((wire) => wire.to === link.to.item);
     const whole = [...new Set(arriving.flatMap((wire) => wire.metas))].join(', ');

@@ -87,10 +87,11 @@ function linesOf(
   const meta = piece(item.meta, 'meta');
   const fits = (line: Piece[]) => lineWidth(line, measure) <= room;
   const isColoured = extras.figure !== undefined;
-  const weights = piece(
-    extras.figure ?? item.totals?.params ?? '',
-    isColoured ? 'figure' : 'param',
-  );
+  const full = piece(extras.figure ?? item.totals?.params ?? '', isColoured ? 'figure' : 'param');
+  // Its second half goes before any of it is cut.
+  const weights = fits(full)
+    ? full
+    : full.map((p) => ({ ...p, text: p.text.split(' · ')[0] ?? '' }));
   if (open) {
     const stepper = stepperOf(item, extras);
     const lines = fits([...head, ...stepper]) ? [[...head, ...stepper]] : [head, stepper];

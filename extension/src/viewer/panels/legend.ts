@@ -20,10 +20,14 @@ export class Legend {
       'div',
       'gi-foot',
       this.keys,
-      iconButton('Zoom out', ICONS.zoomOut, controls.zoomOut, '-, or Ctrl and scroll'),
-      iconButton('Zoom in', ICONS.zoomIn, controls.zoomIn, '+, or Ctrl and scroll'),
-      iconButton('Fit the graph', ICONS.fit, controls.fit, 'f'),
-      iconButton('Back to the first view', ICONS.reset, controls.reset, '0'),
+      element(
+        'div',
+        'gi-camera',
+        iconButton('Zoom out', ICONS.zoomOut, controls.zoomOut, '-, or Ctrl and scroll'),
+        iconButton('Zoom in', ICONS.zoomIn, controls.zoomIn, '+, or Ctrl and scroll'),
+        iconButton('Fit the graph', ICONS.fit, controls.fit, 'f'),
+        iconButton('Back to the first view', ICONS.reset, controls.reset, '0'),
+      ),
     );
   }
 
