@@ -117,6 +117,26 @@ def test_a_huge_model_with_its_init_and_a_step(nb, model):
     assert all(array.size < 100 for array in jax.live_arrays()[: -arrays or None])
 
 
+def test_scanned_layers_count_each_of_their_parameters(nb):
+    nb.setup("""
+        import flax.linen as nn
+        class Block(nn.Module):
+            @nn.compact
+            def __call__(self, x, _): return nn.Dense(4096)(nn.RMSNorm()(x)), None
+        class Model(nn.Module):
+            @nn.compact
+            def __call__(self, tokens):
+                axes = {"variable_axes": {"params": 0}, "split_rngs": {"params": True}}
+                blocks = nn.scan(nn.remat(Block), length=32, **axes)()
+                return blocks(nn.Embed(1000, 4096)(tokens), None)[0]
+        tokens = jax.ShapeDtypeStruct((8, 1024), jnp.int32)
+    """)
+    cell = "params = Model().init(jax.random.key(0), tokens)\ny = Model().apply(params, tokens)"
+    trace = nb.trace(cell, "--abstract --dims tokens=B,T")
+    assert not trace.breaks
+    assert [s.param_count for s in trace.ir.statements[-2:]] == [4096 * (1000 + 32 * 4098)] * 2
+
+
 def test_a_step_leaves_an_nnx_model_as_it_was(nb):
     nb.setup("""
         import optax

@@ -120,11 +120,12 @@ class Ledger:
         for position in range(len(node.runs)):
             totals.add(self.of_run(node, position))
         if node.kind == "transform" and node.operation.style != "group" and self.weights:
-            # Outside, its function's parameters go by what it was given.
+            # Outside, its function's parameters go by what it was given, or by what it returns.
+            returns_weights = any(map(self.weights.__contains__, node.outputs))
             totals.weights = {
                 number: symbol
                 for number, symbol in totals.weights.items()
-                if number < node.start or not self.weights.is_alias(symbol)
+                if number < node.start or not (returns_weights or self.weights.is_alias(symbol))
             }
             self._hold(totals, node.symbols())
             for symbol in filter(self.weights.__contains__, node.outputs):

@@ -106,7 +106,7 @@ class Weights:
     def _note_path(self, leaf: object, path: str) -> None:
         holder = re.split(r"[.\[]", path, maxsplit=1)[0]
         if type(leaf) is Symbol and holder != path and not _NOT_WEIGHTS.match(path):
-            self._note(leaf, holder, is_sure=bool(_WEIGHTS.search(holder)))
+            self._note(leaf, holder, is_sure=bool(_WEIGHTS.search(path)))
 
     def _note(self, symbol: Symbol, holder: str, *, is_sure: bool) -> None:
         if symbol.id >= 0 and symbol.meta.is_floating:
@@ -181,6 +181,7 @@ class Weights:
                     sources[symbol.id] = self._source(outer) if outer else _Source.DATA
                 self._follow(list(node.children()))
                 continue
+            known = len(self._made)
             self._follow(node.body)
             source = max(map(self._source, node.symbols()), default=_Source.CONSTANT)
             is_init = source == _Source.DATA and node.operation.rule == "jax" and _initialises(node)
@@ -190,6 +191,10 @@ class Weights:
             if made and node.body:
                 # They are the arrays that its function returned, under other symbols.
                 self._made -= {s.id for inner in walk_nodes(node.body) for s in inner.outputs}
+            elif len(self._made) > known:
+                # Such as a scan over layers, which stacks what each of them made.
+                holders = ((s.id, self._holders.get(s.id)) for s in node.outputs)
+                made = [number for number, holder in holders if holder and self._is_sure[holder]]
             self._made.update(made)
             for symbol in node.outputs:
                 sources[symbol.id] = self._source_of_result(symbol, source)

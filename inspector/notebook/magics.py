@@ -164,6 +164,7 @@ class _Extension:
             )
 
     def magic(self, line: str, cell: str | None = None) -> Any:
+        __tracebackhide__ = True
         try:
             if cell is None:
                 options, code = option_parsing.parse_statement_line(line)

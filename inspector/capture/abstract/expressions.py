@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 _MAKES_A_BUFFER = re.compile(r"\b(zeros|ones|empty|full)(_like)?$")
 _MAKES_STRUCTS = re.compile(r"\b(ShapeDtypeStruct|(filter_)?eval_shape)$")
+_METHODS = (types.MethodType, types.BuiltinFunctionType)
 _RESULTS = (Kind.CALL, Kind.OPERATOR)
 
 
@@ -120,7 +121,8 @@ class AbstractExpressions(Expressions):
 
 def _deferred(callee: Any) -> Any:
     """In its place, what finds the shape of a NumPy result and does not compute it."""
-    if is_generator(getattr(callee, "__self__", None)):
+    # By type, since asking a layer for an attribute may set it up.
+    if type(callee) in _METHODS and is_generator(callee.__self__):
         return arrays.deferred(callee)
     name = public_name(callee) or ""
     if name.startswith(("numpy.", "scipy.")) and not isinstance(callee, type):

@@ -17,7 +17,7 @@ from inspector.capture.recording import Captured, Recording
 from inspector.errors import AbstractValueError
 from inspector.ir.meta import is_tracer
 from inspector.ir.nodes import walk_nodes
-from inspector.ir.origins import is_user_module
+from inspector.ir.origins import is_user_file, is_user_module
 from inspector.meta.failure import Failure
 from inspector.meta.leaves import NEEDS_VALUES
 from inspector.meta.numpy.unfilled import HINT, is_unfilled
@@ -72,6 +72,18 @@ class AbstractRecording(Recording):
         return result
 
 
+def _to_the_user(entry: types.TracebackType | None) -> types.TracebackType | None:
+    """Without the frames of JAX's that follow the user's last."""
+    entries = []
+    while entry is not None:
+        entries.append(entry)
+        entry = entry.tb_next
+    users = [e for e in entries if is_user_file(e.tb_frame.f_code.co_filename)]
+    if users:
+        users[-1].tb_next = None
+    return users[0] if users else None
+
+
 def _explained(failure: Failure) -> Failure:
     """JAX's own message blames a function and a transform that the user never wrote."""
     what = failure.statement._where() if failure.statement else "The code"
@@ -85,5 +97,5 @@ def _explained(failure: Failure) -> Failure:
             else HINT
         )
     )
-    error = AbstractValueError(message).with_traceback(failure.exception.__traceback__)
+    error = AbstractValueError(message).with_traceback(_to_the_user(failure.exception.__traceback__))
     return dataclasses.replace(failure, exception=error, message=message)
