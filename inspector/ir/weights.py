@@ -124,7 +124,7 @@ class Weights:
                 self._survey_group(node, init, is_differentiated=is_differentiated)
             elif node.operation.style != "group" and not node.implicit:
                 self._note_reads(node.symbols(), init, is_differentiated=is_differentiated)
-                is_maker = node.operation.name.endswith(_FRAMEWORK_MAKERS)
+                is_maker = node.span.text.partition("(")[0].endswith(_FRAMEWORK_MAKERS)
                 for symbol in node.outputs:
                     if is_maker or (node.operation.rule == "jax" and _initialises(node)):
                         self._note(symbol, node.operation.name, is_sure=True)
