@@ -196,6 +196,12 @@ def test_an_inferred_trace_infers_runs_and_opens_its_leaves(nb):
     assert str(jax.eval_shape(jnp.transpose, struct).shape) in ("(8, B*T)", "(8, T*B)")
 
 
+def test_a_float_from_a_size_is_shown_as_its_formula(nb):
+    trace = inferred(nb, "y = x @ x.mT / x.shape[1] ** 0.5").infer(autocast="bfloat16")
+    assert "y: bf16[B,T,T] = %2 / T**0.5" in str(trace.ir)
+    assert trace.ir.statements[-1].body
+
+
 def test_inference_is_cached_and_allocates_nothing(nb):
     nb.setup(SETUP)
     trace = nb.trace("for _ in range(10): x = jnp.tanh(x) * 2\nb = a @ a.T")

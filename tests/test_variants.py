@@ -45,6 +45,7 @@ def test_old_variants_are_dropped():
         "y = jnp.ones(3) * {4: 1.0, 2: 5.0}[x.shape[0]]",
         "y = x * jax.eval_shape(jnp.ravel, x).size",
         "y = x * len(f'{x.size}')",
+        "y = x.astype(int) * 2 ** (len(x) - 3)",
         "y = jax.jit(lambda x: x + jnp.ones((4, 3)))(x)",
     ],
 )

@@ -46,7 +46,14 @@ _FUNCTIONS: dict[str, Any] = {
 class Spelled(str):
     """A formula among a statement's operands, where it is no string."""
 
-    __slots__ = ()
+    stand_in: Any = None
+    """If it is no size, such as `T**0.5`, a value of its type."""
+
+    @classmethod
+    def of(cls, text: str, stand_in: Any) -> Spelled:
+        spelled = cls(text)
+        spelled.stand_in = stand_in
+        return spelled
 
     def __repr__(self) -> str:
         return str(self)

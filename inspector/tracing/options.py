@@ -12,7 +12,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from inspector.errors import InputError, OptionError
-from inspector.meta import specs
+from inspector.meta.inference import specs
 
 USAGE = """\
 %%trace [NAME] [--dims SPEC] [--abstract] [--params NAMES] [--follow MODULES]

@@ -15,7 +15,8 @@ from inspector.ir import findings
 from inspector.ir import tree as trees
 from inspector.ir.nodes import Symbol
 from inspector.ir.program import Variable
-from inspector.meta import hazards, specs
+from inspector.meta import hazards
+from inspector.meta.inference import specs
 from inspector.rules import precision
 from inspector.runtime import primitives
 from inspector.view import bundle, model
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 
     from inspector.ir.program import StatementIR
     from inspector.meta.failure import Failure
-    from inspector.meta.leaves import CacheInfo
+    from inspector.meta.inference.leaves import CacheInfo
     from inspector.runtime.inputs import Inputs
     from inspector.tracing.variants import Variants
 

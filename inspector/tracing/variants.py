@@ -14,8 +14,8 @@ from inspector.capture.recording import Captured, Recording
 from inspector.ir.meta import MetaInfo
 from inspector.ir.nodes import Symbol, walk_nodes
 from inspector.ir.program import StatementIR
-from inspector.meta import inference
-from inspector.meta.resizing import Source
+from inspector.meta.inference import solver
+from inspector.meta.inference.resizing import Source
 from inspector.runtime import devices
 from inspector.runtime.inputs import Binder, Inputs
 from inspector.runtime.replay import Replay
@@ -52,9 +52,9 @@ class Variants:
         has_writes = any(n.outputs[-1].meta.is_array for n in nodes if n.writes and n.outputs)
         return Source(ir, numbers, Retracer(self._new_recording, kept), has_writes)
 
-    def infer(self, shapes: Shapes, autocast: Any) -> tuple[inference.Inferred, Inputs]:
+    def infer(self, shapes: Shapes, autocast: Any) -> tuple[solver.Inferred, Inputs]:
         with without_collections():
-            inferred = inference.infer(self.source, shapes, autocast, replays=False)
+            inferred = solver.infer(self.source, shapes, autocast, replays=False)
         return inferred, _inputs_of(inferred.ir, self.recorded.inputs, shapes)
 
     def run(self, given: Mapping[str, Any] | None, device: Any, autocast: Any) -> dict[str, Any]:
@@ -80,7 +80,7 @@ class Variants:
     def _make(self, shapes: Shapes, autocast: Any) -> Replay:
         if not shapes and autocast is None:
             return Replay(self.recorded.ir, self.recorded.inputs)
-        ir = inference.infer(self.source, shapes, autocast, replays=True).ir
+        ir = solver.infer(self.source, shapes, autocast, replays=True).ir
         return Replay(ir, _inputs_of(ir, self.recorded.inputs, shapes))
 
     def _note_compilation(

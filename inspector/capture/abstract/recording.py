@@ -19,7 +19,7 @@ from inspector.ir.meta import is_tracer
 from inspector.ir.nodes import walk_nodes
 from inspector.ir.origins import is_user_file, is_user_module
 from inspector.meta.failure import Failure
-from inspector.meta.leaves import NEEDS_VALUES
+from inspector.meta.inference.leaves import NEEDS_VALUES
 from inspector.meta.numpy.unfilled import HINT, is_unfilled
 from inspector.runtime.kept import Kept
 
@@ -97,5 +97,7 @@ def _explained(failure: Failure) -> Failure:
             else HINT
         )
     )
-    error = AbstractValueError(message).with_traceback(_to_the_user(failure.exception.__traceback__))
+    error = AbstractValueError(message).with_traceback(
+        _to_the_user(failure.exception.__traceback__)
+    )
     return dataclasses.replace(failure, exception=error, message=message)

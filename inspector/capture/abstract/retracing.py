@@ -29,8 +29,8 @@ from inspector.ir.program import StatementIR
 from inspector.ir.sizes import Formula
 from inspector.ir.statement import Statement, walk
 from inspector.ir.tree import PLAIN_TYPES
-from inspector.meta.calls import Given, NotRetracedError, Retraced
 from inspector.meta.failure import Failure
+from inspector.meta.inference.calls import Given, NotRetracedError, Retraced
 from inspector.rules import contexts, jax_internals
 from inspector.runtime.equality import same_value
 from inspector.runtime.evaluation import Lowering, LoweringError, Native

@@ -11,10 +11,10 @@ from inspector.ir.nodes import Symbol, walk_nodes
 from inspector.ir.sizes import Formula
 from inspector.ir.source import Span
 from inspector.ir.statement import Statement
-from inspector.meta.calls import NotRetracedError, Retraced, Retracing
-from inspector.meta.leaves import NEEDS_VALUES
-from inspector.meta.measuring import GivenAt, Measures, MisfitError
-from inspector.meta.rewriting import Rewriter, new_symbol
+from inspector.meta.inference.calls import NotRetracedError, Retraced, Retracing
+from inspector.meta.inference.leaves import NEEDS_VALUES
+from inspector.meta.inference.measuring import GivenAt, Measures, MisfitError
+from inspector.meta.inference.rewriting import Rewriter, new_symbol
 
 
 class Symbols(dict[int, Any]):

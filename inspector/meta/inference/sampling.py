@@ -10,8 +10,8 @@ from typing import Any
 from inspector.ir.dimensions import JAX_DIMENSION
 from inspector.ir.meta import MetaInfo
 from inspector.ir.nodes import Node
-from inspector.meta import leaves
-from inspector.meta.space import Space
+from inspector.meta.inference import leaves
+from inspector.meta.inference.space import Space
 
 # Far apart, and with every remainder by 2, 3 and 4, so that no formula fits by chance.
 _OFFSETS = (0, 1, 2, 3, 38, 1001)

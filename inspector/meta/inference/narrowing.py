@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from inspector.ir.dimensions import Spelled
 from inspector.ir.meta import MetaInfo
 from inspector.ir.nodes import Node, Symbol
 from inspector.ir.program import StatementIR
 from inspector.ir.statement import Statement
-from inspector.meta.leaves import Leaves
-from inspector.meta.rewriting import Rewriter, copies
-from inspector.meta.space import Space
+from inspector.meta.inference.leaves import Leaves
+from inspector.meta.inference.rewriting import Rewriter, copies
+from inspector.meta.inference.space import Space
 from inspector.rules import casting, precision
 
 _HALF, _SINGLE = np.dtype(np.float16), np.dtype(np.float32)
@@ -61,7 +62,8 @@ class Narrowing(Rewriter):
     def _dtypes(self, node: Node) -> list[Any]:
         recorded = [symbol.meta.dtype for symbol in node.outputs[: len(node.picks)]]
         written = [node.operands[position].meta.dtype for position in node.writes]
-        given = [o.meta if type(o) is Symbol else o for o in node.operands]
+        given = [o.stand_in if type(o) is Spelled else o for o in node.operands]
+        given = [o.meta if type(o) is Symbol else o for o in given]
         if node.settings.jax:
             return self._inferred(node, given) or recorded + written
         name = node.operation.rule or _name(node)

@@ -14,8 +14,8 @@ from inspector.ir.dimensions import JAX_DIMENSION
 from inspector.ir.meta import MetaInfo, is_array
 from inspector.ir.nodes import Node
 from inspector.meta import numpy as numpy_rules
+from inspector.meta.inference.space import DATA, Space
 from inspector.meta.numpy import NoMetaRuleError
-from inspector.meta.space import DATA, Space
 from inspector.rules import contexts, jax_internals, precision, registry
 from inspector.rules.programs import meta_of
 

@@ -15,7 +15,7 @@ from inspector.ir import tree as trees
 from inspector.ir.dimensions import JAX_DIMENSION
 from inspector.ir.nodes import Operation
 from inspector.ir.text import BINARY_SIGNS, UNARY_SIGNS
-from inspector.meta.space import Space
+from inspector.meta.inference.space import Space
 
 _EXACT_OPERATORS = frozenset(
     ["add", "sub", "mul", "floordiv", "mod", "pow", "neg", "pos", "lt", "le", "gt", "ge"]

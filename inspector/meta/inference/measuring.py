@@ -12,8 +12,8 @@ from inspector.ir.meta import MetaInfo
 from inspector.ir.nodes import Symbol
 from inspector.ir.sizes import Axis, Computed, Formula, Returned, SizeGuard, in_order
 from inspector.ir.source import Span
-from inspector.meta.formulas import Expression, Unknown, compute, sizes_in
-from inspector.meta.space import Space
+from inspector.meta.inference.formulas import Expression, Unknown, compute, sizes_in
+from inspector.meta.inference.space import Space
 
 
 class MisfitError(Exception):

@@ -16,12 +16,12 @@ from inspector.ir.nodes import Node, Symbol, walk_nodes
 from inspector.ir.program import StatementIR
 from inspector.ir.statement import Statement
 from inspector.meta import failure, gradients
-from inspector.meta.measuring import MisfitError
-from inspector.meta.narrowing import Narrowing
+from inspector.meta.inference.measuring import MisfitError
+from inspector.meta.inference.narrowing import Narrowing
+from inspector.meta.inference.resizing import Resizing, Source
+from inspector.meta.inference.sampling import dimensions_in
+from inspector.meta.inference.space import Assumption, Fixed, Space, recorded_sizes
 from inspector.meta.operands import quoted
-from inspector.meta.resizing import Resizing, Source
-from inspector.meta.sampling import dimensions_in
-from inspector.meta.space import Assumption, Fixed, Space, recorded_sizes
 
 _MOST_ATTEMPTS = 64
 _MOST_DIVISORS = 4
@@ -46,8 +46,10 @@ class Inferred:
 
 
 def _unspelled(operand: Any, read: Callable[[Any], Any]) -> Any:
+    if type(operand) is Spelled:
+        return read(operand) if operand.stand_in is None else operand.stand_in
     if type(operand) is not Symbol:
-        return read(operand) if type(operand) is Spelled else operand
+        return operand
     meta = dataclasses.replace(operand.meta, shape=tuple(map(read, operand.meta.shape)))
     return Symbol(operand.id, operand.name, meta)
 
@@ -106,8 +108,8 @@ class _Solver:
 
     def _improve(self, attempt: _Attempt) -> _Attempt | None:
         space, misfit = attempt.space, attempt.outcome
-        if attempt.resizing.small_bounds:
-            for bound, span in attempt.resizing.small_bounds.items():
+        if attempt.resizing.results.small_bounds:
+            for bound, span in attempt.resizing.results.small_bounds.items():
                 space = space.assuming([bound], span)
             return self._attempt(space)
         if not isinstance(misfit, MisfitError) or misfit.is_final or not space.recorded:

@@ -1,0 +1,1 @@
+"""Infer a recorded program for other sizes and precisions. `solver.infer` is the way in."""
