@@ -81,7 +81,9 @@ def fault(case, sizes, rng):
     given = {name: MetaInfo.of(value) for name, value in real.items()}
     want = outcome(operation.function, *arguments(real | sizes))
     is_open = re.search(r"\b(count|real|e_|[bi]_[nmk]*)\b", case)
-    for got in (concrete, symbolic, by_data):
+    # On empty arrays NumPy has special cases, which a size from the data cannot foresee.
+    is_open = is_open or (isinstance(want, (ZeroDivisionError, IndexError)) and not sizes["n"])
+    for got in (concrete, symbolic, by_data) if sizes["n"] else (concrete, symbolic):
         if isinstance(want, Exception):
             is_right = isinstance(got, Exception) or is_open or got is by_data
         elif isinstance(got, NoMetaRuleError):

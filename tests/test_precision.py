@@ -107,7 +107,7 @@ POLICY = {
 
 
 def function_of(expression):
-    return eval(f"lambda x, w: {expression}")
+    return eval(f"lambda x, w: {expression}", globals() | {"lax": jax.lax})
 
 
 def in_block(function, dtype="bfloat16"):

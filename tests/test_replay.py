@@ -59,7 +59,8 @@ def test_long_loop_compiles_a_bounded_amount(nb, lowered, body):
     ("inputs", "message"),
     [
         ({"xs": 1}, r"Unknown input 'xs'. Did you mean 'x'\? The inputs are: params, x, scale"),
-        ({"x": jnp.ones((4, 5))}, r"input x must be f32\[4,3\].* it is f32\[4,5\]"),
+        ({"x": jnp.ones((4, 5))}, r"cannot take x as f32\[4,5\], recorded as f32\[4,3\]"),
+        ({"x": jnp.ones(3)}, r"input x must be f32\[4,3\].* it is f32\[3\].* number of axes"),
         ({"x": np.ones((4, 3), int)}, r"input x must be f32\[4,3\].* it is i64\[4,3\]"),
         ({"x": "text"}, r"input x must be an array, f32\[4,3\], not a str"),
         ({"x": None}, r"input x must be an array"),

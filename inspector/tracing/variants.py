@@ -101,10 +101,11 @@ class Variants:
             changes.append(f"only the last {MOST_VARIANTS} variants are kept")
         other = "a part had not run yet, or JAX's settings or caches changed"
         reason = "; ".join(changes) or (other if self._last else "the first run")
+        if self._last:
+            logger.info("%s compiled again: %s", self.recorded.ir.name, reason)
         self._last = now
         self._devices.add((key, device))
         self.compilations.append(reason)
-        logger.info("%s: compiled, because of this: %s", self.recorded.ir.name, reason)
 
 
 def _described(meta: MetaInfo) -> str:

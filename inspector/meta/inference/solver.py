@@ -153,11 +153,12 @@ class _Solver:
         names = attempt.space.names_behind(dimensions_in(misfit.operands))
         if not names:
             changes = [
-                f"{s.name} as {dataclasses.replace(s.meta, shape=tuple(self._shapes[s.id]))}"
+                f"{s.name} as {dataclasses.replace(s.meta, shape=tuple(self._shapes[s.id]))}, "
+                f"recorded as {s.meta}"
                 for s in self._inputs[:3]
             ]
             more = " and so on" if len(self._inputs) > 3 else ""
-            return f"The code cannot take {', '.join(changes)}{more}."
+            return f"The code cannot take {'; '.join(changes)}{more}."
         pins = {name: Fixed(name, recorded[name]) for name in names}
 
         def helps(*choice: Fixed) -> bool:

@@ -14,7 +14,7 @@ from inspector.rules.effects import written_arguments
 _VIEWS = """
     T mT real imag view reshape ravel transpose permute_dims matrix_transpose swapaxes moveaxis
     rollaxis expand_dims flip fliplr flipud rot90 diagonal broadcast_to sliding_window_view split
-    array_split hsplit vsplit dsplit unstack rearrange
+    array_split hsplit vsplit dsplit unstack rearrange ix_
 """
 _PASSING = """
     asarray asanyarray asarray_chkfinite ascontiguousarray require squeeze real atleast_1d
@@ -50,7 +50,7 @@ def source(
     operation: Operation, args: Sequence[Any], kwargs: Mapping[str, Any], position: int
 ) -> Any:
     """The argument that a result may be a view of."""
-    has_several = _name(operation).startswith(("atleast_", "broadcast_arrays"))
+    has_several = _name(operation).startswith(("atleast_", "broadcast_arrays", "ix_"))
     return [*args, *kwargs.values(), None][position if has_several else 0]
 
 

@@ -6,10 +6,11 @@ import functools
 from typing import Any
 
 import jax
+import numpy as np
 
 from inspector.ir.meta import MetaInfo
 from inspector.meta.numpy import sizes
-from inspector.meta.numpy.rows import resolve, row, rule
+from inspector.meta.numpy.rows import resolve, rule
 from inspector.meta.numpy.sizes import Shape, count, refuse
 from inspector.meta.numpy.values import (
     array,
@@ -80,6 +81,12 @@ def _number(name: str, /, *args: Any) -> Any:
     return described(probe(resolve(name), *map(tiny, args)), ())
 
 
+def _item(x: Any, *index: Any) -> Any:
+    if not index:
+        _single(shape_of(x))
+    return described(np.asarray(tiny(x)).item(), ())
+
+
 def _copy(a: Any) -> Any:
     return a if type(a) is MetaInfo or isinstance(a, (tuple, list, dict)) else as_meta(a)
 
@@ -101,6 +108,6 @@ def register_rules() -> None:
     rule("copy: copy deepcopy", _copy)
     for name in ("bool", "int", "float", "complex", "round"):
         rule(f"builtins: {name}", functools.partial(_number, f"builtins.{name}"))
-    row("ndarray: item", "$x #index...", lambda x, index: () if index else _single(x), extent=2)
+    rule("ndarray: item", _item)
     rule("ndarray: bool", functools.partial(_number, "builtins.bool"))
     rule("ndarray: in", lambda item, container: MetaInfo.of(True))
