@@ -106,6 +106,11 @@ describe('hintsOf', () => {
     expect(hints('f(x)', ['f(x)'], ['f(x)'], ['f(x)'], ['f(x)'])[0]).toMatch(/f32\[2\] \| …$/);
   });
 
+  it('does not show an operand for a statement that printed or failed', () => {
+    expect(hints('f(x) @ w', ['f(x)'], ['f(x) @ w', { meta: '' }])).toEqual([]);
+    expect(hints('print(f"{x}")', ['f"{x}"', { meta: 'str' }])).toEqual([]);
+  });
+
   it('leaves out loops and gradients', () => {
     const code = 'for p in ps:\n  f(x)';
     expect(hints(code, ['ps', { kind: 'loop' }], ['f(x)', { flags: ['backward'] }])).toEqual([]);

@@ -13,8 +13,10 @@ pytestmark = pytest.mark.browser
 CELLS = (
     "%load_ext inspector\nimport inspector, ipywidgets, numpy as np\nx = np.ones((4, 3))",
     "%%trace --quiet\nh = np.tanh(x)\ny = h.sum(axis=0)",
-    "ids = {node['label']: node['id'] for node in inspector.last().widget().view['nodes']}\n"
-    "widget = inspector.last().widget()\nwidget.selected = ids['y']\nwidget",
+    """widget = inspector.last().widget()
+ids = {node['label']: node['id'] for node in widget.view['nodes']}
+widget.selected = ids['y']
+widget""",
     "print('chose', *[label for label in ids if ids[label] == widget.selected], 'in Python')",
     "widget.selected = ids['x']",
 )

@@ -6,10 +6,11 @@ import type { Inspection } from '../inspection';
 import { askKernelOf } from '../kernel';
 import type { Trace } from '../traces/trace';
 
+const LINKS = { here: 'Show in the notebook', called: 'Show its call' };
 const NO_SOURCE = {
-  edited: 'Its code was edited after this trace.',
+  edited: 'Its code was edited since.',
   missing: 'Its cell was changed or removed.',
-  nowhere: '',
+  nowhere: 'It has no line in this notebook.',
 };
 
 interface Mounted {
@@ -41,16 +42,16 @@ export class GraphHost {
       this.mounted = { inspection, trace, viewer };
       previous?.viewer.dispose();
     }
-    const found = trace.source.find(selectedNode(trace.id));
-    if ('range' in found) {
-      const verb = found.is === 'here' ? 'Show in the notebook' : 'Show its call';
-      this.link.textContent = `${verb}, line ${found.range.from.line + 1}`;
-    }
+    const selected = selectedNode(trace.id);
+    const found = trace.source.find(selected);
     const isPending = inspection.traces.entries.some((e) => e.trace === trace && e.isPending);
-    const reason = 'range' in found ? '' : NO_SOURCE[found.is];
-    const notice = isPending ? 'The cell is running. This is its last trace.' : reason;
+    let notice = '';
+    if (isPending) notice = 'Running again; this is the last trace.';
+    else if (selected === null) notice = 'Select a node to find its code.';
+    else if (!('range' in found)) notice = NO_SOURCE[found.is];
+    else this.link.textContent = `${LINKS[found.is]}, line ${found.range.from.line + 1}`;
     if (notice !== this.notice.textContent) this.notice.textContent = notice;
-    this.link.hidden = isPending || !('range' in found);
+    this.link.hidden = notice !== '';
     this.node.hidden = false;
   }
 

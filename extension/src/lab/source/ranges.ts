@@ -72,25 +72,27 @@ export function nodeAt(
 
 /** For each line, the shapes of the outermost expressions that end on it. */
 export function hintsOf(placed: PlacedNode[]): Hint[] {
-  const byLine = new Map<number, PlacedNode[]>();
-  for (const each of placed.filter(({ node }) => node.shape && !node.isBackward)) {
-    byLine.set(each.to.line, [...(byLine.get(each.to.line) ?? []), each]);
+  // A place has several nodes if its function was called several times.
+  const byLine = new Map<number, { range: PlacedNode; shapes: Set<string> }[]>();
+  const values = placed.filter(({ node }) => !node.isLoop && !node.isBackward);
+  for (const range of values.sort(outermostFirst)) {
+    const places = byLine.get(range.to.line) ?? [];
+    byLine.set(range.to.line, places);
+    const last = places.at(-1);
+    const { meta } = range.node;
+    if (!last || !contains(last.range, range)) places.push({ range, shapes: new Set([meta]) });
+    else if (contains(range, last.range)) last.shapes.add(meta);
   }
-  return Array.from(byLine, ([line, ending]) => {
-    // One group for each place; it has several nodes if its function was called several times.
-    const groups: [PlacedNode, ...PlacedNode[]][] = [];
-    for (const each of ending.sort(outermostFirst)) {
-      const last = groups.at(-1);
-      if (!last || !contains(last[0], each)) groups.push([each]);
-      else if (contains(each, last[0])) last.push(each);
-    }
-    const shapes = groups.map((group) => listed([...new Set(group.map(shapeOf))], ' | '));
-    return { line, text: listed(shapes, ', '), nodeId: groups[0]?.[0].node.id ?? 0 };
+  return [...byLine].flatMap(([line, places]) => {
+    const texts = places.map(({ shapes }) => listed([...shapes].filter(isWorthAHint), ' | '));
+    const first = places[texts.findIndex(Boolean)];
+    const text = listed(texts.filter(Boolean), ', ');
+    return first ? { line, text, nodeId: first.range.node.id } : [];
   });
 }
 
-function shapeOf({ node }: PlacedNode): string {
-  return node.shape;
+function isWorthAHint(meta: string): boolean {
+  return meta !== '' && meta !== 'str';
 }
 
 function listed(parts: string[], separator: string): string {

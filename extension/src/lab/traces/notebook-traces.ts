@@ -1,6 +1,7 @@
 /** The traces of one notebook file, however many views of it are open. */
 import type { ICellModel, ICodeCellModel } from '@jupyterlab/cells';
 import { NotebookActions, type NotebookPanel } from '@jupyterlab/notebook';
+import type { IOutputModel } from '@jupyterlab/rendermime';
 import { Signal } from '@lumino/signaling';
 
 import { MIME_TYPE } from '../renderer';
@@ -25,7 +26,7 @@ export class NotebookTraces {
   newestFirst: Trace[] = [];
   private readonly quiet: QuietTraces;
   private readonly texts = new WeakMap<ICellModel, CellText>();
-  private readonly running = new Set<string>();
+  private readonly payloads = new WeakMap<IOutputModel, unknown>();
   private isScanDue = false;
 
   constructor(private readonly context: NotebookPanel['context']) {
@@ -43,19 +44,8 @@ export class NotebookTraces {
     });
     NotebookActions.executionScheduled.connect((_, { notebook, cell }) => {
       if (notebook.model !== context.model) return;
-      this.running.add(cell.model.id);
       this.quiet.forget(cell.model.id);
       this.scanSoon();
-    }, this);
-    NotebookActions.executed.connect((_, { notebook, cell }) => {
-      if (notebook.model === context.model && !cell.isDisposed) this.finish([cell.model.id]);
-    }, this);
-    // A cell that the kernel never finishes is never reported as executed.
-    context.sessionContext.statusChanged.connect((_, status) => {
-      if (status.endsWith('restarting') || status === 'dead') this.finish(this.running);
-    }, this);
-    context.sessionContext.kernelChanged.connect(() => {
-      this.finish(this.running);
     }, this);
     context.disposed.connect(() => {
       Signal.clearData(this);
@@ -69,11 +59,6 @@ export class NotebookTraces {
 
   private get cells(): ICodeCellModel[] {
     return this.context.isDisposed ? [] : [...this.context.model.cells].filter(isCode);
-  }
-
-  private finish(cellIds: Iterable<string>): void {
-    for (const id of cellIds) this.running.delete(id);
-    this.scanSoon();
   }
 
   /** Once for all the changes of one action, and before they are painted. */
@@ -118,14 +103,20 @@ export class NotebookTraces {
         return [{ trace, cell, isQuiet, isPending: false }];
       });
     const { outputs } = cell;
-    const shown = Array.from({ length: outputs.length }, (_, i) => outputs.get(i).data[MIME_TYPE]);
+    const shown = Array.from({ length: outputs.length }, (_, i) => this.payloadOf(outputs.get(i)));
     const found = [
       ...entriesFor(shown, false),
       ...entriesFor(this.quiet.payloadsOf(cell.id), true),
     ];
-    if (found.length > 0 || !this.running.has(cell.id)) return found;
-    const earlier = this.entries.filter((entry) => entry.cell === cell);
-    return earlier.map((entry) => ({ ...entry, isPending: true }));
+    if (found.length > 0 || cell.executionState !== 'running') return found;
+    const earlier = this.entries.filter((entry) => entry.cell.id === cell.id);
+    return earlier.map((entry) => ({ ...entry, cell, isPending: true }));
+  }
+
+  /** Reading an output's data copies all of it, which is too slow for each keystroke. */
+  private payloadOf(output: IOutputModel): unknown {
+    if (!this.payloads.has(output)) this.payloads.set(output, output.data[MIME_TYPE]);
+    return this.payloads.get(output);
   }
 
   private textOf(cell: ICellModel): CellText {

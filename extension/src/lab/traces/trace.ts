@@ -27,8 +27,8 @@ const node = v.pipe(
     id,
     parent,
     span,
-    // A loop's results are not the value of its first line.
-    shape: kind === 'loop' ? '' : meta,
+    meta,
+    isLoop: kind === 'loop',
     isBackward: flags.includes('backward'),
   })),
 );
