@@ -53,6 +53,11 @@ def test_an_output_does_not_keep_the_rest_of_a_cell(nb):
     assert "swordfish" not in json.dumps(shown)
 
 
+def test_a_huge_cell_is_left_out(nb):
+    (shown,) = nb.run_traced("y = np.ones(2)" + "\npass" * 3000).displayed
+    assert shown[MIME]["cells"] == {}
+
+
 def test_the_hash_is_that_of_the_browser():
     assert [line_hash(line) for line in ("", "a", "é🙂")] == [0x811C9DC5, 0xE40C292C, 0x1AB07772]
 

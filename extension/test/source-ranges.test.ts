@@ -75,8 +75,10 @@ describe('nodeAt', () => {
   const nodes: [string, Fields?][] = [['g(x)', backward], ['g(x)'], ['g(x)'], ['f(g(x), 2)']];
   const at = (column: number, selected: number | null = null) => {
     const position = { line: 0, column };
-    return nodeAt(traced(code, nodes).placedIn('a'), { from: position, to: position }, selected)
-      ?.id;
+    const source = traced(code, nodes);
+    const found = source.find(selected);
+    const current = 'range' in found ? found.range : undefined;
+    return nodeAt(source.placedIn('a'), { from: position, to: position }, current)?.id;
   };
 
   it('takes the innermost expression, the value of a target, and nothing in a comment', () => {

@@ -14,10 +14,16 @@ from typing import Any
 
 from IPython.core.getipython import get_ipython
 
+from inspector.tracing import trace as traces
+from inspector.view import source
+from inspector.view.census import census
+
 Origin = tuple[int, int]
 """The lines and columns of a cell that come before the code that Python parsed."""
 Span = dict[str, Any]
 
+_MOST_LINES = 3000
+_MOST_WITHHELD = 200
 _CELL_FILE = re.compile(r"In\[(\d+)\]")
 _LINE_MAGIC = re.compile(r"\s*(?:[\w.,\s]+=\s*)?%trace\s")
 
@@ -35,16 +41,42 @@ def remember(shell: Any, info: Any) -> None:
 def with_cells(view: dict[str, Any]) -> dict[str, Any]:
     """The view model with its `cells`, which docs/sidebar.md describes."""
     history = getattr(getattr(get_ipython(), "history_manager", None), "input_hist_raw", ())
+    withheld = _withheld_nodes(view)
     spans = collections.defaultdict(list)
-    for node in view["nodes"]:
+    for node in (*view["nodes"], *withheld):
         if span := node.get("span"):
             spans[span["file"]].append(span)
-    cells = {}
+    cells, room = {}, _MOST_LINES
     for file, found in spans.items():
         match = _CELL_FILE.fullmatch(file)
         if match and (count := int(match[1])) < len(history):
-            cells[file] = _describe(count, history[count], found)
+            length = history[count].count("\n") + 1
+            if length <= room:
+                room -= length
+                own = [node for node in withheld if node["span"]["file"] == file]
+                cells[file] = _describe(count, history[count], found) | {"withheld": own}
     return view | {"cells": cells}
+
+
+def _withheld_nodes(view: dict[str, Any]) -> list[dict[str, Any]]:
+    """One node for each expression of a cell that the view leaves to the kernel."""
+    trace = traces.find(view["id"])
+    whole = source.kept(trace.ir) if trace else None
+    if trace is None or whole is None:
+        return []
+    known, held = census(trace.ir), {node["id"] for node in view["nodes"]}
+    seen = {node.span for node in known.nodes if node.id in held and not node.backward}
+    found: list[dict[str, Any]] = []
+    for node in known.nodes:
+        if node.id not in known.shown or node.backward or node.span in seen:
+            continue
+        seen.add(node.span)
+        if _CELL_FILE.fullmatch(node.span.file) and (part := whole.hierarchy.find(node.id)):
+            fields = whole.select(trace.ir, [part], room=0)[part]
+            found.append({key: fields[key] for key in ("id", "parent", "kind", "meta", "span")})
+        if len(found) == _MOST_WITHHELD:
+            break
+    return found
 
 
 def _describe(count: int, code: str, spans: Sequence[Span]) -> dict[str, Any]:

@@ -120,3 +120,19 @@ def test_links_hold_when_cells_are_run_again_and_counts_are_reused(lab: Lab):
     lab.show_sidebar().node("h = ").click()
     lab.editor(1).expect_mark(4, "x @ w")
     expect(lab.editor(2).hints).to_have_count(0)
+
+
+def test_nodes_that_the_output_leaves_to_the_kernel_are_linked(lab: Lab):
+    small = f"{SETUP}\nfrom inspector.view import model\nmodel.MOST_BYTES = 100"
+    lab.open(small, LAYER, "%%trace\na = layer(x)\nb = layer(-x)")
+    lab.run(0, 1, 2)
+    editor, output = lab.editor(1), lab.viewer(2)
+    expect(editor.hints).to_have_text(["f64[4,5]", "f64[5]"])
+    expect(output.node("h = ")).to_have_count(0)
+    editor.click(4, "tanh")
+    expect(output.selected).to_contain_text("np.tanh(h)")
+
+    output.root.get_by_role("treeitem", expanded=False).dblclick()
+    second = output.root.get_by_role("treeitem").filter(has_text="h = ").nth(1)
+    second.click()
+    editor.expect_mark(3, "x @ w")

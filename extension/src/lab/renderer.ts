@@ -4,7 +4,7 @@ import type { IRenderMime } from '@jupyterlab/rendermime-interfaces';
 import { Widget } from '@lumino/widgets';
 
 import { type MountedViewer, mountViewer } from '../viewer';
-import { askKernelOf } from './kernel';
+import { askAndOverhear } from './traces/served-nodes';
 
 export const MIME_TYPE = 'application/vnd.graph-inspector+json';
 
@@ -17,7 +17,7 @@ class GraphRenderer extends Widget implements IRenderMime.IRenderer {
 
   renderModel(model: IRenderMime.IMimeModel): Promise<void> {
     this.viewer?.dispose();
-    const ask = askKernelOf(() => this.notebooks?.find(({ node }) => node.contains(this.node)));
+    const ask = askAndOverhear(() => this.notebooks?.find(({ node }) => node.contains(this.node)));
     this.viewer = mountViewer(this.node, model.data[MIME_TYPE], { ask });
     return Promise.resolve();
   }

@@ -3,7 +3,7 @@ import { type MountedViewer, mountViewer } from '../../viewer';
 import { button, element, setAttributes } from '../../viewer/dom';
 import { selectedNode } from '../../viewer/selection';
 import type { Inspection } from '../inspection';
-import { askKernelOf } from '../kernel';
+import { askAndOverhear } from '../traces/served-nodes';
 import type { Trace } from '../traces/trace';
 
 const LINKS = { here: 'Show in the notebook', called: 'Show its call' };
@@ -36,7 +36,7 @@ export class GraphHost {
       const previous = this.mounted;
       const viewer = mountViewer(this.graph, trace.payload, {
         fill: true,
-        ask: askKernelOf(() => inspection.panel),
+        ask: askAndOverhear(() => inspection.panel),
         onSelect: this.followSelection.bind(this),
       });
       this.mounted = { inspection, trace, viewer };

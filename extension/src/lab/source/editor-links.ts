@@ -84,7 +84,9 @@ export class EditorLinks {
   private selectAt(cellId: string, cursor: Range): void {
     if (!this.settings.get('followCursor')) return;
     for (const { id, source } of this.inspection.tracesThrough(cellId)) {
-      const node = nodeAt(source.placedIn(cellId), cursor, selectedNode(id));
+      const found = source.find(selectedNode(id));
+      const current = found.is === 'here' && found.cellId === cellId ? found.range : undefined;
+      const node = nodeAt(source.placedIn(cellId), cursor, current);
       if (!node) continue;
       selectNode(id, node.id);
       this.inspection.choose(id);

@@ -57,16 +57,14 @@ export function rangeOf(
 export function nodeAt(
   placed: PlacedNode[],
   cursor: Range,
-  selected: number | null,
+  current?: PlacedNode,
 ): SourceNode | undefined {
-  const forward = placed.filter(({ node }) => !node.isBackward);
-  const around = forward.filter((range) => contains(range, cursor)).sort(innermostFirst);
-  const onLine = forward.filter(({ from }) => from.line === cursor.to.line).sort(outermostFirst);
+  const around = placed.filter((range) => contains(range, cursor)).sort(innermostFirst);
+  const onLine = placed.filter(({ from }) => from.line === cursor.to.line).sort(outermostFirst);
   const ahead = onLine[0] && compare(cursor.to, onLine[0].from) < 0 ? onLine[0] : undefined;
   const best = around[0] ?? ahead;
   if (!best) return undefined;
   // A function that was called twice has two nodes in one place. Stay with the call on show.
-  const current = placed.find(({ node }) => node.id === selected);
   return (current && outermostFirst(current, best) === 0 ? current : best).node;
 }
 
@@ -74,7 +72,7 @@ export function nodeAt(
 export function hintsOf(placed: PlacedNode[]): Hint[] {
   // A place has several nodes if its function was called several times.
   const byLine = new Map<number, { range: PlacedNode; shapes: Set<string> }[]>();
-  const values = placed.filter(({ node }) => !node.isLoop && !node.isBackward);
+  const values = placed.filter(({ node }) => !node.isLoop);
   for (const range of values.sort(outermostFirst)) {
     const places = byLine.get(range.to.line) ?? [];
     byLine.set(range.to.line, places);
@@ -83,7 +81,8 @@ export function hintsOf(placed: PlacedNode[]): Hint[] {
     if (!last || !contains(last.range, range)) places.push({ range, shapes: new Set([meta]) });
     else if (contains(range, last.range)) last.shapes.add(meta);
   }
-  return [...byLine].flatMap(([line, places]) => {
+  const lines = [...byLine].sort(([a], [b]) => a - b);
+  return lines.flatMap(([line, places]) => {
     const texts = places.map(({ shapes }) => listed([...shapes].filter(isWorthAHint), ' | '));
     const first = places[texts.findIndex(Boolean)];
     const text = listed(texts.filter(Boolean), ', ');

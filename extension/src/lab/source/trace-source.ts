@@ -1,6 +1,6 @@
 /** Where the nodes of one trace are in the notebook as it reads now. */
-import type { RecordedCell, SourceNode } from '../traces/trace';
-import { type CellText, LineTracker } from './lines';
+import type { RecordedCell, SourceNode, SourceSpan } from '../traces/trace';
+import { type Alignment, type CellText, LineTracker } from './lines';
 import { type PlacedNode, rangeOf } from './ranges';
 
 export interface NotebookCell {
@@ -22,14 +22,21 @@ class TracedCell {
   isEdited = false;
   private text: CellText | undefined;
   private knownId: string | null;
+  private alignment: Alignment = [];
   private readonly tracker: LineTracker;
+  /** One for each expression and shape: a function that is called often has many nodes alike. */
+  private readonly nodes = new Map<string, SourceNode>();
 
-  constructor(
-    private readonly recorded: RecordedCell,
-    private readonly nodes: SourceNode[],
-  ) {
+  constructor(private readonly recorded: RecordedCell) {
     this.knownId = recorded.id;
     this.tracker = new LineTracker(recorded.lines);
+  }
+
+  add(node: SourceNode, { line, column, end_line, end_column }: SourceSpan): void {
+    const key = [line, column, end_line, end_column, node.isLoop, node.meta].join();
+    if (node.isBackward || this.nodes.has(key)) return;
+    this.nodes.set(key, node);
+    this.placed.push(...this.place(node));
   }
 
   follow(cells: NotebookCell[]): void {
@@ -38,8 +45,15 @@ class TracedCell {
     this.knownId = cell?.id ?? this.knownId;
     if (cell?.text === this.text) return;
     this.text = cell?.text;
-    this.placed = cell ? this.place(cell.text) : [];
+    this.alignment = cell ? this.tracker.follow(cell.text) : [];
+    this.placed = [...this.nodes.values()].flatMap((node) => this.place(node));
     this.isEdited = cell ? !cell.text.reads(this.recorded.lines) : false;
+  }
+
+  place(node: SourceNode): PlacedNode[] {
+    const { recorded, alignment, text } = this;
+    const range = node.span && text && rangeOf(node.span, recorded.origins, alignment, text.lines);
+    return range ? [{ ...range, node }] : [];
   }
 
   /** The kernel has no id for a cell that ran before the extension was loaded. */
@@ -49,25 +63,21 @@ class TracedCell {
       ? alike[0]
       : alike.find(({ executionCount }) => executionCount === this.recorded.count);
   }
-
-  private place(text: CellText): PlacedNode[] {
-    const alignment = this.tracker.follow(text);
-    return this.nodes.flatMap((node) => {
-      const range = node.span && rangeOf(node.span, this.recorded.origins, alignment, text.lines);
-      return range ? [{ ...range, node }] : [];
-    });
-  }
 }
 
 export class TraceSource {
-  private readonly nodes: Map<number, SourceNode>;
-  private readonly cells = new Map<string, TracedCell>();
+  private readonly nodes = new Map<number, SourceNode>();
+  private readonly cells: Map<string, TracedCell>;
 
   constructor(nodes: SourceNode[], cells: Record<string, RecordedCell>) {
-    this.nodes = new Map(nodes.map((node) => [node.id, node]));
-    for (const [file, recorded] of Object.entries(cells)) {
-      const within = nodes.filter(({ span }) => span?.file === file);
-      this.cells.set(file, new TracedCell(recorded, within));
+    this.cells = new Map(Object.entries(cells).map(([file, cell]) => [file, new TracedCell(cell)]));
+    this.add([...nodes, ...Object.values(cells).flatMap(({ withheld }) => withheld)]);
+  }
+
+  add(nodes: SourceNode[]): void {
+    for (const node of nodes) {
+      this.nodes.set(node.id, node);
+      if (node.span) this.cells.get(node.span.file)?.add(node, node.span);
     }
   }
 
@@ -97,8 +107,8 @@ export class TraceSource {
       lineage.add(node);
       const cell = node.span && this.cells.get(node.span.file);
       if (!cell) continue;
-      const { cellId, placed, isEdited } = cell;
-      const range = placed.find((each) => each.node === node);
+      const { cellId, isEdited } = cell;
+      const [range] = cell.place(node);
       if (cellId === undefined) return { is: 'missing' };
       if (range) return { is: node.id === nodeId ? 'here' : 'called', cellId, range };
       if (isEdited) return { is: 'edited' };

@@ -7,6 +7,7 @@ import { Signal } from '@lumino/signaling';
 import { MIME_TYPE } from '../renderer';
 import { CellText } from '../source/lines';
 import { QuietTraces } from './quiet-traces';
+import { nodesServed } from './served-nodes';
 import { idOf, readTrace, type Trace } from './trace';
 
 /** A trace as one cell holds it. */
@@ -45,6 +46,10 @@ export class NotebookTraces {
     NotebookActions.executionScheduled.connect((_, { notebook, cell }) => {
       if (notebook.model !== context.model) return;
       this.quiet.forget(cell.model.id);
+      this.scanSoon();
+    }, this);
+    nodesServed.connect((_, { traceId, nodes }) => {
+      this.newestFirst.find(({ id }) => id === traceId)?.source.add(nodes);
       this.scanSoon();
     }, this);
     context.disposed.connect(() => {

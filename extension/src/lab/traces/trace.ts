@@ -26,7 +26,8 @@ const node = v.pipe(
   v.transform(({ id, parent, kind, meta, span, flags }) => ({
     id,
     parent,
-    span,
+    // A run of statements that is folded for its length is no expression.
+    span: kind === 'chunk' ? undefined : span,
     meta,
     isLoop: kind === 'loop',
     isBackward: flags.includes('backward'),
@@ -40,6 +41,7 @@ const cell = v.object({
   count: natural,
   lines: v.array(natural),
   origins: v.array(origin),
+  withheld: v.fallback(v.array(node), () => []),
 });
 
 const identity = v.object({ id: v.string(), name: v.string() });
@@ -69,6 +71,12 @@ export interface Trace {
 
 export function idOf(payload: unknown): string | undefined {
   return v.is(identity, payload) ? payload.id : undefined;
+}
+
+/** The nodes in an answer of the kernel, if it has any. */
+export function nodesIn(answer: unknown): SourceNode[] {
+  const result = v.safeParse(v.object({ nodes: v.array(node) }), answer);
+  return result.success ? result.output.nodes : [];
 }
 
 /** A damaged payload still gives a trace, so that the viewer can say what is wrong with it. */
