@@ -67,7 +67,7 @@ _TIME_FRAMES = """async (root, [zooms, frames]) => {
         const deltaY = zooms ? (i < frames / 2 ? 12 : -12) : 150;
         stage.dispatchEvent(new WheelEvent('wheel', { ...at, deltaY, ctrlKey: zooms }));
         await new Promise(requestAnimationFrame);
-        probe.drawImage(stage.querySelector('.gi-canvas'), 0, 0);
+        probe.drawImage(stage.querySelector('.gi-canvas'), 0, 0, 1, 1, 0, 0, 1, 1);
         probe.getImageData(0, 0, 1, 1);
         times.push(performance.now() - start);
     }

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 from typing import Any
 
+from inspector.capture.garbage import without_collections
 from inspector.ir.program import StatementIR
 from inspector.tracing import trace as traces
 from inspector.view import primitives, search, served
@@ -27,6 +28,7 @@ def answer(question: Any) -> dict[str, Any]:
     return {}
 
 
+@without_collections()
 def _answer(ir: StatementIR, node_id: int, question: dict[str, Any]) -> dict[str, Any]:
     match question:
         case {"ask": "primitives"}:
@@ -39,13 +41,14 @@ def _answer(ir: StatementIR, node_id: int, question: dict[str, Any]) -> dict[str
             return served.text_page(ir, row, node_id)
         case {
             "ask": "contents",
+            "groups": list(groups),
             "withheld": list(withheld),
             "reach": int() | None as reach,
             "deep": bool(is_deep),
             "overlays": list(names),
         }:
             return served.contents(
-                ir, node_id, withheld, reach=reach, is_deep=is_deep, overlay_names=names
+                ir, groups, withheld, reach=reach, is_deep=is_deep, overlay_names=names
             )
     return {}
 

@@ -11,32 +11,34 @@ from inspector.view.fields import Fields
 from inspector.view.hierarchy import Hierarchy
 
 ROWS_IN_A_PAGE = 500
-_ROOM = {False: 40_000, True: 12_000_000}
+_ROOM = {False: 40_000, True: 16_000_000}
 """The bytes of nodes in an answer: for a group that opens, and for one that opens all through."""
 
 
 def contents(
     ir: StatementIR,
-    group_id: int,
+    wanted: Sequence[int],
     withheld: Sequence[int],
     *,
     reach: int | None,
     is_deep: bool,
     overlay_names: Sequence[str],
 ) -> Fields:
-    """`withheld` has the other groups whose contents the viewer lacks, where edges must end."""
+    """Of the `wanted` groups. `withheld` has all that the viewer lacks, where edges must end."""
     whole = source.kept(ir)
-    if whole is None or (group := whole.hierarchy.by_id.get(group_id)) is None:
+    if whole is None or any(i not in whole.hierarchy.by_id for i in (*wanted, *withheld)):
         return {}
     hierarchy = whole.hierarchy
+    groups = [hierarchy.by_id[i] for i in wanted]
     target = None if reach is None else hierarchy.find(reach)
-    nodes = whole.select(ir, hierarchy.children(group), _ROOM[is_deep], target)
+    children = [child for group in groups for child in hierarchy.children(group)]
+    nodes = whole.select(ir, children, _ROOM[is_deep], target)
     closed = [part for part, node in nodes.items() if "withheld" in node]
-    closed += [hierarchy.by_id[i] for i in withheld if i != group_id and i in hierarchy.by_id]
+    closed += [hierarchy.by_id[i] for i in {*withheld} - {*wanted}]
     most = overlays.MOST_ENTRIES + len(nodes)
     return {
         "nodes": list(nodes.values()),
-        "edges": whole.edges(closed, touching=group.ids),
+        "edges": whole.edges(closed, touching=groups),
         "overlays": whole.figures(ir, nodes, overlay_names, most),
     }
 

@@ -88,14 +88,15 @@ class Source:
         order = sorted(nodes, key=lambda part: part.ids.start)
         return {part: nodes[part] for part in order}
 
-    def edges(self, withheld: Iterable[Part], touching: range | None = None) -> list[Fields]:
+    def edges(self, withheld: Iterable[Part], touching: Sequence[Part] = ()) -> list[Fields]:
         """An end that lies in a withheld group is moved to that group."""
         owners = list(range(len(self._census.nodes)))
         for part in withheld:
             owners[part.ids.start : part.ids.stop] = [part.id] * len(part.ids)
         links = self.terminals.links
-        if touching is not None:
-            links = [link for link in links if link[0] in touching or link[1] in touching]
+        if touching:
+            ids = {node_id for part in touching for node_id in part.ids}
+            links = [link for link in links if link[0] in ids or link[1] in ids]
         return lifted(links, owners)
 
     def figures(

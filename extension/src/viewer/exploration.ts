@@ -69,22 +69,18 @@ export class Exploration {
   }
 
   async openGroup(group: Item): Promise<void> {
-    if (group.withheld) await this.load(group, null, false);
+    if (group.withheld) await this.load([group], null, false);
     for (const item of [group, ...wrappersUnder(group)]) this.open.add(item);
   }
 
   /** Opens as much inside `scope` as the limit allows, and says whether that was all of it. */
   async openAll(scope: Item): Promise<boolean> {
-    let room = MOST_OPEN_NODES;
-    const waiting = [scope];
-    for (let group = waiting.pop(); group; group = waiting.pop()) {
-      if (group.withheld) await this.load(group, null, true);
-      room -= group.children.length;
-      if (room < 0) return false;
-      if (group.parent) this.open.add(group);
-      waiting.push(...group.children.filter(isGroup).reverse());
+    let { lacking, isAll } = this.openLoaded(scope);
+    if (lacking.length > 0) {
+      await this.load(lacking, null, true);
+      ({ lacking, isAll } = this.openLoaded(scope));
     }
-    return true;
+    return isAll && lacking.length === 0;
   }
 
   closeAll(scope: Item): void {
@@ -95,7 +91,7 @@ export class Exploration {
   async reach(id: number): Promise<Item | undefined> {
     let holder = holderOf(this.tree, id);
     for (; holder && !this.tree.byId.has(id); holder = holderOf(this.tree, id)) {
-      await this.load(holder, id, false);
+      await this.load([holder], id, false);
     }
     return this.tree.byId.get(id);
   }
@@ -116,16 +112,32 @@ export class Exploration {
     };
   };
 
+  /** In program order. `lacking` has the withheld groups that there would be room for. */
+  private openLoaded(scope: Item): { lacking: Item[]; isAll: boolean } {
+    let room = MOST_OPEN_NODES;
+    const lacking: Item[] = [];
+    for (const group of [scope, ...descendants(scope, () => true)].filter(isGroup)) {
+      if (room < group.children.length) return { lacking, isAll: false };
+      room -= group.withheld?.size ?? group.children.length;
+      if (group.withheld) lacking.push(group);
+      else if (group.parent) this.open.add(group);
+    }
+    return { lacking, isAll: true };
+  }
+
   /** One at a time, since each answer's edges end at what was withheld when it was asked for. */
-  private load(group: Item, reach: number | null, deep: boolean): Promise<void> {
+  private load(wanted: Item[], reach: number | null, deep: boolean): Promise<void> {
     const loaded = this.loading.then(async () => {
-      if (!group.withheld) return;
-      const withheld = [...this.tree.withheld].map(({ id }) => id);
-      const details = { withheld, reach, deep, overlays: [...this.overlays.keys()] };
-      const answer = await this.kernel.ask('contents', group.id, contents, details);
-      graft(this.tree, group, answer);
+      const groups = wanted.filter((group) => group.withheld);
+      if (groups.length === 0) return;
+      const answer = await this.kernel.ask('contents', 0, contents, {
+        groups: groups.map(({ id }) => id),
+        withheld: [...this.tree.withheld].map(({ id }) => id),
+        ...{ reach, deep, overlays: [...this.overlays.keys()] },
+      });
+      graft(this.tree, groups, answer);
       addOverlays(this.overlays, answer.overlays);
-      if (this.steps.size > 0) retell(this.tree, group, this.steps);
+      if (this.steps.size > 0) for (const group of groups) retell(this.tree, group, this.steps);
       this.sumFigures();
     });
     this.loading = loaded.catch(() => undefined);

@@ -191,7 +191,8 @@ export class Viewer {
 
   private openAll(group: Item): void {
     const opened = this.exploration.openAll(group).then((isAll) => {
-      if (!isAll) this.status.say(`Opening stopped at ${plural(MOST_OPEN_NODES, 'node')}.`);
+      if (!isAll)
+        this.status.say(`Not all is open: the limit is about ${plural(MOST_OPEN_NODES, 'node')}.`);
     });
     this.change(opened, this.aimAt(group));
   }

@@ -1,8 +1,8 @@
 /** Draws nodes, and the frames of open groups. */
-import { isGroup, isStatement, type Item } from '../graph/item';
+import { ancestors, isGroup, isStatement, type Item } from '../graph/item';
 import { ICONS, KIND_ICONS } from '../icons';
 import { CHIP_PADDING, FIRST_LINE, isChip, LINE_HEIGHT, type Run } from '../layout/caption';
-import { grow, type Size } from '../layout/geometry';
+import { grow, intersection, type Rect, type Size } from '../layout/geometry';
 import type { Box } from '../layout/scene';
 import type { Picture } from './paint';
 import { STOPPED } from './paint-routes';
@@ -27,11 +27,16 @@ export class BoxPainter {
     this.colours = picture.theme.colours;
   }
 
-  /** The ground of an open group. It is translucent, so nested groups darken with depth. */
-  frame(box: Box): void {
-    this.halo(box, RADIUS + 2);
-    this.pen.rect(box, RADIUS + 2, { fill: this.groundOf(box.item), opacity: 0.04 });
-    this.pen.rect(box, RADIUS + 2, this.border(box, 0.45));
+  /** The ground of an open group. Nested groups darken with depth, up to a point. */
+  frame(box: Box, area: Rect): void {
+    // A frame may be a million pixels long, and only its part near the view is worth drawing.
+    const rect = intersection(box, grow(area, 2 * RADIUS));
+    const { item } = box;
+    this.halo(item, rect, RADIUS + 2);
+    const depth = Math.min(ancestors(item).filter(({ kind }) => kind !== 'chunk').length, 3);
+    const isBare = item.kind === 'chunk' && depth > 0;
+    const fill = isBare ? {} : { fill: this.tint(this.groundOf(item), 0.04 + 0.02 * depth) };
+    this.pen.rect(rect, RADIUS + 2, { ...fill, ...this.border(box, 0.45) });
   }
 
   /** An open group's title, on a tab that hides the links passing under it. */
@@ -56,7 +61,7 @@ export class BoxPainter {
     const stopped = this.picture.showsGradients && item.stop_gradient;
     const dash = stopped ? STOPPED.dots : item.kind === 'host' ? [4, 3] : undefined;
     const border = this.border(box, stopped ? 1 : 0.65);
-    this.halo(box, radius);
+    this.halo(item, box, radius);
     this.pen.rect(box, radius, { ...border, fill: this.fillOf(item), ...(dash && { dash }) });
     if (this.withText) this.contents(box);
     if (stopped) {
@@ -108,12 +113,12 @@ export class BoxPainter {
     return this.picture.theme.tint(colour, strength);
   }
 
-  private halo(box: Box, radius: number): void {
+  private halo(item: Item, box: Rect, radius: number): void {
     const ring = (width: number, stroke: string, opacity: number) => {
       this.pen.rect(grow(box, width / 2), radius + width / 2, { stroke, opacity, width });
     };
-    if (this.picture.roles.get(box.item) === 'selected') ring(HALO, this.colours.selected, 0.3);
-    else if (this.picture.hits.has(box.item)) ring(HALO / 2, this.colours.hit, 0.9);
+    if (this.picture.roles.get(item) === 'selected') ring(HALO, this.colours.selected, 0.3);
+    else if (this.picture.hits.has(item)) ring(HALO / 2, this.colours.hit, 0.9);
   }
 
   private border({ item, open }: Box, strength: number): Ink {

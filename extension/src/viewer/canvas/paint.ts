@@ -46,7 +46,7 @@ export function paintScene(pen: Pen, picture: Picture, inView: Rect, scale: numb
   const lit = routes.filter(({ link }) => roles.has(link));
   const stops = ({ wires }: Link) => showsGradients && wires.every((wire) => wire.stopsGradient);
 
-  for (const box of boxes) if (box.open) painter.frame(box);
+  for (const box of boxes) if (box.open) painter.frame(box, area);
   for (const route of routes) {
     if (!roles.has(route.link))
       paintRoute(pen, route, theme.colours.edge, false, stops(route.link));

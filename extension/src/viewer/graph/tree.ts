@@ -63,16 +63,21 @@ export function buildTree(model: ViewModel): Tree {
   return Object.assign(tree, { failing, opening: openFurther(root, spine) });
 }
 
-/** Fills a withheld group. Its contents bring all the edges that ended at the group. */
-export function graft(tree: Tree, group: Item, contents: Contents): void {
+/** Fills withheld groups. Their contents bring all the edges that ended at the groups. */
+export function graft(tree: Tree, groups: Item[], contents: Contents): void {
   checkReferences(contents, (id) => tree.byId.has(id));
-  group.withheld = undefined;
-  tree.withheld.delete(group);
-  tree.edges = tree.edges.filter(({ from, to }) => from !== group && to !== group);
+  const filled = new Set(groups);
+  for (const group of groups) {
+    group.withheld = undefined;
+    tree.withheld.delete(group);
+  }
+  tree.edges = tree.edges.filter(({ from, to }) => !filled.has(from) && !filled.has(to));
   addContents(tree, contents);
   const make = chunkMaker(tree);
-  foldChildren(group, MAX_NODES, make);
-  for (const item of descendants(group, () => true)) foldChildren(item, MAX_NODES, make);
+  for (const group of groups) {
+    foldChildren(group, MAX_NODES, make);
+    for (const item of descendants(group, () => true)) foldChildren(item, MAX_NODES, make);
+  }
   summarize(tree.root);
 }
 

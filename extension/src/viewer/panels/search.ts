@@ -8,7 +8,7 @@ import { heading } from '../graph/words';
 import { ICONS } from '../icons';
 
 const PAGE = 50;
-const HELP = 'Name, op, shape, dtype or line: scores, op:matmul, [2,16], bf16, line 12 (/)';
+const HELP = 'Search by name, op, shape, dtype or line: scores, op:matmul, [2,16], bf16, line 12';
 
 export class Search {
   readonly field: HTMLElement;
@@ -29,7 +29,7 @@ export class Search {
   ) {
     const { input } = this;
     setAttributes(input, { type: 'search', placeholder: 'Search', 'aria-label': 'Search' });
-    setAttributes(input, { title: HELP, spellcheck: false, autocomplete: 'off' });
+    setAttributes(input, { title: `${HELP} (/)`, spellcheck: false, autocomplete: 'off' });
     this.field = element('label', 'gi-search', icon(ICONS.search), input);
     const head = element('div', 'gi-list-head', this.count);
     this.node = element('div', 'gi-hits', head, this.note, this.list);
@@ -110,7 +110,7 @@ export class Search {
     const count = hits?.count ?? 0;
     const total = plural(count, 'hit');
     this.count.textContent = current < 0 ? total : `${current + 1} of ${total}`;
-    this.note.textContent = this.finder.shortcoming || (count === 0 ? `Try: ${HELP}` : '');
+    this.note.textContent = this.finder.shortcoming || (count === 0 ? HELP : '');
     const rows: HTMLElement[] = [];
     if (start > 0) rows.push(this.turn('Earlier hits', start - PAGE));
     let where = '';
