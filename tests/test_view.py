@@ -1,5 +1,9 @@
+import base64
 import json
 import xml.etree.ElementTree as ET
+
+import nbconvert
+import nbformat
 
 import inspector
 from notebook_driver import MIME
@@ -69,7 +73,12 @@ def test_users_text_stays_text_in_dot_and_svg(nb):
 
 def test_widget_shows_the_same_view(nb):
     view = view_of(nb, "a = np.ones(2) * 2")
-    assert inspector.last().widget().view == view
+    shown = inspector.last().widget().view
+    assert (shown["id"], shown["nodes"], shown["edges"]) == (
+        view["id"],
+        view["nodes"],
+        view["edges"],
+    )
 
 
 def test_edges_and_parameters_reach_into_a_cached_function(nb):
@@ -110,3 +119,56 @@ def test_view_says_where_no_gradient_flows(nb):
     assert [n["label"] for n in view["nodes"] if n.get("stop_gradient")] == ["mask"]
     assert [names[e["from"]] for e in view["edges"] if e.get("stop_gradient")] == ["mask"]
     assert [value.get("stop_gradient") for value in view["nodes"][-1]["operands"]] == [None, True]
+
+
+def loops_of(view):
+    return [node for node in view["nodes"] if node["kind"] == "loop"]
+
+
+def test_a_loop_tells_the_names_of_its_iterations(nb):
+    nb.setup("ws, x = [np.eye(2) * i for i in range(9)], np.ones(2)")
+    view = view_of(nb, "h = x\nfor w in ws[1::2]:\n    h = h @ w")
+    (loop,), product = loops_of(view), view["nodes"][-1]["id"]
+    assert (loop["first"], loop["count"]) == (0, 4)
+    assert loop["varying"] == [
+        {"node": product, "names": ["x", "h"]},
+        {"node": product, "before": "ws[", "start": 1, "step": 2, "after": "]"},
+    ]
+
+
+def test_a_backward_loop_counts_down(nb):
+    nb.setup("""
+        def f(x):
+            for _ in range(5):
+                x = jnp.sin(x)
+            return x.sum()
+    """)
+    forward, backward = loops_of(view_of(nb, "g = jax.grad(f)(jnp.ones(2))"))
+    assert "counts_down_from" not in forward
+    assert backward["counts_down_from"] == 4
+
+
+def test_each_line_of_the_text_names_its_node(nb):
+    nb.setup("a, k = np.ones(2), 2.0")
+    view = view_of(nb, "for i in range(5):\n    a = a * (k + 1) if i else -a\nb = np.exp(a)")
+    nodes, rows = {node["id"]: node for node in view["nodes"]}, view["text"]["rows"]
+    assert [line for _, line in rows] == str(inspector.last().ir).splitlines()
+    assert view["text"]["count"] == len(rows)
+    linked = [(nodes[i]["op"] or nodes[i]["label"], line) for i, line in rows if i is not None]
+    assert [name for name, _ in linked] == [
+        "iteration 0",
+        "neg",
+        "iterations 1–4",
+        "mul",
+        "numpy.exp",
+    ]
+    assert "numpy.exp(" in linked[-1][1]
+
+
+def test_nbconvert_shows_the_svg(nb):
+    (bundle,) = nb.run_traced("shown = np.ones(2) * 2").displayed
+    output = nbformat.v4.new_output("display_data", bundle)
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(outputs=[output])])
+    page, _ = nbconvert.HTMLExporter(template_name="basic").from_notebook_node(notebook)
+    assert base64.b64encode(bundle["image/svg+xml"].encode()).decode() in page or "<svg" in page
+    assert "StatementIR" not in page

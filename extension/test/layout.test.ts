@@ -89,3 +89,17 @@ test('a narrow column is in program order, with each input before its first use'
   const column = [...boxes.values()].sort((a, b) => a.y - b.y).map(({ item }) => item.id);
   expect(column).toEqual([0, 2, 3, 1, 4]);
 });
+
+test('nested groups, with links beside them, fit a narrow column', async () => {
+  const wide = { expr: 'x'.repeat(80) };
+  const groups = range(1, 4).map((id) => node(id, id > 1 ? id - 1 : null, 'call', { label: 'f' }));
+  const nodes = [
+    node(0, null, 'api', wide),
+    ...groups,
+    ...range(5, 3).map((id) => node(id, 4, 'api', wide)),
+  ];
+  // prettier-ignore
+  const tree = treeOf([...nodes, node(8, null, 'api', wide)], [[0, 5], [5, 6], [6, 7], [0, 7], [7, 8], [0, 8]]);
+  const open = new Set(range(1, 4).map((id) => itemOf(tree, id)));
+  expect((await sceneOf(tree, { open, width: 250 })).width).toBeLessThanOrEqual(250);
+});

@@ -1,7 +1,9 @@
 import { Graphviz } from '@hpcc-js/wasm-graphviz';
 
+import { Exploration } from '../src/viewer/exploration';
 import { descendants, type Item } from '../src/viewer/graph/item';
 import { buildTree, type Tree } from '../src/viewer/graph/tree';
+import { type AskKernel, Kernel } from '../src/viewer/kernel';
 import type { Measure } from '../src/viewer/layout/caption';
 import { buildScene, type Scene } from '../src/viewer/layout/scene';
 import { parseViewModel } from '../src/viewer/model';
@@ -29,6 +31,10 @@ export function payload(nodes: Fields[], pairs: Pair[] = [], more: Fields = {}):
 
 export function treeOf(...parts: Parameters<typeof payload>): Tree {
   return buildTree(parseViewModel(payload(...parts)));
+}
+
+export function explorationOf(nodes: Fields[], more: Fields = {}, ask?: AskKernel): Exploration {
+  return new Exploration(parseViewModel(payload(nodes, [], more)), new Kernel('id', ask));
 }
 
 export function itemOf(tree: Tree, id: number): Item {

@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
 
+import { minimapSize } from '../src/viewer/canvas/minimap';
 import * as views from '../src/viewer/canvas/view';
 
 const size = { width: 800, height: 500 };
@@ -40,4 +41,22 @@ test('scrolling stops at the edges, and leaves alone a scene that is all in view
   ];
   expect(views.scrolledView(view, size, { width: 400, height: 800 }, down).y).toBe(-300);
   expect(views.scrolledView(view, size, { width: 400, height: 300 }, down)).toEqual(view);
+});
+
+test('a target goes to the middle, at a scale that can be read', () => {
+  const [size, scene] = [
+    { width: 400, height: 300 },
+    { width: 200, height: 5000 },
+  ];
+  const target = { x: 50, y: 2000, width: 100, height: 40 };
+  expect(centredView({ x: 0, y: 0, k: 0.1 }, size, scene, target)).toEqual({
+    k: 1,
+    x: 100,
+    y: -1870,
+  });
+});
+
+test('the minimap of a very long graph is no hairline', () => {
+  const size = minimapSize({ width: 500, height: 1e6 }, { width: 900, height: 600 });
+  expect(size).toEqual({ width: 40, height: 150 });
 });

@@ -59,6 +59,9 @@ def optimized(statement: Statement) -> dict[str, str]:
         return _none(f"This has over {MOST_STATEMENTS:,} statements. Select a part of it.")
     if not steps.compiled:
         return _none("XLA compiles nothing for this.")
+    symbols = (s for step in steps.compiled for s in (*step._node.symbols(), *step._node.outputs))
+    if any(type(size) is not int for symbol in symbols for size in symbol.meta.shape):
+        return _none("XLA compiles for fixed sizes, and these are not.")
     try:
         text = _compile(steps.compiled, whole.outputs)
     except (LoweringError, TypeError, ValueError) as error:

@@ -33,13 +33,14 @@ def model(name: str, nodes: list[Model], edges: list[tuple[int, int]], **more: A
 
 def network(name: str = "network") -> Model:
     """A function around a loop of residual blocks, with one graph break."""
-    weights = [{"name": "p['up']", "meta": "f32[64,256]"}]
+    weights = [{"name": "blocks[0]['up']", "meta": "f32[64,256]"}]
+    column = {"node": 6, "before": "blocks[", "start": 0, "step": 1, "after": "]['up']"}
     nodes = [
         node(-1, None, "input", "tokens", meta="i32[8]"),
         node(1, None, "call", "net", "net(params, tokens)"),
         node(2, 1, "api", "mask", "jnp.tril(ones)", op="jax.numpy.tril"),
         node(3, 1, "method", "x", "table[tokens]", op="getitem"),
-        node(4, 1, "loop", "block", "for p in blocks:", count=12),
+        node(4, 1, "loop", "block", "for p in blocks:", count=12, first=0, varying=[column]),
         node(5, 4, "call", "block", "block(p, x, mask)"),
         node(
             *(6, 5, "method", "hidden", "x @ p['up']"),

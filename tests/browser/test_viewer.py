@@ -5,6 +5,7 @@ from playwright.sync_api import Locator, expect
 
 from browser.lab import Lab, Viewer, rect, settle
 from browser.models import chain, model, network, node
+from browser.pixels import border_colour
 
 pytestmark = pytest.mark.browser
 
@@ -21,20 +22,6 @@ def corner(locator: Locator) -> tuple[float, float]:
     return box["x"], box["y"]
 
 
-def border_colour(viewer: Viewer, start: str) -> list[int]:
-    """The red, green and blue painted on the left border of a node."""
-    settle(viewer.root.page)
-    return viewer.node(start).evaluate(
-        """node => {
-            const canvas = node.closest('.gi-stage').querySelector('canvas');
-            const [box, frame] = [node, canvas].map(each => each.getBoundingClientRect());
-            const x = (box.left - frame.left) * devicePixelRatio;
-            const y = (box.top + box.height / 2 - frame.top) * devicePixelRatio;
-            return [...canvas.getContext('2d').getImageData(x, y, 1, 1).data].slice(0, 3);
-        }"""
-    )
-
-
 def test_first_screen_opens_the_wrapper_and_folds_the_loop(lab: Lab, viewer: Viewer):
     assert viewer.node_count == 8
     assert viewer.scale == 1
@@ -47,7 +34,7 @@ def test_first_screen_opens_the_wrapper_and_folds_the_loop(lab: Lab, viewer: Vie
 
 
 def test_canvas_has_a_pixel_for_each_of_a_hidpi_screen(viewer: Viewer):
-    canvas = viewer.root.locator("canvas")
+    canvas = viewer.root.locator(".gi-canvas")
     assert canvas.evaluate("canvas => canvas.width / canvas.clientWidth") == 2
 
 

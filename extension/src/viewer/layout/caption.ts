@@ -128,16 +128,21 @@ function linesOf(
     : [...(item.kind === 'chunk' ? [facts] : wrap(facts, fits)), ...flow(chips, fits)];
   if (isColoured) return [head, ...body];
   const work = piece(computes(item), 'note');
-  const totals = fits([...weights, ...work]) ? [[...weights, ...work]] : [weights, work];
+  const totals = fits([...weights, ...work])
+    ? [[...weights, ...work]]
+    : [weights, ...wrap(work, fits)];
   return [head, ...body, ...totals];
 }
 
-/** Breaks a long shape after its commas. Only the last of its lines may have to be cut. */
+/** Breaks between shapes or terms, or else after commas. Only the last line may have to be cut. */
 function wrap(line: Piece[], fits: (line: Piece[]) => boolean): Piece[][] {
   const [whole] = line;
   if (!whole || fits(line)) return [line];
   const texts: string[] = [];
-  for (const part of whole.text.split(/(?<=,)/)) {
+  const parts = whole.text
+    .split(/(?<=\],)|(?= \+ )/)
+    .flatMap((text) => (fits([{ ...whole, text }]) ? [text] : text.split(/(?<=,)/)));
+  for (const part of parts) {
     const longer = (texts.at(-1) ?? '') + part;
     const isJoined = texts.length === SHAPE_LINES || fits([{ ...whole, text: longer }]);
     if (isJoined) texts.pop();

@@ -17,10 +17,18 @@ export function attachMenu(opener: HTMLElement, choices: () => Choice[]): HTMLEl
   const menu = setAttributes(element('div', 'gi-menu'), { role: 'menu', popover: 'auto' });
   setAttributes(opener, { 'aria-haspopup': 'menu' });
   Object.assign(opener, { popoverTargetElement: menu });
+  // It lies above the page, and would stay behind when the notebook scrolls.
+  const follow = () => {
+    const { right, bottom } = opener.getBoundingClientRect();
+    const { clientWidth } = document.documentElement;
+    menu.style.cssText = `top:${bottom + 2}px;right:${clientWidth - right}px`;
+    if (!menu.matches(':popover-open')) return;
+    requestAnimationFrame(follow);
+  };
   menu.addEventListener('beforetoggle', ({ newState }) => {
     if (newState !== 'open') return;
-    const { right, bottom } = opener.getBoundingClientRect();
-    menu.style.cssText = `top:${bottom + 2}px;right:${document.documentElement.clientWidth - right}px`;
+    follow();
+    requestAnimationFrame(follow);
     menu.replaceChildren(...choices().map((choice) => entry(choice, menu)));
     menu.firstElementChild?.setAttribute('autofocus', '');
   });
