@@ -49,7 +49,7 @@ test('a target goes to the middle, at a scale that can be read', () => {
     { width: 200, height: 5000 },
   ];
   const target = { x: 50, y: 2000, width: 100, height: 40 };
-  expect(centredView({ x: 0, y: 0, k: 0.1 }, size, scene, target)).toEqual({
+  expect(views.centredView({ x: 0, y: 0, k: 0.1 }, size, scene, target)).toEqual({
     k: 1,
     x: 100,
     y: -1870,

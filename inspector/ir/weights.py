@@ -124,7 +124,7 @@ class Weights:
                 self._survey_group(node, init, is_differentiated=is_differentiated)
             elif node.operation.style != "group" and not node.implicit:
                 self._note_reads(node.symbols(), init, is_differentiated=is_differentiated)
-                is_maker = node.operation.name.endswith(_FRAMEWORK_MAKERS)
+                is_maker = _makes_a_parameter(node)
                 for symbol in node.outputs:
                     if is_maker or (node.operation.rule == "jax" and _initialises(node)):
                         self._note(symbol, node.operation.name, is_sure=True)
@@ -241,6 +241,12 @@ def bound_outside(loop: Node, run: Run) -> Iterator[Symbol]:
 def _initialises(node: Node) -> bool:
     name = node.operation.name
     return node.kind != "loop" and bool(_INITIALISER.search(name)) and not _OTHER_STATE.search(name)
+
+
+def _makes_a_parameter(node: Node) -> bool:
+    """An initialiser that is one call, such as `zeros`, is recorded under that call's name."""
+    written = node.span.text.partition("(")[0] if node.kind == "api" else ""
+    return node.operation.name.endswith(_FRAMEWORK_MAKERS) or written.endswith(_FRAMEWORK_MAKERS)
 
 
 def _draws(node: Node) -> bool:

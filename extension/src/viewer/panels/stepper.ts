@@ -22,9 +22,14 @@ export class Stepper {
       ...{ inputmode: 'numeric', placeholder: 'all', 'aria-label': 'Iteration' },
       title: `From ${ends.join(' to ')}, or empty for all`,
     });
-    field.addEventListener('change', () => {
+    const go = () => {
       const number = parseInt(field.value, 10);
       controls.step(loop, isNaN(number) ? undefined : clamp(offsetOfNumber(loop, number), 0, last));
+    };
+    field.addEventListener('change', go);
+    // In a notebook, Enter does not get as far as committing the field.
+    field.addEventListener('keydown', ({ key }) => {
+      if (key === 'Enter') go();
     });
     const arrow = (label: string, path: string, by: number) =>
       iconButton(label, path, () => {
