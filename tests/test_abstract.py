@@ -7,7 +7,6 @@ import tracemalloc
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 import pytest
 
 import inspector
@@ -116,6 +115,39 @@ def test_a_huge_model_with_its_init_and_a_step(nb, model):
     assert str(trace.outputs["y"]) == "f32[B,50000]"
     assert max(s.param_count for s in trace.ir.statements) == 50_000 * (8 + 50_000 + 2)
     assert all(array.size < 100 for array in jax.live_arrays()[: -arrays or None])
+
+
+def test_scanned_layers_count_each_of_their_parameters(nb):
+    nb.setup("""
+        import flax.linen as nn
+        class Block(nn.Module):
+            @nn.compact
+            def __call__(self, x, _): return nn.Dense(4096)(nn.RMSNorm()(x)), None
+        class Model(nn.Module):
+            @nn.compact
+            def __call__(self, tokens):
+                axes = {"variable_axes": {"params": 0}, "split_rngs": {"params": True}}
+                blocks = nn.scan(nn.remat(Block), length=32, **axes)()
+                return blocks(nn.Embed(1000, 4096)(tokens), None)[0]
+        tokens = jax.ShapeDtypeStruct((8, 1024), jnp.int32)
+    """)
+    cell = "params = Model().init(jax.random.key(0), tokens)\ny = Model().apply(params, tokens)"
+    trace = nb.trace(cell, "--abstract --dims tokens=B,T")
+    assert not trace.breaks
+    assert [s.param_count for s in trace.ir.statements[-2:]] == [4096 * (1000 + 32 * 4098)] * 2
+
+
+def test_a_step_leaves_an_nnx_model_as_it_was(nb):
+    nb.setup("""
+        import optax
+        from flax import nnx
+        model, x = nnx.BatchNorm(3, rngs=nnx.Rngs(0)), jnp.arange(6.0).reshape(2, 3)
+        optimizer = nnx.Optimizer(model, optax.sgd(0.1), wrt=nnx.Param)
+    """)
+    before = copy.deepcopy(list(filter(is_array, leaves(nb))))
+    nb.trace("optimizer.update(model, nnx.grad(lambda m: m(x).sum())(model))", "--abstract")
+    assert_same(list(filter(is_array, leaves(nb))), before, exact=True)
+    nb.setup("model(x)")
 
 
 def test_numpy_allocates_nothing(nb):
