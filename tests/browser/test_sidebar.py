@@ -141,6 +141,7 @@ def test_it_answers_while_the_kernel_is_busy(lab: Lab):
     names(lab).first.click()
     sidebar.node("y = ").click()
     lab.editor(1).expect_mark(2, "np.tanh(x)")
+    expect(sidebar.details).to_contain_text("= tanh(x)")
     expect(lab.cell(2).locator(".jp-InputPrompt")).to_have_text("[*]:")
     (lab.folder / "go").touch()
     expect(chosen(lab)).to_have_text("second")

@@ -6,7 +6,7 @@ import pytest
 from nbconvert import HTMLExporter
 from playwright.sync_api import expect
 
-from browser.lab import Lab
+from browser.lab import Lab, rect
 
 pytestmark = pytest.mark.browser
 
@@ -81,13 +81,23 @@ def test_a_setting_turns_the_hints_off(lab: Lab, saved):
     lab.show_sidebar()
     switch = lab.sidebar.get_by_role("button", name="Show shape hints")
     expect(lab.editor(1).hints).to_have_count(2)
+    height = rect(lab.editor(1).root)["height"]
     switch.click()
     try:
         expect(lab.editor(1).hints).to_have_count(0)
         expect(switch).to_have_attribute("aria-pressed", "false")
+        assert rect(lab.editor(1).root)["height"] == height
     finally:
         lab.run_from_palette("Show shape hints")
     expect(lab.editor(1).hints).to_have_count(2)
+
+
+def test_a_second_view_of_the_notebook_has_hints_too(lab: Lab, saved):
+    lab.open(*saved.cells)
+    hints = lab.page.locator(".gi-shape-hint")
+    expect(hints).to_have_count(4)
+    lab.command("docmanager:clone")
+    expect(hints).to_have_count(8)
 
 
 def test_the_sidebar_scrolls_to_the_source_and_the_output_does_not(lab: Lab, saved):

@@ -29,6 +29,7 @@ export class EditorLinks {
       clearTimeout(this.cursorTimer);
       Signal.clearData(this);
     });
+    this.drawSoon();
   }
 
   /** Not at once, since an editor reports its edits in the middle of its own update. */
