@@ -6,7 +6,7 @@ import pytest
 from nbconvert import HTMLExporter
 from playwright.sync_api import expect
 
-from browser.lab import Lab
+from browser.lab import Lab, rect
 
 pytestmark = pytest.mark.browser
 
@@ -81,13 +81,23 @@ def test_a_setting_turns_the_hints_off(lab: Lab, saved):
     lab.show_sidebar()
     switch = lab.sidebar.get_by_role("button", name="Show shape hints")
     expect(lab.editor(1).hints).to_have_count(2)
+    height = rect(lab.editor(1).root)["height"]
     switch.click()
     try:
         expect(lab.editor(1).hints).to_have_count(0)
         expect(switch).to_have_attribute("aria-pressed", "false")
+        assert rect(lab.editor(1).root)["height"] == height
     finally:
         lab.run_from_palette("Show shape hints")
     expect(lab.editor(1).hints).to_have_count(2)
+
+
+def test_a_second_view_of_the_notebook_has_hints_too(lab: Lab, saved):
+    lab.open(*saved.cells)
+    hints = lab.page.locator(".gi-shape-hint")
+    expect(hints).to_have_count(4)
+    lab.command("docmanager:clone")
+    expect(hints).to_have_count(8)
 
 
 def test_the_sidebar_scrolls_to_the_source_and_the_output_does_not(lab: Lab, saved):
@@ -120,3 +130,19 @@ def test_links_hold_when_cells_are_run_again_and_counts_are_reused(lab: Lab):
     lab.show_sidebar().node("h = ").click()
     lab.editor(1).expect_mark(4, "x @ w")
     expect(lab.editor(2).hints).to_have_count(0)
+
+
+def test_nodes_that_the_output_leaves_to_the_kernel_are_linked(lab: Lab):
+    small = f"{SETUP}\nfrom inspector.view import model\nmodel.MOST_BYTES = 100"
+    lab.open(small, LAYER, "%%trace\na = layer(x)\nb = layer(-x)")
+    lab.run(0, 1, 2)
+    editor, output = lab.editor(1), lab.viewer(2)
+    expect(editor.hints).to_have_text(["f64[4,5]", "f64[5]"])
+    expect(output.node("h = ")).to_have_count(0)
+    editor.click(4, "tanh")
+    expect(output.selected).to_contain_text("np.tanh(h)")
+
+    output.root.get_by_role("treeitem", expanded=False).dblclick()
+    second = output.root.get_by_role("treeitem").filter(has_text="h = ").nth(1)
+    second.click()
+    editor.expect_mark(3, "x @ w")
