@@ -2,6 +2,7 @@ import { expect, test } from 'vitest';
 
 import { heatOf } from '../src/viewer/canvas/heat';
 import { amount, share } from '../src/viewer/graph/amounts';
+import type { Figures } from '../src/viewer/graph/figures';
 import { rankedRows } from '../src/viewer/graph/ranking';
 import { explorationOf, itemOf, node, sceneOf } from './support';
 
@@ -11,6 +12,8 @@ const nodes = [
   node(2, 1, 'loop', { first: 4, count: 3 }),
   ...[node(3, 2), node(4, 2), node(5, null)],
 ];
+
+const NONE: Figures = new Map();
 
 function coloured(entries: unknown[], more = {}) {
   const overlays = [{ name: 'time', unit: 's', entries, ...more }];
@@ -47,7 +50,7 @@ test("a group's own value stands for its contents, and a shared one counts once"
 test('a mark shows on the groups around it, heads the table, and leads to its iteration', () => {
   const { exploration, item } = coloured([...mixed, [3, 'NaN', [1, 6]]]);
   expect(exploration.extrasOf(item(1)).marks).toEqual(['NaN']);
-  const figures = exploration.figures ?? new Map();
+  const figures = exploration.figures ?? NONE;
   const rows = rankedRows(figures, false, { column: 'value', descending: true });
   expect(rows.map((row) => row.item.id)).toEqual([3, 4, 5]);
   exploration.stepTo(item(3), rows[0]?.markedAt ?? []);
@@ -57,7 +60,7 @@ test('a mark shows on the groups around it, heads the table, and leads to its it
 });
 
 test('the table lists groups apart from statements', () => {
-  const figures = coloured(mixed).exploration.figures ?? new Map();
+  const figures = coloured(mixed).exploration.figures ?? NONE;
   const rows = rankedRows(figures, true, { column: 'node', descending: true });
   expect(rows.map((row) => row.item.id)).toEqual([2, 1]);
 });
@@ -66,7 +69,7 @@ test('the scale spans the closed nodes, on both sides of zero', async () => {
   // prettier-ignore
   const { exploration, item } = coloured([[3, 1], [4, 2], [5, -24]]);
   const scene = await sceneOf(exploration.tree, { open: new Set([item(1), item(2)]) });
-  const { low, high, levels } = heatOf(scene, exploration.figures ?? new Map());
+  const { low, high, levels } = heatOf(scene, exploration.figures ?? NONE);
   expect([low, high]).toEqual([-24, 12]);
   expect([1, 3, 4, 5].map((id) => levels.get(item(id)))).toEqual([undefined, 0.25, 0.5, -1]);
 });

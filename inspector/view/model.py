@@ -1,4 +1,4 @@
-"""The view model: what the viewer draws. docs/viewer.md describes the format."""
+"""The view model: what the viewer draws. docs/view-format.md describes the format."""
 
 from __future__ import annotations
 

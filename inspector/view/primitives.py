@@ -1,4 +1,4 @@
-"""A leaf's JAX primitives, as the viewer asks for them. docs/viewer.md describes the format."""
+"""A leaf's JAX primitives, as the viewer asks for them. docs/view-format.md describes them."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What a view leaves to the kernel. docs/viewer.md describes the answers."""
+"""What a view leaves to the kernel. docs/view-format.md describes the answers."""
 
 from __future__ import annotations
 

@@ -41,7 +41,7 @@ def test_search_lists_hits_by_group_and_steps_through_them(lab: Lab, viewer: Vie
     viewer.root.get_by_role("tree").press("/")
     lab.page.keyboard.type("mask")
     expect(hits.get_by_role("status")).to_have_text("3 hits")
-    expect(hits).to_contain_text("net › block")
+    expect(hits).to_contain_text("net / block")
     lab.page.keyboard.press("Shift+Enter")
     expect(viewer.selected).to_contain_text("gated")
     field = viewer.root.get_by_role("searchbox")
@@ -173,7 +173,9 @@ def test_a_closed_output_can_be_collected(lab: Lab, viewer: Viewer):
     lab.page.evaluate(
         """() => {
             const tree = document.querySelector('.gi-viewer [role=tree]');
-            for (const key of ['ArrowDown', 'o']) tree.dispatchEvent(new KeyboardEvent('keydown', {key}));
+            for (const key of ['ArrowDown', 'o']) {
+                tree.dispatchEvent(new KeyboardEvent('keydown', { key }));
+            }
             window.canvas = new WeakRef(document.querySelector('.gi-canvas'));
         }"""
     )

@@ -1,4 +1,4 @@
-/** Questions about what an output does not hold. docs/viewer.md describes them. */
+/** Questions about what an output does not hold. docs/view-format.md describes them. */
 import * as v from 'valibot';
 
 export interface Question {

@@ -1,4 +1,4 @@
-/** The view model that the kernel sends, and its validation. docs/viewer.md describes the format. */
+/** The view model that the kernel sends, and its validation. docs/view-format.md describes it. */
 import * as v from 'valibot';
 
 export const VERSION = 1;

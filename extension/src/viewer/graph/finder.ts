@@ -94,7 +94,7 @@ export class Finder {
     const groups = id === owner.id ? ancestors(owner) : [...ancestors(owner), owner];
     const named = groups.filter((group) => group.kind !== 'chunk' || group.withheld);
     const labels = named.map(({ label }) => label);
-    const where = labels.filter((label, i) => label !== labels[i - 1]).join(' › ');
+    const where = labels.filter((label, i) => label !== labels[i - 1]).join(' / ');
     const found = this.index?.rows[this.index.row_of[id] ?? -1];
     if (id === owner.id || !found) return { item: owner, where };
     const [kind, label, op, expr, meta] = found;
