@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from inspector.ir import tree as trees
@@ -51,6 +51,17 @@ class Composite:
         defined = {symbol.id for node in nodes for symbol in node.outputs}
         read = {s.id: s for node in nodes for s in node.symbols() if s.id not in defined}
         return list(read.values())
+
+    def is_like(self, other: Composite, same_constant: Callable[[Any, Any], bool]) -> bool:
+        """Whether either can stand for the other, as in two iterations of a loop."""
+        return (self._input_count, len(self._steps)) == (
+            other._input_count,
+            len(other._steps),
+        ) and all(
+            ours._replace(operands=()) == theirs._replace(operands=())
+            and all(map(same_constant, ours.operands, theirs.operands))
+            for ours, theirs in zip(self._steps, other._steps, strict=True)
+        )
 
     @functools.cached_property
     def flows(self) -> list[int]:

@@ -343,3 +343,9 @@ def transforms_in(codes: Sequence[types.CodeType]) -> list[str]:
             implied.clear()
         implied += _TRACING_TRANSFORMS[name]
     return names
+
+
+def weakly_typed(value: Any, dtype: Any) -> Any:
+    """A traced value that promotes as a Python number does."""
+    convert = core.primitives.convert_element_type_p
+    return convert.bind(value, new_dtype=jax.numpy.dtype(dtype), weak_type=True, sharding=None)

@@ -13,6 +13,7 @@ from inspector.ir.meta import MetaInfo, is_array
 from inspector.rules import casting, derivatives, precision
 from inspector.rules.jax_internals import bind_equation, is_jit_equation, name_stack, source_of
 from inspector.rules.jax_interpreters import CUSTOM_CALLS
+from inspector.rules.jaxprs import same_bytes, same_jaxpr
 
 
 class Program:
@@ -33,6 +34,24 @@ class Program:
     def has_effects(self) -> bool:
         """Whether it has effects that cannot be left out."""
         return _has_buried_effects(self._closed.jaxpr)
+
+    def is_like(self, other: Program) -> bool:
+        """Whether either can stand for the other, as in two iterations of a loop."""
+
+        def same_constant(a: Any, b: Any) -> bool:
+            place = self._place_of(a)
+            return place == other._place_of(b) and (place is not None or same_bytes(a, b))
+
+        pairs = zip(_open_constants(self._closed), _open_constants(other._closed), strict=False)
+        return (
+            self._types == other._types
+            and same_jaxpr(self._closed, other._closed, same_constant)
+            and all(same_constant(a, b) for a, b in pairs)
+        )
+
+    def _place_of(self, constant: Any) -> int | None:
+        ids = self._lifted_ids
+        return ids.index(id(constant)) if id(constant) in ids else None
 
     @functools.cached_property
     def flows(self) -> list[int]:

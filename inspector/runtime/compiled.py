@@ -1,18 +1,25 @@
-"""Compile a run of statements with `jax.jit`, once for all runs that are alike."""
+"""One part of a plan as a JAX function, which serves all of that part's executions."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
+from inspector.ir.meta import MetaInfo, is_tracer
 from inspector.ir.nodes import Symbol
 from inspector.ir.statement import Statement
-from inspector.ir.tree import PLAIN_TYPES
 from inspector.rules import precision
-from inspector.runtime.evaluation import Lowering, uses_x64
+from inspector.runtime.evaluation import LoweringError, uses_x64
+from inspector.runtime.host import Values
+from inspector.runtime.loops.blocks import NONE, Block, Facts, Loop, Stack
+from inspector.runtime.loops.lowering import BlockLowering, dtype_of
+from inspector.runtime.plan import Part
+from inspector.runtime.tables import Row, Table, end_of, rows_of
 
 # The simplifier rewrites `x / c` and `x * mask` in ways that change NumPy's results, and
 # folding a large constant array takes XLA minutes.
@@ -21,82 +28,151 @@ _NUMPY_OPTIONS = {"xla_disable_hlo_passes": "algsimp,constant_folding"}
 _AUTOCAST_OPTIONS = {"xla_allow_excess_precision": False}
 
 
-class Cache(dict[Hashable, Callable[..., Any]]):
-    """The jitted functions of one replay."""
-
-    times_compiled = 0
-
-
 class Compiled:
-    """One compiled program, with the symbols that it reads and those that it hands on."""
+    def __init__(self, part: Part, facts: Facts, on_tracing: Callable[[], None]) -> None:
+        steps = [step if isinstance(step, Row) else step.repeat for step in part.compiled]
+        ends = end_of(steps[-1])
+        self.block = block = Block(facts, [np.arange(len(ends))])
+        for step in part.compiled:
+            block.add_row(step) if isinstance(step, Row) else block.add_loop(step)
+        loops = [step for step in part.compiled if isinstance(step, Loop)]
+        self.stacked_in = [stack for loop in loops for stack in loop.stacked_in]
+        self.stacked_out = [stack for loop in loops for stack in loop.stacked_out]
+        read_after = {n for row in rows_of(part.after) for t in row.reads() for n in t.tolist()}
+        self.outputs = [
+            (symbol, table)
+            for symbol, table in block.made
+            if (facts.last_use[table[table != NONE]] > ends[table != NONE]).any()
+            or (read_after and not read_after.isdisjoint(table.tolist()))
+        ]
+        self._check_border(list(rows_of(steps)))
+        nodes = [row.node for row in rows_of(steps)]
+        self.is_wide = any(node.place == "host" or uses_x64(node) for node in nodes) or any(
+            series.table.dtype.kind == "i" and np.abs(series.table).max() >= 2**31
+            for inner in (block, *(inner for loop in loops for inner in loop.loops()))
+            for _, series in inner.series
+        )
+        self._is_repeated = len(ends) > 1
+        self._on_tracing = on_tracing
+        self.checked: list[Statement] = []
+        options: dict[str, Any] = {}
+        if any(not node.settings.jax for node in nodes):
+            options |= _NUMPY_OPTIONS
+        if any(precision.dtype_in(node.contexts) is not None for node in nodes):
+            options |= _AUTOCAST_OPTIONS
 
-    def __init__(
-        self,
-        statements: Sequence[Statement],
-        wanted: set[int],
-        cache: Cache,
-    ) -> None:
-        nodes = [statement._node for statement in statements]
-        defined = [symbol for node in nodes for symbol in node.outputs]
-        local = {symbol.id for symbol in defined}
-        read = dict.fromkeys(symbol for node in nodes for symbol in node.symbols())
-        self._inputs = [symbol for symbol in read if symbol.id not in local]
-        self._outputs = [symbol for symbol in defined if symbol.id in wanted]
-        self._wide = any(map(uses_x64, nodes))
-        self._narrowed = {s.id for node in nodes if not uses_x64(node) for s in node.symbols()}
-        key = self._structure(statements, defined)
-        if key not in cache:
-            options: dict[str, Any] = {}
-            if any(not node.settings.jax for node in nodes):
-                options |= _NUMPY_OPTIONS
-            if any(precision.dtype_in(node.contexts) is not None for node in nodes):
-                options |= _AUTOCAST_OPTIONS
-            cache[key] = jax.jit(
-                _function(statements, self._inputs, self._outputs, cache),
-                compiler_options=options or None,
-            )
-        self._function = cache[key]
+        def replay(*arguments: Any) -> Any:
+            self._on_tracing()
+            return self._compute(*arguments, differentiable=False)
 
-    def _structure(self, statements: Sequence[Statement], defined: list[Symbol]) -> Hashable:
-        numbers = {symbol.id: n for n, symbol in enumerate([*self._inputs, *defined])}
+        self._alone = jax.jit(replay, compiler_options=options or None)
+        self._nested = jax.jit(functools.partial(self._compute, differentiable=True))
 
-        def key(operand: Any) -> Hashable:
-            if type(operand) is Symbol:
-                return numbers[operand.id]
-            return repr(operand) if type(operand) in PLAIN_TYPES else (id(operand),)
+    def _check_border(self, rows: list[Row]) -> None:
+        """What a mask selected has no array of its own on the device."""
+        crossing = (*self.block.reads, *self.outputs)
+        sized = {int(table[0]) for symbol, table in crossing if symbol.meta.is_sized_by_data}
+        for row in rows if sized else ():
+            if any(table[0] in sized for table in (*row.reads(), *row.outputs)):
+                raise LoweringError(row.statement) from TypeError("its size depends on the data")
 
-        wiring = tuple((s.id, *map(key, s._node.operands)) for s in statements)
-        return wiring, tuple(map(key, self._outputs))
+    def _compute(self, reads: Any, stacks: Any, execution: Any, *, differentiable: bool) -> Any:
+        symbols = [*(s for s, _ in self.block.reads), *(stack.symbol for stack in self.stacked_in)]
+        values = dict(zip((symbol.id for symbol in symbols), (*reads, *stacks), strict=True))
+        lowering = BlockLowering(values, differentiable=differentiable)
+        execution = 0 if execution is None else execution
+        lowering.block(self.block, [execution], execution)
+        self.checked = lowering.checked
+        return (
+            [lowering.read(symbol) for symbol, _ in self.outputs],
+            [lowering.read(stack.symbol) for stack in self.stacked_out],
+            lowering.failed if lowering.checked else None,
+        )
 
-    def run(self, values: dict[int, Any], device: Any) -> bool:
+    def run(self, values: Values, execution: int, device: Any) -> bool:
         """Add the results to `values`, unless a rule could not vouch for its own."""
-        with jax.enable_x64(self._wide):
-            arguments = [self._argument(symbol, values[symbol.id]) for symbol in self._inputs]
+        with jax.enable_x64(self.is_wide):
+            arguments = self._arguments(values, execution)
             if device is not None:
                 arguments = jax.device_put(arguments, device)
-            results, is_valid = self._function(*arguments)
-        if is_valid is not None and not is_valid:
-            return False
-        values.update(zip((symbol.id for symbol in self._outputs), results, strict=True))
+            results, stacks, failed = self._alone(*arguments)
+            if failed is not None and np.asarray(failed):
+                return False
+            self._store(values, execution, results, stacks)
         return True
 
-    def _argument(self, symbol: Symbol, value: Any) -> Any:
-        if symbol.meta.is_array:
-            return value
-        if not self._wide or symbol.id not in self._narrowed:
-            return (None, value) if self._wide else (value, None)
-        with jax.enable_x64(False):
-            return jnp.asarray(value), value
+    def trace(self, values: Values, execution: int) -> Any:
+        """Under the caller's transforms. Returns what `BlockLowering` calls `failed`, or None."""
+        with jax.enable_x64(self.is_wide):
+            results, stacks, failed = self._nested(*self._arguments(values, execution))
+            self._store(values, execution, results, stacks)
+        return failed
+
+    def _arguments(self, values: Values, execution: int) -> Any:
+        reads = [_read(values, symbol, table.item(execution)) for symbol, table in self.block.reads]
+        stacks = [_stacked(values, stack, execution) for stack in self.stacked_in]
+        return reads, stacks, execution if self._is_repeated else None
+
+    def _store(self, values: Values, execution: int, results: Any, stacks: Any) -> None:
+        for (symbol, table), result in zip(self.outputs, results, strict=True):
+            if (symbol_id := table.item(execution)) != NONE:
+                is_number = not symbol.meta.is_array and not is_tracer(result)
+                values[symbol_id] = result.item() if is_number else result
+        for stack, array in zip(self.stacked_out, stacks, strict=True):
+            ids: Table = stack.ids[execution]
+            for symbol_id, item in zip(ids.tolist(), _items(array, stack.item), strict=False):
+                values[symbol_id] = item
 
 
-def _function(
-    statements: Sequence[Statement], inputs: list[Symbol], outputs: list[Symbol], cache: Cache
-) -> Callable[..., Any]:
-    def replay(*arguments: Any) -> tuple[list[Any], Any]:
-        cache.times_compiled += 1
-        lowering = Lowering(dict(zip((symbol.id for symbol in inputs), arguments, strict=True)))
-        lowering.run(statements)
-        is_valid = jnp.stack(lowering.conditions).all() if lowering.conditions else None
-        return [lowering.read(symbol) for symbol in outputs], is_valid
+class Item:
+    """A row of a traced stack, which is only sliced off if it is used alone."""
 
-    return replay
+    def __init__(self, stack: Any, position: int) -> None:
+        self.stack, self.position = stack, position
+
+    def get(self) -> Any:
+        return jax.lax.index_in_dim(self.stack, self.position, keepdims=False)
+
+
+def plain(value: Any) -> Any:
+    return value.get() if type(value) is Item else value
+
+
+def stack_of(items: Sequence[Any]) -> Any:
+    """Neighbours from one traced stack stay together."""
+    if not any(type(item) is Item or isinstance(item, jax.Array) for item in items):
+        return np.array(items)
+    pieces: list[Any] = []
+    for item in items:
+        last = pieces[-1] if pieces else None
+        if type(item) is not Item:
+            pieces.append(jnp.asarray(item)[None])
+        elif type(last) is list and last[0] is item.stack and last[2] == item.position:
+            last[2] += 1
+        else:
+            pieces.append([item.stack, item.position, item.position + 1])
+    return jnp.concatenate([p[0][p[1] : p[2]] if type(p) is list else p for p in pieces])
+
+
+def _read(values: Values, symbol: Symbol, symbol_id: int) -> Any:
+    if symbol_id == NONE:
+        return jnp.zeros(symbol.meta.shape, dtype_of(symbol.meta))
+    return plain(values[symbol_id])
+
+
+def _stacked(values: Values, stack: Stack, execution: int) -> Any:
+    size, ids = stack.symbol.meta.shape[0], stack.ids[execution].tolist()
+    if not ids:
+        return _read(values, stack.symbol, NONE)
+    array = stack_of([values[symbol_id] for symbol_id in ids + ids[-1:] * (size - len(ids))])
+    if array.dtype == object:
+        raise OverflowError("an integer has more than 64 bits")
+    return array
+
+
+def _items(array: Any, meta: MetaInfo) -> Any:
+    if is_tracer(array):
+        return (Item(array, position) for position in range(len(array)))
+    if meta.holder == "jax":
+        return iter(array)
+    return iter(np.asarray(array) if meta.is_array else np.asarray(array).tolist())

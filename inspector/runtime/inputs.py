@@ -7,7 +7,7 @@ import difflib
 import functools
 import itertools
 import types
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import jax
@@ -120,7 +120,10 @@ def layout(array: Any) -> tuple[bool, bool]:
 class Binder:
     """Turns the mapping given to `run` into a value for each input symbol."""
 
-    def __init__(self, inputs: Inputs, needed: set[int]) -> None:
+    def __init__(
+        self, inputs: Inputs, needed: set[int], fit_value: Callable[..., Any] | None = None
+    ) -> None:
+        self._fit = fit_value or fit
         self._inputs = inputs
         self._needed = needed
         self._paths = {
@@ -183,10 +186,14 @@ class Binder:
                     )
             elif leaf.id in self._needed:
                 kept = self._inputs.kept[leaf]
-                yield path, leaf, kept.get(path) if found is None else _fit(path, leaf, found[path])
+                yield (
+                    path,
+                    leaf,
+                    kept.get(path) if found is None else self._fit(path, leaf, found[path]),
+                )
             elif found is not None and leaf.meta.is_array:
                 # No output needs its values, but Python may have read its shape.
-                _fit(path, leaf, found[path])
+                self._fit(path, leaf, found[path])
 
     def _match(self, name: str, value: Any) -> dict[str, Any]:
         recorded = self._paths[name]
@@ -249,7 +256,7 @@ class Binder:
                 )
 
 
-def _fit(path: str, symbol: Symbol, value: Any) -> Any:
+def fit(path: str, symbol: Symbol, value: Any) -> Any:
     """The value as the kind of object that was recorded, if that loses nothing."""
     meta = symbol.meta
     if not meta.is_array:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import contextlib
 import copy
 import logging
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar
 
 import jax
 
@@ -15,113 +15,158 @@ from inspector.ir import tree as trees
 from inspector.ir.meta import is_ndarray
 from inspector.ir.nodes import Symbol
 from inspector.ir.program import StatementIR
+from inspector.ir.statement import Statement
 from inspector.runtime import plan
-from inspector.runtime.compiled import Cache, Compiled
+from inspector.runtime.compiled import Compiled
 from inspector.runtime.equality import same_value
-from inspector.runtime.evaluation import LoweringError, Native, as_recorded
+from inspector.runtime.evaluation import LoweringError, as_recorded
+from inspector.runtime.host import Host, Values
 from inspector.runtime.inputs import Binder, Inputs
+from inspector.runtime.loops.lowering import LoopLoweringError
+from inspector.runtime.progress import Progress
+from inspector.runtime.selection import select
 
 logger = logging.getLogger("inspector")
+
+Result = TypeVar("Result")
 
 
 class Replay:
     """Plans once, compiles on first use, and then only runs."""
 
     def __init__(self, ir: StatementIR, inputs: Inputs) -> None:
-        self._ir = ir
-        self._inputs = inputs
-        self._selection = plan.select(ir)
-        unused_id = ir._nodes[-1].stop if ir._nodes else 0
-        self._numbers = plan.lift_varying_numbers(self._selection.statements, unused_id)
-        self._binder = Binder(inputs, self._selection.needed)
-        self._cache = Cache()
-        self._on_host: set[int] = set()
-        self._prepare()
-
-    @property
-    def times_compiled(self) -> int:
-        return self._cache.times_compiled
-
-    def _prepare(self) -> None:
-        """Compile lazily, and note after which part each value can be let go."""
-        self._stages: list[tuple[plan.Part, Compiled | None, set[int]]] = []
-        later = {symbol.id for symbol in self._ir.outputs}
-        for part in reversed(plan.partition(self._selection.statements, self._on_host)):
-            nodes = [statement._node for statement in part.in_order]
-            last_used = {s.id for n in nodes for s in (*n.symbols(), *n.outputs)} - later
-            later.update(s.id for statement in part.after for s in statement._node.symbols())
-            compiled = Compiled(part.compiled, later, self._cache) if part.compiled else None
-            later |= last_used
-            self._stages.append((part, compiled, last_used))
-        self._stages.reverse()
+        self.ir, self.inputs = ir, inputs
+        self.selection = select(ir)
+        self.binder = Binder(inputs, self.selection.needed)
+        self.times_compiled = 0
+        self.stages: list[plan.Stage] | None = None
+        self.compiled: dict[plan.Part, Compiled] = {}
+        self._lessons = plan.Lessons()
+        self._told: set[Statement] = set()
+        self._progress = Progress(ir.name, 0)
 
     def run(self, given: Mapping[str, Any] | None, device: Any) -> dict[str, Any]:
-        values = self._binder.bind(given)
-        self._check_pins(values)
+        inputs = self.binder.bind(given)
+        self._check_pins(inputs)
+
+        def attempt(stages: Sequence[plan.Stage]) -> Values:
+            host = Host(Values(inputs, self.selection.last_use))
+            with self._progress:
+                for part, execution in in_order(stages):
+                    self._run_part(part, execution, host, device)
+            return host.values
+
         with jax.default_device(device) if device is not None else contextlib.nullcontext():
-            while True:
-                try:
-                    return self._results(self._execute(values | self._numbers, device), device)
-                except LoweringError as error:
-                    cause = str(error.__cause__).partition("\n")[0]
-                    logger.warning("%s runs on the host: %s", error, cause)
-                    self._on_host.add(error.statement.id)
-                    self._prepare()
+            return self._results(self.with_plan(attempt), device)
+
+    def with_plan(self, attempt: Callable[[Sequence[plan.Stage]], Result]) -> Result:
+        """Whatever turns out not to compile is planned otherwise, and `attempt` starts again."""
+        while True:
+            try:
+                return attempt(self._plan() if self.stages is None else self.stages)
+            except LoweringError as error:
+                self._learn(error)
+                self.stages = None
+
+    def _plan(self) -> list[plan.Stage]:
+        planner = plan.Planner(self.selection, self._lessons)
+        parts = [part for part in plan.parts_of(planner.stages) if part.compiled]
+        self.compiled = {part: Compiled(part, planner.facts, self._on_tracing) for part in parts}
+        is_long = sum(part.weight for part in parts) > plan.LONGEST_PART
+        self._progress = Progress(self.ir.name, len(parts) * is_long)
+        for loop, reason in planner.unfolded.items():
+            if loop not in self._told:
+                self._told.add(loop)
+                message = "The loop %s does not fold, since %s. It runs in parts, which is slower."
+                logger.warning(message, loop._where(), reason)
+        self.stages = planner.stages
+        return self.stages
+
+    def _on_tracing(self) -> None:
+        self.times_compiled += 1
+        self._progress.advance()
+
+    def _learn(self, error: LoweringError) -> None:
+        statement, lessons = error.statement, self._lessons
+        site = statement.span, statement._node.operation.name
+        if isinstance(error, LoopLoweringError) and statement.id not in lessons.unfolded:
+            lessons.unfolded.add(statement.id)
+        elif site in lessons.on_host or isinstance(error, LoopLoweringError):
+            raise error
+        elif statement.indices and site not in lessons.static:
+            lessons.static.add(site)
+        else:
+            cause = str(error.__cause__).partition("\n")[0]
+            logger.warning("%s runs on the host: %s", error, cause)
+            lessons.on_host.add(site)
 
     def _check_pins(self, values: dict[int, Any]) -> None:
-        for symbol, guard in self._selection.pins.items():
-            if not same_value(values[symbol.id], self._inputs.kept[symbol].get(symbol.name)):
-                raise GuardError(
-                    f"The input {symbol.name} must keep its recorded value: it went into "
-                    f"{guard._where()}, where the trace could not follow it. "
-                    "Trace the code again on these inputs."
-                )
+        for symbol, guard in self.selection.pins.items():
+            if not same_value(values[symbol.id], self.inputs.kept[symbol].get(symbol.name)):
+                raise GuardError(pin_message(symbol, guard))
 
-    def _execute(self, values: dict[int, Any], device: Any) -> dict[int, Any]:
-        native = Native(values)
-        for part, compiled, last_used in self._stages:
-            if not self._execute_quickly(part, compiled, native, device):
-                # In program order, the original libraries give the right answer or the right error.
-                logger.info("%s: the original libraries run a part", self._ir.name)
-                native.run(part.in_order)
-            for symbol_id in last_used:
-                values.pop(symbol_id, None)
-        return values
+    def _run_part(self, part: plan.Part, execution: int, host: Host, device: Any) -> None:
+        if not self._run_quickly(part, execution, host, device):
+            # In program order, the original libraries give the right answer or the right error.
+            logger.info("%s: the original libraries run a part", self.ir.name)
+            host.run(part.in_order, execution, in_order=True)
+        host.values.release(part.ends.item(execution))
 
-    def _execute_quickly(
-        self, part: plan.Part, compiled: Compiled | None, native: Native, device: Any
-    ) -> bool:
+    def _run_quickly(self, part: plan.Part, execution: int, host: Host, device: Any) -> bool:
         try:
-            native.run(part.before)
+            host.run(part.before, execution)
         except Exception:
             # It ran ahead of its turn, so a guard or an error before it may come first.
             return False
         try:
-            if compiled is not None and not compiled.run(native.values, device):
+            if part.compiled and not self.compiled[part].run(host.values, execution, device):
                 return False
         except OverflowError:
             # A Python integer that JAX cannot hold.
             return False
-        native.run(part.after)
+        host.run(part.after, execution)
         return True
 
     def _results(self, values: dict[int, Any], device: Any) -> dict[str, Any]:
-        finished: dict[int, Any] = {}
+        def finish(symbol: Symbol) -> Any:
+            value = values[symbol.id]
+            if is_ndarray(value):
+                # It may be the caller's array or our kept copy.
+                return value.copy(order="K") if not value.dtype.hasobject else copy.deepcopy(value)
+            if not symbol.meta.is_array:
+                return copy.deepcopy(value)
+            if device is not None and symbol.meta.holder == "jax":
+                return jax.device_put(value, device)
+            return as_recorded(symbol.meta, value)
 
-        def finish(leaf: Any) -> Any:
-            if type(leaf) is not Symbol:
-                return leaf
-            if leaf.id not in finished:
-                value = values[leaf.id]
-                if is_ndarray(value) or not leaf.meta.is_array:
-                    # It may be the caller's array or our kept copy.
-                    value = copy.deepcopy(value)
-                elif device is not None and leaf.meta.holder == "jax":
-                    value = jax.device_put(value, device)
-                finished[leaf.id] = as_recorded(leaf.meta, value)
-            return finished[leaf.id]
+        return results_of(self.ir, finish)
 
-        return {
-            name: trees.build(result.tree, map(finish, result.leaves))
-            for name, result in self._ir._results.items()
-        }
+
+def results_of(ir: StatementIR, finish: Callable[[Symbol], Any]) -> dict[str, Any]:
+    finished: dict[int, Any] = {}
+
+    def once(leaf: Any) -> Any:
+        if type(leaf) is not Symbol:
+            return leaf
+        if leaf.id not in finished:
+            finished[leaf.id] = finish(leaf)
+        return finished[leaf.id]
+
+    return {name: trees.build(r.tree, map(once, r.leaves)) for name, r in ir._results.items()}
+
+
+def in_order(stages: Sequence[plan.Stage], execution: int = 0) -> Iterator[tuple[plan.Part, int]]:
+    for stage in stages:
+        if isinstance(stage, plan.Part):
+            yield stage, execution
+            continue
+        first = int(stage.repeat.counts[:execution].sum())
+        for iteration in range(first, first + stage.repeat.counts[execution]):
+            yield from in_order(stage.stages, iteration)
+
+
+def pin_message(symbol: Symbol, guard: Statement) -> str:
+    return (
+        f"The input {symbol.name} must keep its recorded value: it went into {guard._where()}, "
+        "where the trace could not follow it. Trace the code again on these inputs."
+    )

@@ -7,7 +7,7 @@ import functools
 import types
 import uuid
 import weakref
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from inspector.errors import ReplayError
@@ -18,7 +18,7 @@ from inspector.ir.program import Variable
 from inspector.meta import hazards
 from inspector.meta.inference import specs
 from inspector.rules import precision
-from inspector.runtime import primitives
+from inspector.runtime import function, primitives
 from inspector.view import bundle, model
 
 if TYPE_CHECKING:
@@ -131,12 +131,30 @@ class Trace:
         is changed, no generator is advanced and no side effect is repeated. Where the result could
         differ from that of the code itself, this raises an `InspectorError` instead.
         """
+        self._check_runnable()
+        return self._variants.run(inputs, device, self._low_dtype(autocast))
+
+    def as_function(self, *, narrow: bool = False) -> Callable[..., dict[str, Any]]:
+        """The replay as a JAX function from a dict of inputs to a dict of outputs.
+
+        It works under `jit`, `grad` and `vmap`, and checks the guards when it runs. It refuses
+        64-bit inputs that JAX has narrowed to 32 bits, unless `narrow` allows that.
+        """
+        self._check_runnable()
+        variants, autocast = self._variants, self._autocast
+        variants.replay(None, autocast)
+
+        def replay(inputs: Mapping[str, Any] | None = None) -> dict[str, Any]:
+            return function.call(variants.replay(inputs, autocast), inputs, narrow=narrow)
+
+        return replay
+
+    def _check_runnable(self) -> None:
         if not self.complete:
             cause = self._fault or f"Its code raised {self.error}"
             raise ReplayError(f"The trace {self.name} is incomplete, and cannot run. {cause}")
         if refusal := self._variants.recorded.refusal:
             raise ReplayError(f"The trace {self.name} cannot run. {refusal}")
-        return self._variants.run(inputs, device, self._low_dtype(autocast))
 
     def _low_dtype(self, autocast: Any) -> Any:
         return self._autocast if autocast is None else precision.low_dtype(autocast)

@@ -60,6 +60,20 @@ class Variants:
     def run(self, given: Mapping[str, Any] | None, device: Any, autocast: Any) -> dict[str, Any]:
         device = devices.resolve(device)
         found = self._binder.arrays(given)
+        key, replay = self._replay_for(found, autocast)
+        compiled = replay.times_compiled
+        results = replay.run(given, device)
+        if replay.times_compiled > compiled or (compiled and (key, device) not in self._devices):
+            self._note_compilation(key, found, device, autocast)
+        return results
+
+    def replay(self, given: Mapping[str, Any] | None, autocast: Any) -> Replay:
+        """The one for the sizes of these inputs."""
+        return self._replay_for(self._binder.arrays(given), autocast)[1]
+
+    def _replay_for(
+        self, found: list[tuple[Symbol, Any]], autocast: Any
+    ) -> tuple[Hashable, Replay]:
         shapes = {s.id: array.shape for s, array in found if array.shape != s.meta.shape}
         key = tuple(sorted(shapes.items())), autocast
         replay = self._replays.pop(key, None) or self._make(shapes, autocast)
@@ -67,11 +81,7 @@ class Variants:
         if len(self._replays) > MOST_VARIANTS:
             self._dropped.add(oldest := next(iter(self._replays)))
             del self._replays[oldest]
-        compiled = replay.times_compiled
-        results = replay.run(given, device)
-        if replay.times_compiled > compiled or (compiled and (key, device) not in self._devices):
-            self._note_compilation(key, found, device, autocast)
-        return results
+        return key, replay
 
     @functools.cached_property
     def _binder(self) -> Binder:

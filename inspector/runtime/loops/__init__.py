@@ -1,0 +1,1 @@
+"""Loops, from their recorded iterations to `lax.scan`."""

@@ -1,0 +1,80 @@
+"""Functions of JAX arrays for slices that move, and for arrays padded to their greatest size."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import jax.numpy as jnp
+from jax import lax
+
+
+def read_window(array: Any, *starts: Any, spans: Sequence[int]) -> Any:
+    if all(type(start) is int for start in starts):
+        return lax.slice(array, starts, [a + b for a, b in zip(starts, spans, strict=True)])
+    starts = tuple(jnp.asarray(start, "int32") for start in starts)
+    return lax.dynamic_slice(array, starts, spans, allow_negative_indices=False)
+
+
+def write_window(array: Any, window: Any, *starts: Any) -> Any:
+    if window.shape == array.shape:
+        return window
+    starts = tuple(jnp.asarray(start, "int32") for start in starts)
+    return lax.dynamic_update_slice(array, window, starts, allow_negative_indices=False)
+
+
+def read_slice(
+    array: Any, *starts: Any, spans: Sequence[int], steps: Sequence[int], shape: Sequence[int]
+) -> Any:
+    window = read_window(array, *starts, spans=spans)
+    return window[tuple(slice(None, None, step) for step in steps)].reshape(shape)
+
+
+def write_slice(
+    array: Any,
+    value: Any,
+    *starts: Any,
+    spans: Sequence[int],
+    steps: Sequence[int],
+    shape: Sequence[int],
+) -> Any:
+    value = jnp.asarray(value).astype(array.dtype)
+    value = jnp.broadcast_to(value.reshape(value.shape[max(value.ndim - len(shape), 0) :]), shape)
+    if not value.size:
+        return array
+    window = value.reshape([-(-span // abs(step)) for span, step in zip(spans, steps, strict=True)])
+    window = jnp.flip(window, [axis for axis, step in enumerate(steps) if step < 0])
+    if window.shape != tuple(spans):
+        gaps = [(0, 0, abs(step) - 1) for step in steps]
+        is_written = lax.pad(jnp.ones(window.shape, bool), False, gaps)
+        spread = lax.pad(window, jnp.zeros((), window.dtype), gaps)
+        window = jnp.where(is_written, spread, read_window(array, *starts, spans=spans))
+    return write_window(array, window, *starts)
+
+
+def mask(array: Any, fill: Any, *bounds: Any, axes: Sequence[int]) -> Any:
+    """`bounds` has a start and a stop for each of the axes. All beyond them becomes `fill`."""
+    shape = jnp.broadcast_shapes(jnp.shape(array), jnp.shape(fill))
+    inside = []
+    for axis, start, stop in zip(axes, bounds[::2], bounds[1::2], strict=True):
+        positions = lax.broadcasted_iota("int32", shape, axis % len(shape))
+        inside.append((positions >= start) & (positions < stop))
+    return jnp.where(functools.reduce(jnp.logical_and, inside), array, fill)
+
+
+def shift(array: Any, distance: Any, *, axis: int) -> Any:
+    return jnp.roll(array, distance, axis)
+
+
+def reshape(array: Any, *, shape: Sequence[int]) -> Any:
+    return array.reshape(shape)
+
+
+def rescale_mean(mean: Any, count: Any, *, padded: int) -> Any:
+    return mean * padded / count
+
+
+def rebase_position(position: Any, offset: Any) -> Any:
+    """Where all values equal the padding, the first position is in that."""
+    return jnp.maximum(position - offset, 0)
