@@ -168,6 +168,11 @@ class Loop(Block):
         if self.root is self:
             self._hand_on()
 
+    def spare(self, array: Symbol) -> Symbol:
+        self.carries.append(carry := Carry(self.register("spare", array.meta), None, array))
+        self.lag = max(self.lag, 2)
+        return carry.symbol
+
     def _whole(self, symbol: Symbol) -> Symbol:
         if symbol.id in self.extents or symbol.meta.is_sized_by_data:
             raise UnfoldableError(f"{symbol.name} is kept, and its size changes", self.repeat)

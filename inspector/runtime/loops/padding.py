@@ -190,9 +190,22 @@ def _contract(call: _Padded) -> Symbol:
         call.operands[0] = aligned(call.writer, call.row, call.operands[0], right[:1])
     else:
         call.operands[1] = aligned(call.writer, call.row, call.operands[1], [left[-1], *right[1:]])
-    call.fill(0, 0)
-    call.fill(1, 0)
-    return call.emit([*left[:-1], *right[1:]])
+    extents, side = [*left[:-1], *right[1:]], int(len(left) < len(right))
+    call.fill(1 - side, 0)
+    writer, matrix, vector = call.writer, call.operands[side], call.operands[1 - side]
+    window, result = writer.slices.get(matrix.id), call.row.node.outputs[0]
+    is_alike = matrix.meta.dtype == vector.meta.dtype == result.meta.dtype
+    is_by_vector = len(extents) == 1 and is_alike and result.meta.is_floating
+    if is_by_vector and window and window.is_most_of_it and window.spans == window.shape:
+        own = writer.extents_of(matrix)
+        bounds = [writer.number(t) for e in own for t in (e.offset, e.offset + e.size)]
+        options = {"starts": tuple(window.starts), "spans": window.spans, "axis": 1 - side}
+        output = writer.padded(result, extents)
+        return writer.call(
+            call.row, output, windows.window_product, window.array, vector, *bounds, **options
+        )
+    call.fill(side, 0)
+    return call.emit(extents)
 
 
 def _outer(call: _Padded) -> Symbol:

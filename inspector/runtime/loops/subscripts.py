@@ -11,7 +11,7 @@ import numpy as np
 from inspector.ir.nodes import Node, Symbol
 from inspector.ir.tree import build
 from inspector.runtime.loops import padding, windows
-from inspector.runtime.loops.writer import Extent, Writer, refusal
+from inspector.runtime.loops.writer import Extent, Window, Writer, refusal
 from inspector.runtime.tables import Row, Table
 
 _NUMPY_RULES = ("ndarray.getitem", "ndarray.setitem")
@@ -146,36 +146,47 @@ class Subscript:
         return _Axis(begin, span, step, Extent(offset, size, padded))
 
     def write(self, operands: Sequence[Any]) -> Symbol:
-        writer, node = self._writer, self._row.node
-        starts = [writer.number(axis.start) for axis in self._axes]
-        geometry = {
-            "spans": tuple(axis.span for axis in self._axes),
-            "steps": tuple(axis.step for axis in self._axes),
-            "shape": tuple(extent.padded for extent in self._extents),
-        }
+        node = self._row.node
+        window = Window(
+            operands[0],
+            [self._writer.number(axis.start) for axis in self._axes],
+            tuple(axis.span for axis in self._axes),
+            tuple(axis.step for axis in self._axes),
+            tuple(extent.padded for extent in self._extents),
+        )
         if self.is_basic and node.operation.name == "getitem":
-            output = writer.padded(node.outputs[0], self._extents)
-            return writer.call(
-                self._row, output, windows.read_slice, operands[0], *starts, **geometry
-            )
-        if self.is_basic and _stores_plainly(node, operands):
-            return self._store(operands[0], operands[-1], starts, geometry)
-        return self._within_window(operands, starts, geometry["spans"])
+            return self._read(window, node.outputs[0])
+        if self.is_basic and _stores_plainly(node):
+            return self._store(window, operands[-1])
+        return self._within_window(operands, window.starts, window.spans)
 
-    def _store(self, array: Symbol, value: Any, starts: list[Any], geometry: Any) -> Symbol:
-        writer, row = self._writer, self._row
-        store = value, starts, geometry
-        if type(value) is Symbol and writer.stores.get(array.id) == store:
+    def _read(self, window: Window, like: Symbol) -> Symbol:
+        output = self._writer.padded(like, self._extents)
+        self._writer.slices[output.id] = window
+        operands = window.array, *window.starts
+        return self._writer.call(self._row, output, windows.read_slice, *operands, **window.geometry)
+
+    def _store(self, window: Window, given: Any) -> Symbol:
+        writer, row, array = self._writer, self._row, window.array
+        is_symbol, earlier = type(given) is Symbol, writer.stores.get(array.id)
+        if is_symbol and earlier and earlier[0] is given and earlier[1][1:] == window[1:]:
             # `a[i] += b` stores through the view, and then again by the subscript.
             return array
-        value = padding.aligned(writer, row, value, self._extents)
+        value = padding.aligned(writer, row, given, self._extents)
         if not all(extent.is_full for extent in self._extents):
-            before = writer.padded(array, self._extents)
-            writer.call(row, before, windows.read_slice, array, *starts, **geometry)
+            before = self._read(window, array)
             value = padding.masked(writer, row, value, before, like=before)
         output = writer.padded(row.node.outputs[0], writer.extents_of(array))
-        writer.stores[output.id] = store
-        return writer.call(row, output, windows.write_slice, array, value, *starts, **geometry)
+        writer.stores[output.id] = given, window
+        behind = writer.slices_behind(given) if is_symbol and window.is_most_of_it else ()
+        # XLA cannot write in place what it still has to read, and its own way out is slow.
+        is_stencil = any(read.array is array and read != window for read in behind)
+        if is_stencil and array.id not in writer.extents and (spare := writer.spare(array)):
+            operands = spare, array, *window.starts
+            array = writer.register_like(array)
+            writer.call(row, array, windows.copy_border, *operands, spans=window.spans)
+        operands = array, value, *window.starts
+        return writer.call(row, output, windows.write_slice, *operands, **window.geometry)
 
     def _within_window(self, operands: Sequence[Any], starts: list[Any], spans: Any) -> Symbol:
         writer, row, array = self._writer, self._row, operands[0]
@@ -194,7 +205,7 @@ class Subscript:
         return writer.call(row, output, windows.write_window, array, changed, *starts)
 
 
-def _stores_plainly(node: Node, operands: Sequence[Any]) -> bool:
+def _stores_plainly(node: Node) -> bool:
     """Whether it writes one operand, which `astype` converts as NumPy's store does."""
     if node.operation.rule != "ndarray.setitem":
         return False

@@ -6,6 +6,7 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import lax
 
@@ -51,6 +52,43 @@ def write_slice(
         spread = lax.pad(window, jnp.zeros((), window.dtype), gaps)
         window = jnp.where(is_written, spread, read_window(array, *starts, spans=spans))
     return write_window(array, window, *starts)
+
+
+def copy_border(spare: Any, array: Any, *starts: int, spans: Sequence[int]) -> Any:
+    """`spare`, with all of `array` that lies outside the window."""
+    for axis, (start, span) in enumerate(zip(starts, spans, strict=True)):
+        for low, high in ((0, start), (start + span, array.shape[axis])):
+            if low < high:
+                border = lax.slice_in_dim(array, low, high, axis=axis)
+                spare = lax.dynamic_update_slice_in_dim(spare, border, low, axis)
+    return spare
+
+
+def window_product(
+    matrix: Any, vector: Any, *bounds: Any, starts: Any, spans: Any, axis: int
+) -> Any:
+    """A window of `matrix`, masked to `bounds`, times a vector that is zero beyond them on `axis`.
+
+    The product with the whole matrix spares a copy of the window, but holds only if it is finite.
+    """
+
+    def product(array: Any, by: Any) -> Any:
+        return jnp.matmul(*((array, by) if axis else (by, array)), precision="highest")
+
+    def carefully(matrix: Any, vector: Any, *bounds: Any) -> Any:
+        window = read_window(matrix, *starts, spans=spans)
+        return product(mask(window, 0, *bounds, axes=(0, 1)), vector)
+
+    @jax.custom_jvp
+    def quickly(matrix: Any, vector: Any, *bounds: Any) -> Any:
+        rest = matrix.shape[axis] - starts[axis] - spans[axis]
+        whole = product(matrix, jnp.pad(vector, (starts[axis], rest)))
+        result = whole[starts[1 - axis] :][: spans[1 - axis]]
+        is_finite = jnp.isfinite(result).all()
+        return lax.cond(is_finite, lambda *_: result, carefully, matrix, vector, *bounds)
+
+    quickly.defjvp(functools.partial(jax.jvp, carefully))
+    return quickly(matrix, vector, *bounds)
 
 
 def mask(array: Any, fill: Any, *bounds: Any, axes: Sequence[int]) -> Any:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -15,6 +16,8 @@ from inspector.ir.statement import Statement
 from inspector.ir.tree import plain_form
 from inspector.runtime.loops.series import Series
 from inspector.runtime.tables import Repeat, Row, Site, Table
+
+_BIG = 1024
 
 
 class UnfoldableError(Exception):
@@ -37,6 +40,27 @@ class Extent(NamedTuple):
         return bool((self.size == self.padded).all())
 
 
+class Window(NamedTuple):
+    """Where a subscript reads or writes `array`."""
+
+    array: Symbol
+    starts: list[Any]
+    spans: tuple[int, ...]
+    steps: tuple[int, ...]
+    shape: tuple[int, ...]
+
+    @property
+    def is_most_of_it(self) -> bool:
+        """And stands still, in an array big enough for that to matter."""
+        size = math.prod(self.array.meta.shape)
+        is_fixed = all(type(start) is int for start in self.starts) and set(self.steps) == {1}
+        return is_fixed and _BIG <= size <= 2 * math.prod(self.spans)
+
+    @property
+    def geometry(self) -> dict[str, Any]:
+        return {"spans": self.spans, "steps": self.steps, "shape": self.shape}
+
+
 class Writer:
     def __init__(
         self, numbers: Iterator[int], counters: Sequence[Table], static: set[Site]
@@ -48,8 +72,10 @@ class Writer:
         self.series: list[tuple[Symbol, Series]] = []
         self.extents: dict[int, list[Extent]] = {}
         """For the registers whose size varies."""
-        self.stores: dict[int, Any] = {}
+        self.slices: dict[int, Window] = {}
+        self.stores: dict[int, tuple[Any, Window]] = {}
         """For the result of a write, what was written where."""
+        self._operands: dict[int, list[Symbol]] = {}
         self._numbers = numbers
         self._by_table: dict[tuple[str, bytes], Symbol] = {}
 
@@ -72,6 +98,21 @@ class Writer:
     def full(self, size: int) -> Extent:
         zeros = np.zeros_like(self.counters[0])
         return Extent(zeros, zeros + size, size)
+
+    def spare(self, array: Symbol) -> Symbol | None:
+        """In a loop, the buffer that `array` had one iteration ago."""
+        return None
+
+    def slices_behind(self, symbol: Symbol) -> Iterator[Window]:
+        """Those that it is computed from, back to the last writes."""
+        pending, seen = [symbol], {symbol.id}
+        while pending:
+            symbol = pending.pop()
+            if symbol.id in self.slices:
+                yield self.slices[symbol.id]
+            if symbol.id not in self.stores:
+                pending += [s for s in self._operands.get(symbol.id, ()) if s.id not in seen]
+                seen.update(s.id for s in self._operands.get(symbol.id, ()))
 
     def number(self, table: Table) -> Any:
         """A Python number, or a register for one that varies."""
@@ -101,6 +142,7 @@ class Writer:
 
     def _append(self, row: Row, node: Node) -> None:
         source = row.statement
+        self._operands.update((symbol.id, list(node.symbols())) for symbol in node.outputs)
         self.instructions.append(Statement(node, source._ir, source.parent, source.indices))
 
 
