@@ -10,6 +10,7 @@ import weakref
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from inspector.analysis import verification
 from inspector.errors import ReplayError
 from inspector.ir import findings
 from inspector.ir import tree as trees
@@ -18,7 +19,7 @@ from inspector.ir.program import Variable
 from inspector.meta import hazards
 from inspector.meta.inference import specs
 from inspector.rules import precision
-from inspector.runtime import primitives
+from inspector.runtime import devices, primitives
 from inspector.view import bundle, model
 
 if TYPE_CHECKING:
@@ -137,6 +138,17 @@ class Trace:
         if refusal := self._variants.recorded.refusal:
             raise ReplayError(f"The trace {self.name} cannot run. {refusal}")
         return self._variants.run(inputs, device, self._low_dtype(autocast))
+
+    def verify(
+        self, inputs: Mapping[str, Any] | None = None, *, device: Any = None
+    ) -> verification.Verification:
+        """Compare the replay with the original libraries. It refuses where `run` does.
+
+        The report's `first` is the first statement that differs by more than rounding, or None.
+        """
+        returned = self.run(inputs, device=device)
+        ir, recorded = self._variants.program(inputs, self._autocast)
+        return verification.verify(ir, recorded, inputs, devices.resolve(device), returned)
 
     def _low_dtype(self, autocast: Any) -> Any:
         return self._autocast if autocast is None else precision.low_dtype(autocast)

@@ -77,11 +77,19 @@ class Variants:
     def _binder(self) -> Binder:
         return Binder(self.recorded.inputs, set())
 
+    def program(self, given: Mapping[str, Any] | None, autocast: Any) -> tuple[StatementIR, Inputs]:
+        """What a run on these inputs replays."""
+        found = self._binder.arrays(given)
+        return self._program({s.id: x.shape for s, x in found if x.shape != s.meta.shape}, autocast)
+
     def _make(self, shapes: Shapes, autocast: Any) -> Replay:
+        return Replay(*self._program(shapes, autocast))
+
+    def _program(self, shapes: Shapes, autocast: Any) -> tuple[StatementIR, Inputs]:
         if not shapes and autocast is None:
-            return Replay(self.recorded.ir, self.recorded.inputs)
+            return self.recorded.ir, self.recorded.inputs
         ir = solver.infer(self.source, shapes, autocast, replays=True).ir
-        return Replay(ir, _inputs_of(ir, self.recorded.inputs, shapes))
+        return ir, _inputs_of(ir, self.recorded.inputs, shapes)
 
     def _note_compilation(
         self, key: Hashable, found: list[tuple[Symbol, Any]], device: Any, autocast: Any
