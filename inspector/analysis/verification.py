@@ -17,6 +17,7 @@ from inspector.ir import tree as trees
 from inspector.ir.nodes import Symbol
 from inspector.ir.program import StatementIR
 from inspector.ir.statement import Statement
+from inspector.rules.selections import Selection
 from inspector.runtime.equality import same_value
 from inspector.runtime.evaluation import as_recorded
 from inspector.runtime.inputs import Binder, Inputs
@@ -96,9 +97,10 @@ class _Comparison(Original):
         """JAX's values, where they are not the original's."""
         self._flushed: dict[int, Difference] = {}
         """Subnormal results that became zero. They count only if a later statement shows it."""
+        self._selections: dict[int, Selection] = {}
 
     def forget(self, symbol_id: int) -> None:
-        for table in (self.values, self.astray, self._flushed):
+        for table in (self.values, self.astray, self._flushed, self._selections):
             table.pop(symbol_id, None)
 
     def observe(self, statement: Statement, results: Sequence[Any]) -> None:
@@ -118,9 +120,18 @@ class _Comparison(Original):
 
     def _with_jax(self, statement: Statement, operands: dict[int, Any]) -> list[Any] | None:
         node = statement._node
-        results = self.compiler.compute(statement, operands) if node.place == "device" else None
-        if results is None:
+        sized = [symbol.id for symbol in node.symbols() if symbol.meta.is_sized_by_data]
+        if node.place != "device" or not all(number in self._selections for number in sized):
             return None
+        try:
+            operands = operands | {n: self._selections[n].holding(operands[n]) for n in sized}
+        except ValueError:
+            # JAX's own mask has selected another number of elements.
+            return None
+        if (results := self.compiler.compute(statement, operands)) is None:
+            return None
+        if results and isinstance(results[0], Selection):
+            self._selections.setdefault(node.outputs[0].id, results[0])
         return [as_recorded(s.meta, x) for s, x in zip(node.outputs, results, strict=True)]
 
     def _judge(

@@ -38,6 +38,7 @@ from inspector.ir.program import StatementIR, Variable
 from inspector.ir.source import Span
 from inspector.ir.tree import plain_form
 from inspector.meta.failure import Failure
+from inspector.runtime import masks
 from inspector.runtime.inputs import Inputs
 from inspector.runtime.kept import Kept
 
@@ -209,6 +210,7 @@ class Recording:
         ir = StatementIR(self._name, nodes, inputs, params, results)
         ir._size_guards = graph.sizes.guards if nodes else ()
         ir._reads_ranks = graph.sizes.reads_ranks
+        masks.place(ir)
         has_writes = self._provenance.buffers.has_writes
         layout_matters = graph.reads_layout or (graph.views_by_layout and has_writes)
         statement = next((s for s in ir.walk() if s._node is failed), None) if failed else None

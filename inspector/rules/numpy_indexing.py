@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -13,6 +12,8 @@ from inspector.ir.meta import is_array
 from inspector.ir.tree import leaves_of
 from inspector.rules.numpy_values import as_array, cast
 from inspector.rules.registry import Target, register
+
+_FEW_KEYS = 32
 
 
 def has_mask(index: Any) -> bool:
@@ -50,61 +51,174 @@ def reads_what_it_wrote(array: Any, index: Any, value: Any) -> bool:
     return not np.array_equal(written, expected)
 
 
-def _checked(target: Target, shape: tuple[int, ...], index: Any) -> tuple[Any, ...]:
-    """The index as a tuple that JAX takes. JAX would clamp what is out of range."""
-    parts = list(index) if isinstance(index, tuple) else [index]
+def _axes(shape: tuple[int, ...], parts: Sequence[Any]) -> Iterator[tuple[int, int]]:
+    """The position of each part that indexes an axis, and that axis."""
     skipped = len(shape) - sum(part is not None and part is not Ellipsis for part in parts)
     axis = 0
     for position, part in enumerate(parts):
-        if part is None or part is Ellipsis:
-            axis += skipped if part is Ellipsis else 0
-            continue
+        if part is Ellipsis:
+            axis += skipped
+        elif part is not None:
+            yield position, axis
+            axis += 1
+
+
+def _checked(target: Target, shape: tuple[int, ...], index: Any) -> tuple[Any, ...]:
+    """The index as a tuple that JAX takes. JAX would clamp what is out of range."""
+    parts = list(index) if isinstance(index, tuple) else [index]
+    for position, axis in _axes(shape, parts):
+        part = parts[position]
         if not isinstance(part, (slice, int)):
             parts[position] = positions = as_array(part).astype(np.int64)
             target.require((positions >= -shape[axis]) & (positions < shape[axis]))
         elif isinstance(part, int) and not -shape[axis] <= part < shape[axis]:
             raise IndexError(part)
-        axis += 1
     return tuple(parts)
+
+
+class Masked(NamedTuple):
+    """A subscript with one mask, as a plain one on the array with the mask's axes merged."""
+
+    shape: tuple[int, ...]
+    parts: tuple[Any, ...]
+    mask: Any
+    axis: int
+    """Where the mask's axis is in the result."""
+
+    @classmethod
+    def parse(cls, shape: tuple[int, ...], index: Any) -> Masked | None:
+        """Of its arrays, only the shapes and dtypes are read."""
+        parts = index if type(index) is tuple else (index,)
+        picking = [i for i, part in enumerate(parts) if not _is_basic(part)]
+        others = [i for i in picking if not _is_integer(parts[i])]
+        if len(others) != 1 or not _is_mask(mask := parts[position := others[0]]):
+            return None
+        named = sum(part is not None and part is not Ellipsis for part in parts)
+        before, rank = parts[:position], len(mask.shape)
+        skipped = (len(shape) - named - rank + 1) * any(part is Ellipsis for part in before)
+        start = skipped + sum(part is not None and part is not Ellipsis for part in before)
+        axis = skipped + sum(part is None or type(part) is slice for part in before)
+        if axis and picking[-1] - picking[0] >= len(picking):
+            # NumPy moves the axis to the front.
+            return None
+        merged = (*shape[:start], -1, *shape[start + rank :])
+        return cls(merged, (*before, slice(None), *parts[position + 1 :]), mask, axis)
+
+    def read(self, target: Target, array: Any) -> Any:
+        """What it would give if the mask were true throughout."""
+        return _getitem(target, array.reshape(self.shape), self.parts)
+
+    def write(self, target: Target, array: Any, value: Any) -> Any:
+        """`value` broadcasts to what `read` gives."""
+        old = self.read(target, array)
+        mask = self.mask.reshape(-1, *[1] * (old.ndim - self.axis - 1))
+        new = jnp.where(mask, _fitted(value, old.shape), old)
+        return _setitem(target, array.reshape(self.shape), self.parts, new).reshape(array.shape)
+
+
+def _is_basic(part: Any) -> bool:
+    return part is None or part is Ellipsis or type(part) is slice
+
+
+def _is_mask(part: Any) -> bool:
+    return bool(getattr(part, "shape", ())) and part.dtype == np.bool_
+
+
+def _is_integer(part: Any) -> bool:
+    is_scalar = getattr(part, "shape", None) == ()
+    return type(part) is int or (is_scalar and np.dtype(part.dtype).kind in "iu")
+
+
+def _is_supported(args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
+    return not has_mask(args[1]) or Masked.parse(np.shape(args[0]), args[1]) is not None
 
 
 def _getitem(target: Target, array: Any, index: Any) -> Any:
     return array[_checked(target, array.shape, index)]
 
 
+def _fitted(value: Any, shape: tuple[int, ...]) -> Any:
+    return jnp.broadcast_to(value.reshape(value.shape[max(value.ndim - len(shape), 0) :]), shape)
+
+
 def _setitem(target: Target, array: Any, index: Any, value: Any) -> Any:
-    if as_array(value).ndim == 0 and target.dtype.kind in "iu":
-        # NumPy range-checks a scalar, where it wraps an array.
-        value = [value]
-    value = cast(target, value, target.dtype)
+    # NumPy range-checks a scalar, where it wraps an array.
+    is_checked = as_array(value).ndim == 0 and target.dtype.kind in "iu"
+    value = cast(target, [value] if is_checked else value, target.dtype)
     if has_mask(index):
-        mask = index.reshape(index.shape + (1,) * (array.ndim - index.ndim))
-        return jnp.where(mask, value.reshape(()), array)
+        return _write_masked(target, array, index, value)
     parts = _checked(target, array.shape, index)
-    shape = array[parts].shape
-    value = jnp.broadcast_to(value.reshape(value.shape[max(value.ndim - len(shape), 0) :]), shape)
-    if not any(is_array(part) and part.ndim for part in parts):
-        return array.at[parts].set(value)
+    is_fancy = any(is_array(part) and part.ndim for part in parts)
+    can_conflict = is_fancy and value.size > 1
+    value = _fitted(value, array[parts].shape)
     if not value.size:
         return array
-    # The last write to a position wins, where a scatter leaves the order open.
-    order = jnp.arange(value.size).reshape(shape)
-    winner = jnp.full(array.shape, -1).at[parts].max(order)
-    return jnp.where(winner >= 0, value.ravel()[winner], array)
+    if can_conflict:
+        parts = _last_writers(array.shape, parts)
+    return array.at[parts].set(value, mode="drop" if can_conflict else None)
 
 
-def _can_write(args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
-    _, index, value = args
-    if not has_mask(index):
-        return True
-    return type(index) is np.ndarray and not isinstance(value, (list, tuple)) and not np.ndim(value)
+def _write_masked(target: Target, array: Any, index: Any, value: Any) -> Any:
+    masked = Masked.parse(array.shape, index)
+    assert masked is not None
+    axis = masked.axis - masked.read(target, array).ndim
+    if value.ndim >= -axis and value.shape[axis] != 1:
+        # It has one entry for each selected element.
+        ranks = jnp.cumsum(masked.mask.ravel()) - 1
+        target.require(masked.mask.sum() == value.shape[axis])
+        if not value.size:
+            return array
+        value = jnp.take(value, ranks, axis, mode="clip")
+    return masked.write(target, array, value)
+
+
+def _last_writers(shape: tuple[int, ...], parts: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Move out of range each write that a later one replaces: a scatter leaves the order open."""
+    fancy = [
+        (position, shape[axis])
+        for position, axis in _axes(shape, parts)
+        if is_array(parts[position]) and parts[position].ndim
+    ]
+    flat, size = jnp.zeros((), np.int64), 1
+    for position, length in fancy:
+        flat = flat * length + jnp.where(parts[position] < 0, length, 0) + parts[position]
+        size *= length
+    position, length = fancy[0]
+    kept = jnp.where(_is_last(flat.ravel(), size).reshape(flat.shape), parts[position], length)
+    return (*parts[:position], kept, *parts[position + 1 :])
+
+
+def _is_last(keys: Any, limit: int) -> Any:
+    """Whether no later key is equal, at a cost that follows the number of keys."""
+    order = jnp.arange(keys.size)
+    if keys.size <= _FEW_KEYS:
+        return ~((keys[:, None] == keys) & (order[:, None] < order)).any(axis=1)
+    if limit <= _FEW_KEYS * keys.size:
+        return jnp.zeros(limit, order.dtype).at[keys].max(order)[keys] == order
+    ranked = jnp.argsort(keys, stable=True)
+    ends = jnp.append(keys[ranked[1:]] != keys[ranked[:-1]], True)
+    return jnp.zeros(keys.size, bool).at[ranked].set(ends, unique_indices=True)
 
 
 def _write_back(target: Target, base: Any, view: Any, viewer: Any) -> Any:
-    """`target.function` is the original write. Applied to positions, it tells what goes where."""
-    sources = np.full(base.shape, -1)
-    target.function(sources, np.arange(math.prod(view.shape)).reshape(view.shape), viewer)
-    return jnp.where(sources >= 0, view.ravel()[sources], base) if view.size else base
+    """`viewer` makes the view. Applied to positions, it tells what goes where."""
+    if not view.size:
+        return base
+    everywhere = np.arange(base.size).reshape(base.shape)
+    positions = np.squeeze(viewer(everywhere))
+    view = view.reshape(positions.shape)
+    # Undo flips and transpositions. What is left is mostly a block of the base, reshaped.
+    steps = [np.moveaxis(positions, axis, -1).flat[1] for axis in range(view.ndim)]
+    steps = [int(step - positions.flat[0]) for step in steps]
+    flipped = tuple(axis for axis, step in enumerate(steps) if step < 0)
+    order = sorted(range(view.ndim), key=lambda axis: -abs(steps[axis]))
+    positions = np.flip(positions, flipped).transpose(order).ravel()
+    view = jnp.flip(view, flipped).transpose(order)
+    corners = (np.unravel_index(positions[end], base.shape) for end in (0, -1))
+    block = tuple(slice(int(low), int(high) + 1) for low, high in zip(*corners, strict=True))
+    if np.array_equal(everywhere[block].ravel(), positions):
+        return base.at[block].set(view.reshape(everywhere[block].shape))
+    return _setitem(target, base.ravel(), positions, view.ravel()).reshape(base.shape)
 
 
 def _fill(target: Target, array: Any, value: Any) -> Any:
@@ -116,14 +230,9 @@ def _fill_diagonal(target: Target, array: Any, value: Any) -> Any:
 
 
 def register_rules() -> None:
-    register(
-        "ndarray.getitem",
-        _getitem,
-        "$array $index",
-        accepts=lambda args, _: not has_mask(args[1]),
-        may_raise=True,
-    )
-    register("ndarray.setitem", _setitem, "$a $index $value", accepts=_can_write, may_raise=True)
+    options = {"accepts": _is_supported, "may_raise": True}
+    register("ndarray.getitem", _getitem, "$array $index", **options)
+    register("ndarray.setitem", _setitem, "$a $index $value", **options)
     register("ndarray.write_back", _write_back, None)
     register("ndarray.fill numpy.copyto", _fill, "$array $value")
     register(

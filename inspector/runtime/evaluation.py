@@ -21,7 +21,7 @@ from inspector.ir.nodes import UNKNOWN_EXCEPTION, Node, Symbol
 from inspector.ir.statement import Statement
 from inspector.ir.text import constant_text
 from inspector.ir.tree import build, leaves_of
-from inspector.rules import casting, contexts, precision, registry
+from inspector.rules import casting, contexts, precision, registry, selections
 from inspector.runtime.equality import same_value
 
 
@@ -62,6 +62,8 @@ class Lowering(Interpreter):
         metas = [symbol.meta for symbol in node.outputs]
         target = registry.Target(function, metas, self.conditions)
         wide = uses_x64(node)
+        if selections.involves(node):
+            return [selections.lower(statement, target, lambda s: self._operand(s, wide=wide))]
         args, kwargs = statement._arguments(lambda symbol: self._operand(symbol, wide=wide))
         if node.settings.jax:
             lower = precision.applied(node.contexts, functools.partial(rule.lower, target))
@@ -121,6 +123,8 @@ def _picked(node: Node, result: Any) -> list[Any]:
 
 def as_recorded(meta: MetaInfo, value: Any) -> Any:
     """A value that JAX computed in NumPy's place, as the NumPy object that it stands for."""
+    if isinstance(value, selections.Selection):
+        return value.to_numpy()
     if not meta.is_numpy or not isinstance(value, jax.Array):
         return value
     return np.array(value) if meta.holder == "ndarray" else np.asarray(value)[()]

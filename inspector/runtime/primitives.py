@@ -15,7 +15,7 @@ from inspector.ir.meta import MetaInfo
 from inspector.ir.nodes import Node, Operation, Symbol
 from inspector.ir.statement import Statement, data_symbols
 from inspector.ir.tree import Branch
-from inspector.rules import jax_internals
+from inspector.rules import jax_internals, selections
 from inspector.rules.programs import meta_of
 from inspector.runtime.evaluation import Lowering, LoweringError
 
@@ -32,7 +32,7 @@ def expand(leaf: Statement) -> list[Node]:
     listing = _Listing(leaf)
     if node.equations:
         listing.add(node.equations, {})
-    elif node.place == "device" and not node.raised:
+    elif node.place == "device" and not (node.raised or selections.involves(node)):
         symbols = list(dict.fromkeys(node.symbols()))
         try:
             jaxpr, inputs = _stage(leaf, symbols)

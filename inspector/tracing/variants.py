@@ -16,7 +16,7 @@ from inspector.ir.nodes import Symbol, walk_nodes
 from inspector.ir.program import StatementIR
 from inspector.meta.inference import solver
 from inspector.meta.inference.resizing import Source
-from inspector.runtime import devices
+from inspector.runtime import devices, masks
 from inspector.runtime.inputs import Binder, Inputs
 from inspector.runtime.replay import Replay
 
@@ -89,6 +89,7 @@ class Variants:
         if not shapes and autocast is None:
             return self.recorded.ir, self.recorded.inputs
         ir = solver.infer(self.source, shapes, autocast, replays=True).ir
+        masks.place(ir)
         return ir, _inputs_of(ir, self.recorded.inputs, shapes)
 
     def _note_compilation(

@@ -95,22 +95,29 @@ def place(node: Node, name: str, arguments: Arguments) -> Placement:
         return Placement("host", "random")
     if not node.outputs or not all(symbol.meta.is_array for symbol in node.outputs):
         return Placement("host", "converted" if node.outputs else "no-rule")
-    if is_sized_by_data(name, arguments):
-        return Placement("host", "sized")
     is_jax = all(symbol.meta.holder == "jax" for symbol in node.outputs)
     found = (
         _with_jax(node, name)
         if is_jax
         else _with_rule(node, name, arguments.args, arguments.kwargs)
     )
+    if is_sized_by_data(name, arguments):
+        return _on_host(found, "sized")
     if found is None or not all(
         meta.is_array or meta.dtype in ("bool", "int", "float", "complex") for meta in metas
     ):
         return Placement("host", "no-rule")
     if any(meta.is_sized_by_data for meta in metas) or node.settings.numpy_errors:
         # It has a rule, so it is no break of its own, but only the host can follow these.
-        return Placement("host")
+        return _on_host(found, None)
     return found
+
+
+def _on_host(found: Placement | None, cause: str | None) -> Placement:
+    """It keeps its rule, as `runtime/masks.py` may yet compile it."""
+    if found is None or found.fixed or found.rule == "jax":
+        return Placement("host", cause)
+    return found._replace(place="host", cause=cause)
 
 
 def _is_replayable(meta: MetaInfo) -> bool:

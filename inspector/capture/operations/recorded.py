@@ -174,7 +174,7 @@ class Recorded(Pending):
 
     def _outputs(self, values: list[Any], written: list[int]) -> tuple[Symbol, ...]:
         arguments, graph = self.arguments, self._graph
-        metas = sizes.result_metas(self.callee.name, arguments, values)
+        metas = sizes.result_metas(self.callee, arguments, values)
         symbols = [graph.symbol(meta) for meta in metas]
         for position in written:
             old, meta = arguments.symbols[position], MetaInfo.of(arguments.leaves[position])

@@ -10,7 +10,10 @@ from typing import Any
 
 from inspector.capture.operations.arguments import Arguments
 from inspector.ir.meta import MetaInfo, is_array
+from inspector.ir.tree import build
+from inspector.meta import numpy as numpy_rules
 from inspector.rules import effects
+from inspector.rules.effects import Callee
 from inspector.rules.numpy_indexing import has_mask
 
 _FIXES_THE_SIZE = frozenset({"size", "length", "total_repeat_length"})
@@ -30,7 +33,8 @@ def is_sized_by_data(name: str, arguments: Arguments) -> bool:
     return last in effects.SIZED_BY_DATA or any(map(is_array, given[1:]))
 
 
-def result_metas(name: str, arguments: Arguments, values: list[Any]) -> list[MetaInfo]:
+def result_metas(callee: Callee, arguments: Arguments, values: list[Any]) -> list[MetaInfo]:
+    name = callee.name
     inherited = {
         size
         for _, value, symbol in arguments.tracked()
@@ -42,8 +46,24 @@ def result_metas(name: str, arguments: Arguments, values: list[Any]) -> list[Met
     metas = [MetaInfo.of(value) for value in values]
     if not (inherited or is_sized):
         return metas
+    if len(metas) == 1 and metas[0].is_numpy and metas[0].shape:
+        inferred = _inferred(callee, arguments)
+        if type(inferred) is MetaInfo and inferred.admits(metas[0]):
+            return [dataclasses.replace(metas[0], shape=inferred.shape)]
     selected = _selected_axis(name, arguments) if is_sized else None
     return [_marked(meta, inherited, selected) for meta in metas]
+
+
+def _inferred(callee: Callee, arguments: Arguments) -> Any:
+    """The rules for shapes know where a size comes from, even if it happens to equal another."""
+    leaves = list(arguments.leaves)
+    for position, value, symbol in arguments.tracked():
+        is_given = symbol.id < 0 and not symbol.meta.is_array
+        leaves[position] = value if is_given else symbol.meta
+    try:
+        return numpy_rules.infer(callee.operation, *build(arguments.form, iter(leaves)))
+    except Exception:
+        return None
 
 
 def _selected_axis(name: str, arguments: Arguments) -> int:
