@@ -211,8 +211,7 @@ class Recording:
         ir._size_guards = graph.sizes.guards if nodes else ()
         ir._reads_ranks = graph.sizes.reads_ranks
         masks.place(ir)
-        has_writes = self._provenance.buffers.has_writes
-        layout_matters = graph.reads_layout or (graph.views_by_layout and has_writes)
+        layout_matters = graph.reads_layout or self._provenance.buffers.layout_matters
         statement = next((s for s in ir.walk() if s._node is failed), None) if failed else None
         failure = Failure(error, statement, _message(error)) if error else None
         return Captured(ir, variables.inputs(layout_matters=layout_matters), failure)

@@ -9,6 +9,13 @@ from inspector.ir.folding import UNNAMED, absorb
 from inspector.ir.nodes import Node, Run, Symbol, walk_nodes
 from inspector.ir.sizes import DROPPED
 
+_DIVIDING = frozenset(
+    prefix + name
+    for name in ("truediv", "floordiv", "mod", "divmod", "lshift", "rshift")
+    for prefix in ("", "i")
+)
+_PARTIAL = frozenset({"pow", "ipow", "int", "round", "min", "max"})
+
 
 class Assembly:
     """Loops may have been folded as they ran, and so the nodes are only whole after `finish`."""
@@ -77,7 +84,17 @@ class Assembly:
 def _is_dispensable(node: Node) -> bool:
     if node.operation.style == "group" or node.is_guard or node.raised is not None:
         return False
-    return node.implicit or 0 < node.optional == len(node.outputs)
+    return (node.implicit and not _may_steer(node)) or 0 < node.optional == len(node.outputs)
+
+
+def _may_steer(node: Node) -> bool:
+    """Whether Python's arithmetic could raise, or give another type, on other numbers."""
+    name = node.operation.name
+    if node.place != "host" or not any(columns.read_by(node)):
+        return False
+    if name in _DIVIDING:
+        return any(type(operand) not in (int, float) for operand in node.operands[1:])
+    return name in _PARTIAL or name.startswith(("math.", "cmath."))
 
 
 def _sweep(nodes: list[Node], needed: set[int]) -> None:

@@ -70,7 +70,8 @@ class _Comparison:
                 b = other.outputs[position]
                 if b.id - a.id != shift or (a.meta is not b.meta and a.meta != b.meta):
                     return False
-                if (a.name or UNNAMED) != (b.name or UNNAMED):
+                # A written array keeps its first name, also where buffers are swapped.
+                if (a.name or UNNAMED) != (b.name or UNNAMED) and not node.writes:
                     return False
             if not self._operands((*node.operands, node.note), (*other.operands, other.note)):
                 return False

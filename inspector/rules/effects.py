@@ -170,7 +170,7 @@ GLOBAL_GENERATOR: Any = inspect.getattr_static(np.random, "normal").__self__
 _WRITES_FIRST = frozenset(
     (
         _names("numpy", "copyto put putmask place put_along_axis fill_diagonal")
-        + _names("ndarray", "sort partition fill put setitem")
+        + _names("ndarray", "sort partition fill put setitem set_flat set_real set_imag")
     ).split()
 )
 _IN_PLACE_KEYWORDS = ("overwrite_", "inplace")

@@ -1,4 +1,4 @@
-"""Rules for NumPy's subscripts, for writes through them, and for writes through views."""
+"""Rules for NumPy's subscripts, and for writes through them."""
 
 from __future__ import annotations
 
@@ -24,10 +24,14 @@ def has_mask(index: Any) -> bool:
 
 
 def reads_what_it_wrote(array: Any, index: Any, value: Any) -> bool:
-    """Whether `array[index] = value` overwrites parts of `value` before it has read them.
+    """Whether `array[index] = value` overwrites parts of its operands before it reads them.
 
     NumPy copies an overlapping value first, except between two rows with different strides.
+    It does not copy a mask.
     """
+    is_mask = type(index) is np.ndarray and index.dtype == np.bool_ and index is not array
+    if is_mask and np.shares_memory(array, index):
+        return True
     if type(value) is not np.ndarray or value.ndim != 1 or not np.may_share_memory(array, value):
         return False
     target = array[index]
@@ -106,14 +110,14 @@ class Masked(NamedTuple):
 
     def read(self, target: Target, array: Any) -> Any:
         """What it would give if the mask were true throughout."""
-        return _getitem(target, array.reshape(self.shape), self.parts)
+        return read(target, array.reshape(self.shape), self.parts)
 
     def write(self, target: Target, array: Any, value: Any) -> Any:
         """`value` broadcasts to what `read` gives."""
         old = self.read(target, array)
         mask = self.mask.reshape(-1, *[1] * (old.ndim - self.axis - 1))
         new = jnp.where(mask, _fitted(value, old.shape), old)
-        return _setitem(target, array.reshape(self.shape), self.parts, new).reshape(array.shape)
+        return write(target, array.reshape(self.shape), self.parts, new).reshape(array.shape)
 
 
 def _is_basic(part: Any) -> bool:
@@ -133,7 +137,7 @@ def _is_supported(args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
     return not has_mask(args[1]) or Masked.parse(np.shape(args[0]), args[1]) is not None
 
 
-def _getitem(target: Target, array: Any, index: Any) -> Any:
+def read(target: Target, array: Any, index: Any) -> Any:
     return array[_checked(target, array.shape, index)]
 
 
@@ -141,7 +145,7 @@ def _fitted(value: Any, shape: tuple[int, ...]) -> Any:
     return jnp.broadcast_to(value.reshape(value.shape[max(value.ndim - len(shape), 0) :]), shape)
 
 
-def _setitem(target: Target, array: Any, index: Any, value: Any) -> Any:
+def write(target: Target, array: Any, index: Any, value: Any) -> Any:
     # NumPy range-checks a scalar, where it wraps an array.
     is_checked = as_array(value).ndim == 0 and target.dtype.kind in "iu"
     value = cast(target, [value] if is_checked else value, target.dtype)
@@ -200,40 +204,18 @@ def _is_last(keys: Any, limit: int) -> Any:
     return jnp.zeros(keys.size, bool).at[ranked].set(ends, unique_indices=True)
 
 
-def _write_back(target: Target, base: Any, view: Any, viewer: Any) -> Any:
-    """`viewer` makes the view. Applied to positions, it tells what goes where."""
-    if not view.size:
-        return base
-    everywhere = np.arange(base.size).reshape(base.shape)
-    positions = np.squeeze(viewer(everywhere))
-    view = view.reshape(positions.shape)
-    # Undo flips and transpositions. What is left is mostly a block of the base, reshaped.
-    steps = [np.moveaxis(positions, axis, -1).flat[1] for axis in range(view.ndim)]
-    steps = [int(step - positions.flat[0]) for step in steps]
-    flipped = tuple(axis for axis, step in enumerate(steps) if step < 0)
-    order = sorted(range(view.ndim), key=lambda axis: -abs(steps[axis]))
-    positions = np.flip(positions, flipped).transpose(order).ravel()
-    view = jnp.flip(view, flipped).transpose(order)
-    corners = (np.unravel_index(positions[end], base.shape) for end in (0, -1))
-    block = tuple(slice(int(low), int(high) + 1) for low, high in zip(*corners, strict=True))
-    if np.array_equal(everywhere[block].ravel(), positions):
-        return base.at[block].set(view.reshape(everywhere[block].shape))
-    return _setitem(target, base.ravel(), positions, view.ravel()).reshape(base.shape)
-
-
 def _fill(target: Target, array: Any, value: Any) -> Any:
-    return _setitem(target, array, ..., value)
+    return write(target, array, ..., value)
 
 
 def _fill_diagonal(target: Target, array: Any, value: Any) -> Any:
-    return _setitem(target, array, (jnp.arange(min(array.shape)),) * array.ndim, value)
+    return write(target, array, (jnp.arange(min(array.shape)),) * array.ndim, value)
 
 
 def register_rules() -> None:
     options = {"accepts": _is_supported, "may_raise": True}
-    register("ndarray.getitem", _getitem, "$array $index", **options)
-    register("ndarray.setitem", _setitem, "$a $index $value", **options)
-    register("ndarray.write_back", _write_back, None)
+    register("ndarray.getitem", read, "$array $index", **options)
+    register("ndarray.setitem", write, "$a $index $value", **options)
     register("ndarray.fill numpy.copyto", _fill, "$array $value")
     register(
         "numpy.fill_diagonal",

@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import difflib
 import functools
-import itertools
 import types
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -17,16 +16,18 @@ import numpy as np
 from inspector.errors import GuardError, InputError, ShapeError
 from inspector.frameworks import FRAMEWORKS, packages
 from inspector.ir import tree as trees
-from inspector.ir.meta import NUMBER_TYPES, MetaInfo, is_array, is_ndarray, is_tracer
+from inspector.ir.meta import NUMBER_TYPES, MetaInfo, is_array, is_generator, is_ndarray, is_tracer
 from inspector.ir.nodes import Symbol
 from inspector.ir.origins import is_user_class, is_user_file
 from inspector.ir.program import Variable
 from inspector.ir.text import constant_text
 from inspector.rules.jax_internals import is_jitted, jitted_function
+from inspector.rules.memory import Extent, Overlap
 from inspector.runtime.equality import closure_values, same_value
 from inspector.runtime.kept import Kept
 
 LONG_SEQUENCE = 256
+Layout = tuple[Any, ...]
 _CONTAINERS = {name for framework in FRAMEWORKS for name in framework.containers}
 
 
@@ -37,10 +38,11 @@ class Inputs:
     variables: dict[str, Variable] = dataclasses.field(default_factory=dict)
     kept: dict[Symbol, Kept] = dataclasses.field(default_factory=dict)
     written: set[Symbol] = dataclasses.field(default_factory=set)
-    layouts: dict[Symbol, tuple[bool, bool]] = dataclasses.field(default_factory=dict)
+    layouts: dict[Symbol, Layout] = dataclasses.field(default_factory=dict)
     """The memory order of NumPy inputs, if the program's results depend on it."""
     iterated_keys: set[tuple[Any, ...]] = dataclasses.field(default_factory=set)
     """Dicts with these keys must keep them in this order."""
+    overlaps: list[Overlap] = dataclasses.field(default_factory=list)
 
 
 def open_input(value: Any) -> trees.Level | None:
@@ -111,10 +113,12 @@ def _namespace(parts: dict[str, Any]) -> trees.Level:
     return trees.Level("object", types.SimpleNamespace, tuple(parts), tuple(parts.values()))
 
 
-def layout(array: Any) -> tuple[bool, bool]:
-    return (
-        (array.flags.c_contiguous, array.flags.f_contiguous) if is_ndarray(array) else (True, True)
-    )
+def layout(array: Any) -> Layout:
+    """All that decides whether `reshape` copies it, and in which order `K` reads it."""
+    if not is_ndarray(array):
+        return True, True
+    is_strided = array.ndim > 1 and not array.flags.forc
+    return array.flags.c_contiguous, array.flags.f_contiguous, *(array.strides * is_strided)
 
 
 class Binder:
@@ -123,6 +127,7 @@ class Binder:
     def __init__(self, inputs: Inputs, needed: set[int]) -> None:
         self._inputs = inputs
         self._needed = needed
+        self._overlapping = {(o.source.id, o.target.id) for o in inputs.overlaps}
         self._paths = {
             name: dict(zip(trees.paths(variable.tree, name), variable.leaves, strict=True))
             for name, variable in inputs.variables.items()
@@ -133,6 +138,7 @@ class Binder:
         self._check_names(given)
         values: dict[int, Any] = {}
         homes: dict[int, str] = {}
+        passed: dict[int, Any] = {}
         for name in self._paths:
             for path, symbol, value in self._leaves(name, given):
                 if symbol.id in values and not same_value(values[symbol.id], value):
@@ -140,6 +146,10 @@ class Binder:
                         f"The inputs {homes[symbol.id]} and {path} were one object when the trace "
                         "was recorded, so they must be equal. Trace again with separate values."
                     )
+                if name in given and symbol.id in passed:
+                    self._check_still_one(symbol, passed[symbol.id], value, homes[symbol.id], path)
+                if name in given:
+                    passed[symbol.id] = value
                 values[symbol.id], homes[symbol.id] = value, path
         self._check_memory(values)
         return values
@@ -229,16 +239,34 @@ class Binder:
                     f"recorded order: {', '.join(map(constant_text, recorded.keys))}."
                 )
 
+    def _check_still_one(self, symbol: Symbol, a: Any, b: Any, *paths: str) -> None:
+        if is_generator(a):
+            is_one = _stream(a) is _stream(b)
+        else:
+            is_written = symbol in self._inputs.written and is_ndarray(a) and is_ndarray(b)
+            is_one = not is_written or Extent.of(a) == Extent.of(b)
+        if not is_one:
+            raise GuardError(
+                f"The inputs {' and '.join(paths)} were one object when the trace was recorded, "
+                "and the program changes it. Trace again with separate values."
+            )
+
     def _check_memory(self, values: dict[int, Any]) -> None:
         symbols = [symbol for symbol in self._inputs.kept if symbol.id in values]
-        for written, other in itertools.product(self._inputs.written, symbols):
-            a, b = values.get(written.id), values[other.id]
-            shared = a is b or (is_ndarray(a) and is_ndarray(b) and np.shares_memory(a, b))
-            if shared and written != other:
+        drawn = [symbol for symbol in symbols if is_generator(values[symbol.id])]
+        for written in (*self._inputs.written, *drawn):
+            a = values.get(written.id)
+            if is_ndarray(a) and Extent.of(a).overlaps_itself():
                 raise GuardError(
-                    f"The inputs {written.name} and {other.name} share memory, and the program "
-                    f"writes to {written.name}. They were separate when the trace was recorded."
+                    f"The program writes to the input {written.name}, whose elements overlap."
                 )
+            for other in symbols:
+                is_followed = written.id == other.id or (written.id, other.id) in self._overlapping
+                if not is_followed and _share_memory(a, values[other.id]):
+                    raise GuardError(
+                        f"The inputs {written.name} and {other.name} share memory, and the program "
+                        f"writes to {written.name}. They were separate when the trace was recorded."
+                    )
         for symbol, recorded in self._inputs.layouts.items():
             given = values.get(symbol.id)
             is_recorded = given is None or self._inputs.kept[symbol].holds(given)
@@ -247,6 +275,16 @@ class Binder:
                     f"The input {symbol.name} has another memory order than the recorded one, and "
                     "the program's results depend on it."
                 )
+
+
+def _stream(generator: Any) -> Any:
+    return getattr(generator, "bit_generator", generator)
+
+
+def _share_memory(a: Any, b: Any) -> bool:
+    if is_generator(a):
+        return is_generator(b) and _stream(a) is _stream(b)
+    return a is b or (is_ndarray(a) and is_ndarray(b) and bool(np.shares_memory(a, b)))
 
 
 def _fit(path: str, symbol: Symbol, value: Any) -> Any:

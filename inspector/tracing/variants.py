@@ -16,7 +16,7 @@ from inspector.ir.nodes import Symbol, walk_nodes
 from inspector.ir.program import StatementIR
 from inspector.meta.inference import solver
 from inspector.meta.inference.resizing import Source
-from inspector.runtime import devices, masks
+from inspector.runtime import devices, masks, overlaps
 from inspector.runtime.inputs import Binder, Inputs
 from inspector.runtime.replay import Replay
 
@@ -61,8 +61,9 @@ class Variants:
         device = devices.resolve(device)
         found = self._binder.arrays(given)
         shapes = {s.id: array.shape for s, array in found if array.shape != s.meta.shape}
-        key = tuple(sorted(shapes.items())), autocast
-        replay = self._replays.pop(key, None) or self._make(shapes, autocast)
+        moved = overlaps.changes(self.recorded.inputs.overlaps, found)
+        key = tuple(sorted(shapes.items())), autocast, moved
+        replay = self._replays.pop(key, None) or Replay(*self.program(given, autocast))
         self._replays[key] = replay
         if len(self._replays) > MOST_VARIANTS:
             self._dropped.add(oldest := next(iter(self._replays)))
@@ -80,17 +81,14 @@ class Variants:
     def program(self, given: Mapping[str, Any] | None, autocast: Any) -> tuple[StatementIR, Inputs]:
         """What a run on these inputs replays."""
         found = self._binder.arrays(given)
-        return self._program({s.id: x.shape for s, x in found if x.shape != s.meta.shape}, autocast)
-
-    def _make(self, shapes: Shapes, autocast: Any) -> Replay:
-        return Replay(*self._program(shapes, autocast))
-
-    def _program(self, shapes: Shapes, autocast: Any) -> tuple[StatementIR, Inputs]:
-        if not shapes and autocast is None:
-            return self.recorded.ir, self.recorded.inputs
-        ir = solver.infer(self.source, shapes, autocast, replays=True).ir
-        masks.place(ir)
-        return ir, _inputs_of(ir, self.recorded.inputs, shapes)
+        shapes = {s.id: array.shape for s, array in found if array.shape != s.meta.shape}
+        ir, inputs = self.recorded.ir, self.recorded.inputs
+        if shapes or autocast is not None:
+            ir = solver.infer(self.source, shapes, autocast, replays=True).ir
+            masks.place(ir)
+            inputs = _inputs_of(ir, inputs, shapes)
+        moved = overlaps.changes(inputs.overlaps, found)
+        return overlaps.applied(ir, moved) if moved else ir, inputs
 
     def _note_compilation(
         self, key: Hashable, found: list[tuple[Symbol, Any]], device: Any, autocast: Any
@@ -142,4 +140,5 @@ def _inputs_of(ir: StatementIR, recorded: Inputs, shapes: Shapes) -> Inputs:
         set(map(new, recorded.written)),
         {new(symbol): layout for symbol, layout in recorded.layouts.items()},
         recorded.iterated_keys,
+        recorded.overlaps,
     )

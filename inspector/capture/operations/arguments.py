@@ -68,6 +68,18 @@ class Arguments:
             if symbol is not None:
                 yield position, self.leaves[position], symbol
 
+    def replace_text(self, olds: Sequence[str], new: str) -> bool:
+        """Record other text than was passed, as a whole argument. Returns whether there was any."""
+
+        def replaced(operand: Operand) -> Operand:
+            return Operand(new) if type(operand.value) is str and operand.value in olds else operand
+
+        before = self.leaves
+        self._args = list(map(replaced, self._args))
+        self._kwargs = {name: replaced(operand) for name, operand in self._kwargs.items()}
+        self.read()
+        return any(a is not b for a, b in zip(before, self.leaves, strict=True))
+
     def holds(self, value: Any) -> bool:
         return any(value is leaf for leaf in self.leaves)
 

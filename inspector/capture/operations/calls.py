@@ -48,6 +48,12 @@ _STATELESS = (
     type(np.concatenate),
     type(np.random.default_rng),
 )
+# The other functions of `np.random` are bound methods of the global generator.
+_GLOBAL_METHODS = {
+    id(np.random.seed): "seed",
+    id(np.random.sample): "random_sample",
+    id(np.random.ranf): "random_sample",
+}
 
 
 @functools.lru_cache(maxsize=512)
@@ -128,8 +134,8 @@ class Calls:
 
     def _draw(self, call: Call) -> Pending | None:
         generator, method = call.owner, call.method
-        if public_name(call.callee.value) == "numpy.random.seed":
-            generator, method = effects.GLOBAL_GENERATOR, "seed"
+        if id(call.callee.value) in _GLOBAL_METHODS:
+            generator, method = effects.GLOBAL_GENERATOR, _GLOBAL_METHODS[id(call.callee.value)]
         if not is_generator(generator):
             return None
         if generator is effects.GLOBAL_GENERATOR and generator not in self._provenance.tracked:

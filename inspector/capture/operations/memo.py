@@ -51,6 +51,7 @@ class _Decision:
     is_store: bool
     settings: Callable[[], Settings]
     meta: MetaInfo
+    by_layout: bool
     jax_type: Any = None
 
 
@@ -112,7 +113,12 @@ class _Repeat(Pending):
             kind, symbol = type(value), shadow
             if symbol is None and (tracked := memo.table.get(id(value))) is not None:
                 symbol = tracked.symbol
-                if tracked.view or tracked.is_stale or tracked.watched is not None:
+                if (
+                    tracked.view
+                    or tracked.behind
+                    or tracked.is_stale
+                    or tracked.watched is not None
+                ):
                     symbol = self._current(tracked, key)
             if symbol is not None and (symbol.id == SIZE_ID or symbol.id in memo.sizes.formulas):
                 formula = memo.sizes.formula(symbol)
@@ -151,8 +157,9 @@ class _Repeat(Pending):
         returns_written = bool(node.writes) and result is self._leaves[node.writes[0]]
         is_store, meta = node.operation.rule == "ndarray.setitem", node.outputs[0].meta
         settings = contexts.jax_settings if node.settings.jax else contexts.numpy_settings
+        by_layout = recorded.shares_by_layout
         decision = _Decision(
-            node, self._callee, type(result), returns_written, is_store, settings, meta
+            node, self._callee, type(result), returns_written, is_store, settings, meta, by_layout
         )
         if meta.holder == "jax":
             decision.jax_type = jax.typeof(result), result.sharding
@@ -170,7 +177,10 @@ class _Repeat(Pending):
             and len(node.outputs) == 1
             and node.returned is None
             and len(node.operands) == len(self._operands)
-            and all(a is b for a, b in zip(node.operands, self._operands, strict=True))
+            and all(
+                a is b or type(a) is Symbol is type(b)
+                for a, b in zip(node.operands, self._operands, strict=True)
+            )
             and all(
                 type(o) is Symbol or (is_plain(o) and type(o) is not list) for o in node.operands
             )
@@ -208,10 +218,13 @@ class _Repeat(Pending):
             or decision.jax_type
             or (kind is np.ndarray and result.base is None)
         ):
-            memo.provenance.tracked[result] = Tracked(symbol)
-            return None
-        arguments = Arguments.of_leaves(memo.provenance, node, self._leaves)
-        return results.track_result(node, arguments, 0, Leaf(result))
+            memo.provenance.tracked[result], shadow = Tracked(symbol), None
+        else:
+            arguments = Arguments.of_leaves(memo.provenance, node, self._leaves)
+            shadow = results.track_result(node, arguments, 0, Leaf(result))
+        if decision.by_layout:
+            memo.provenance.note_layout([*self._leaves, result])
+        return shadow
 
     def _finish_write(self, result: Any) -> Symbol | None:
         memo, first = self._memo, self.decision.node

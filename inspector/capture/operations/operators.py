@@ -30,6 +30,7 @@ from inspector.ir.meta import NUMBER_TYPES, is_generator, is_ndarray
 from inspector.ir.nodes import Operation
 from inspector.ir.source import Span
 from inspector.ir.tree import PLAIN_TYPES
+from inspector.rules import memory
 from inspector.rules.effects import Callee, Effect
 from inspector.rules.jax_internals import is_at_helper
 
@@ -136,10 +137,16 @@ class Operators:
             call, lambda: LibraryCall(self._provenance, span, name, operands[1:])
         )
 
+    def _on_memory(self, operation: Operation, span: Span, *operands: Operand) -> Recorded:
+        callee = Callee(operation, operation.rule, Effect.COMPUTES)
+        return Recorded(callee, Arguments(self._provenance, span, operands, {}))
+
     def _subscript(self, name: str, operands: Sequence[Operand], span: Span) -> Pending | None:
         provenance = self._provenance
         container, key = operands[0].value, operands[1].value
         kind = type(container)
+        if type(container) is np.flatiter and container.base in provenance.tracked:
+            return self._on_memory(memory.FLAT[name], span, Operand(container.base), *operands[1:])
         is_users = kind not in PLAIN_TYPES and self._follower.follow_class(kind)
         if is_users and type(getattr(kind, f"__{name}__", None)) is types.FunctionType:
             return Followed(provenance, span, operands)
@@ -197,7 +204,11 @@ class Operators:
         if name == "aval":
             guard_shapes(provenance, value, span)
         effect = self._attribute_effect(name, owner, span)
-        return effect and self.record(span, _attribute_operation(name), effect, owner)
+        recorded = effect and self.record(span, _attribute_operation(name), effect, owner)
+        if recorded and name == "flat":
+            # A subscript of it is recorded on the array itself.
+            recorded.on_recorded = lambda _, node, __: setattr(node, "optional", 1)
+        return recorded
 
     def _attribute_effect(self, name: str, owner: Operand, span: Span) -> Effect | None:
         provenance, value = self._provenance, owner.value
@@ -218,6 +229,8 @@ class Operators:
     ) -> Pending | None:
         provenance, value = self._provenance, owner.value
         tracked = provenance.tracked.get(value)
+        if is_ndarray(value) and tracked is not None and name in memory.SET_PART:
+            return self._on_memory(memory.SET_PART[name], span, owner, stored)
         if is_ndarray(value) and tracked is not None:
             # Such as `a.shape = ...`: the array is no longer what its symbol says.
             provenance.forget(value, span)

@@ -27,6 +27,7 @@ from inspector.rules.numpy_indexing import reads_what_it_wrote
 
 # A result with more Python values than this is tracked as one object.
 MOST_RESULT_LEAVES = 64
+_ORDERS = frozenset("CFAKcfak")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,6 +50,9 @@ class Recorded(Pending):
         self._provenance, self._graph = arguments.provenance, arguments.provenance.graph
         self._span = arguments.span
         self._called_back = False
+        self._reads_layout = callee.is_numpy and effects.reads_layout(callee.name, arguments.leaves)
+        self._graph.reads_layout |= self._reads_layout
+        self._is_order_spelled = self._reads_layout and self._spell_order()
         self._guard_what_is_not_followed()
         self._watch = WriteWatch(callee, arguments)
         self._draws = _global_draws() if callee.name.startswith("scipy.") else None
@@ -60,7 +64,7 @@ class Recorded(Pending):
         return (
             self._is_pure()
             and self._watch.knows_the_writes
-            and not (self._reads_layout() or self._draws or name in effects.PASSES_BY_VALUE)
+            and not (self._reads_layout or self._draws or name in effects.PASSES_BY_VALUE)
             and not any(map(is_generator, self.arguments.leaves))
         )
 
@@ -100,7 +104,8 @@ class Recorded(Pending):
         leaves = self._result_leaves(result)
         picks = [i for i, leaf in enumerate(leaves) if self._is_output(leaf.value, changed)]
         self._pin_if_unseen_work()
-        self._note_layout()
+        if self.shares_by_layout:
+            self._provenance.note_layout(arguments.leaves)
         takes_values_out = arguments.has_arrays and not any(is_array(x.value) for x in leaves)
         if not (picks or written or takes_values_out):
             if self.callee.name in effects.PASSES_BY_VALUE:
@@ -119,6 +124,8 @@ class Recorded(Pending):
         if self.on_recorded is not None:
             self.on_recorded(self, node, result)
         shadow = results.track(node, arguments, [leaves[i] for i in picks])
+        if self.shares_by_layout:
+            self._provenance.note_layout(values)
         if arguments.formulas and node.place != "nowhere":
             measures.follow_scalars(node, arguments, values)
         return shadow
@@ -203,17 +210,23 @@ class Recorded(Pending):
             and not any(map(_is_subclass_array, self.arguments.leaves))
         )
 
-    def _note_layout(self) -> None:
-        if self.callee.is_numpy:
-            last = self.callee.name.rpartition(".")[2]
-            is_view = last in effects.VIEWS_BY_LAYOUT or "order" in self.arguments.kwargs
-            self._graph.views_by_layout |= is_view
-            self._graph.reads_layout |= self._reads_layout()
+    @property
+    def shares_by_layout(self) -> bool:
+        """Whether memory order decides between a view and a copy."""
+        last = self.callee.name.rpartition(".")[2]
+        has_order = any(type(x) is str and x in _ORDERS for x in self.arguments.leaves)
+        return self.callee.is_numpy and (has_order or last in effects.VIEWS_BY_LAYOUT)
 
-    def _reads_layout(self) -> bool:
-        return self.callee.is_numpy and effects.reads_layout(
-            self.callee.name, self.arguments.leaves
-        )
+    def _spell_order(self) -> bool:
+        """Replace the order `A` or `K` by `F`, where it means that and a replay would not know."""
+        array = self.arguments.leaves[0] if self.arguments.leaves else None
+        tracked = self._provenance.tracked.get(array)
+        if type(array) is not np.ndarray or tracked is None or not np.isfortran(array):
+            return False
+        is_spelled = self.arguments.replace_text(("A", "a", "K", "k"), "F")
+        for symbol in (tracked.symbol, tracked.root.symbol) if is_spelled else ():
+            self._graph.sizes.guard_shape(symbol, self._span)
+        return is_spelled
 
     def _placement(self, node: Node, values: list[Any]) -> Placement:
         is_pure = self._is_pure() and not any(map(_is_subclass_array, values))
@@ -223,7 +236,8 @@ class Recorded(Pending):
         if self.callee.name == "ndarray.setitem" and reads_what_it_wrote(*self.arguments.args):
             return Placement("nowhere", "overlap")
         # A replay's intermediate arrays are all in C order.
-        arrays = filter(is_ndarray, self.arguments.leaves) if self._reads_layout() else ()
+        is_read = self._reads_layout and not self._is_order_spelled
+        arrays = filter(is_ndarray, self.arguments.leaves) if is_read else ()
         if is_pure and all(array.flags.c_contiguous for array in arrays):
             return placement.place(node, self.callee.name, self.arguments)
         return Placement("nowhere", self.callee.cause)

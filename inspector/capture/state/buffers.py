@@ -13,10 +13,14 @@ import numpy as np
 
 from inspector.capture.state.graph import Graph
 from inspector.capture.state.identity import IdentityMap
+from inspector.ir.meta import MetaInfo
 from inspector.ir.nodes import Node, Operation, Symbol
 from inspector.ir.sizes import Note
 from inspector.ir.source import Span
 from inspector.ir.tree import build, leaves_of, plain_form
+from inspector.rules import memory
+from inspector.rules.memory import Extent, Overlap
+from inspector.rules.numpy_values import is_supported
 from inspector.runtime.kept import checksum
 
 
@@ -35,6 +39,12 @@ class Tracked:
     array: Callable[[], Any] | None = None
     overlaps: list[Tracked] | None = None
     """Roots in the same allocation, which may overlap in ways that were not recorded."""
+    extent: Extent | None = None
+    """For an input, where it lies in that allocation."""
+    behind: tuple[Tracked, ...] = ()
+    """Inputs that it overlaps and whose writes it has yet to take in, the latest last."""
+    by_layout: bool = False
+    """Whether it shares memory with another array depends on their memory order."""
     watched: int | None = None
     """Its checksum, once a library may have kept a reference to it."""
     exposes: tuple[Tracked, ...] = ()
@@ -61,13 +71,14 @@ class Buffers:
         self._graph = graph
         self._allocations: IdentityMap[list[Tracked]] = IdentityMap()
         self.written_inputs: set[Symbol] = set()
-        self.has_writes = False
+        self.layout_matters = False
+        self.overlaps: dict[tuple[Tracked, Tracked], Overlap] = {}
+        self._written: dict[Tracked, None] = {}
+        """Roots that came from outside, in the order of their last writes."""
 
     def join_allocation(self, tracked: Tracked, array: Any, known: IdentityMap[Tracked]) -> None:
         """Note an array that comes from outside, and so may share memory with others."""
-        owner = array
-        while isinstance(owner, np.ndarray) and owner.base is not None:
-            owner = owner.base
+        owner = _owner(array)
         members = self._allocations.get(owner)
         if members is None:
             first = known.get(owner)
@@ -75,13 +86,34 @@ class Buffers:
                 [first.root] if first and first is not tracked else []
             )
         tracked.array = weakref.ref(array)
-        tracked.is_stale = any(other.version and _may_overlap(tracked, other) for other in members)
+        if tracked.symbol.id < 0 and type(array) is np.ndarray and not array.dtype.hasobject:
+            tracked.extent = Extent.of(array)
+        others = [other for other in members if other.version and other.origin is None]
+        tracked.is_stale = any(_may_overlap(tracked, other) for other in others)
+        for other in self._written:
+            if other.overlaps is members:
+                self._fall_behind(tracked, other)
         members.append(tracked)
         for member in members[:1] + members[-1:]:
             member.overlaps = members
 
+    def has_changed(self, array: Any) -> bool:
+        """Whether writes to inputs reached this untracked array, in a way that can be replayed."""
+        members = self._allocations.get(_owner(array)) or ()
+        if type(array) is not np.ndarray or not any(m in self._written for m in members):
+            return False
+        unread = Symbol(0, "", MetaInfo.of(array))
+        stand_in = Tracked(unread, array=weakref.ref(array), extent=Extent.of(array))
+        writers = [m for m in members if m in self._written or (m.version and m.origin is None)]
+        found = [_extents(m, stand_in) for m in writers if _may_overlap(m, stand_in)]
+        return bool(found) and all(found)
+
+    def mark_bystander(self, tracked: Tracked) -> None:
+        for writer in tracked.behind:
+            self.overlaps[writer, tracked].is_bystander = True
+
     def forget(self, tracked: Tracked, array: Any) -> None:
-        tracked.array, tracked.root.is_stale = None, True
+        tracked.array, tracked.extent, tracked.root.is_stale = None, None, True
         self._allocations.pop(array)
 
     def watch(self, tracked: Tracked, array: Any) -> None:
@@ -94,12 +126,21 @@ class Buffers:
             array = suspect.array() if suspect.watched is not None and suspect.array else None
             if array is not None and (found := checksum(array)) != suspect.watched:
                 suspect.watched, root.is_stale = found, True
-        if root.is_stale:
-            root.is_stale = False
+        if root.is_stale or (root.behind and any(writer.is_stale for writer in root.behind)):
+            root.is_stale, root.behind = False, ()
             self._advance(root, self._changed_unseen(root.symbol, span))
+        if root.behind:
+            self._catch_up(root, span)
         if tracked.version != root.version:
             self._derive_again(tracked, span)
         return tracked.symbol
+
+    def _catch_up(self, root: Tracked, span: Span) -> None:
+        for writer in root.behind:
+            operands = root.symbol, writer.symbol, self.overlaps[writer, root]
+            root.symbol = self._emit_write(memory.OVERLAY, operands, span).outputs[0]
+        root.behind = ()
+        root.version += 1
 
     def _changed_unseen(self, symbol: Symbol, span: Span) -> Symbol:
         """Nothing ties the new symbol's sizes to the old one's."""
@@ -124,7 +165,6 @@ class Buffers:
 
     def write(self, tracked: Tracked, symbol: Symbol, span: Span) -> None:
         """Give the object a new value, and carry it up through the views to their root."""
-        self.has_writes = True
         version = tracked.root.version + 1
         while True:
             array = tracked.array() if tracked.watched is not None and tracked.array else None
@@ -135,46 +175,82 @@ class Buffers:
             symbol = self._write_back(tracked.view, symbol, span)
             tracked = tracked.view.parent
         self._advance(tracked, symbol)
+        tracked.is_stale |= tracked.extent is not None and tracked.extent.overlaps_itself()
 
     def _advance(self, root: Tracked, symbol: Symbol) -> None:
         root.symbol = symbol
         root.version += 1
+        self.layout_matters |= root.by_layout
         if root.origin is not None:
             self.written_inputs.add(root.origin)
+            self._written.pop(root, None)
+            self._written[root] = None
         for other in root.overlaps or ():
-            if other is not root and _may_overlap(root, other):
-                other.is_stale = True
+            if other is not root:
+                self._fall_behind(other, root)
+
+    def _fall_behind(self, root: Tracked, writer: Tracked) -> None:
+        if (writer, root) not in self.overlaps and not _may_overlap(root, writer):
+            return
+        self.layout_matters |= root.by_layout
+        if (extents := _extents(writer, root)) is None:
+            root.is_stale = True
+        else:
+            # An input that is just joining has no origin yet.
+            overlap = Overlap(writer.origin or writer.symbol, root.origin or root.symbol, extents)
+            self.overlaps.setdefault((writer, root), overlap)
+            root.behind = (*(other for other in root.behind if other is not writer), writer)
 
     def _write_back(self, view: View, value: Symbol, span: Span) -> Symbol:
         base, source = view.parent.symbol, view.node
-        others = [
-            symbol for symbol in source.symbols() if symbol is not source.operands[view.position]
-        ]
-        is_subscript = source.operation.name == "getitem"
-        if (
-            source.place != "device"
-            or value.meta.dtype != base.meta.dtype
-            or (others and not is_subscript)
-        ):
+        name = source.operation.name.rpartition(".")[2]
+        if name in memory.SET_PART:
+            return self._emit_write(memory.SET_PART[name], (base, value), span).outputs[0]
+        if name == "getitem" and value.meta.dtype == base.meta.dtype:
+            return self._write_subscript(source, base, value, span)
+        has_others = any(s is not source.operands[view.position] for s in source.symbols())
+        # Positions are integers, so they cannot go through what names a dtype.
+        names_a_dtype = name in ("view", "getfield") and len(source.operands) > 1
+        if has_others or names_a_dtype or value.meta.dtype != base.meta.dtype:
             return self._changed_unseen(base, span)
-        result = self._graph.symbol(base.meta, base.name)
-        node = Node("method", _SETITEM, span, outputs=(result,), writes=(0,), implicit=True)
-        if is_subscript:
-            assert source.form is not None and source.form.children[0] is not None  # noqa: PT018
-            args, kwargs = source.form.children[0], source.form.children[1]
-            args = args._replace(keys=range(3), children=(*args.children, None))
-            node.form = source.form._replace(children=(args, kwargs))
-            node.operands, node.data = (base, *source.operands[1:], value), source.data
-            node.note = Note(source.note.formulas)
-        else:
-            for _, formula in source.note.formulas:
-                self._graph.sizes.guard(formula, source.span)
-            node.operation = Operation(
-                "write_back", "function", _write_through, "ndarray.write_back"
-            )
-            node.form, node.operands = plain_form(3), (base, value, _viewer(view))
-        self._graph.emit(node)
-        return result
+        for _, formula in source.note.formulas:
+            self._graph.sizes.guard(formula, source.span)
+        return self._emit_write(memory.WRITE_BACK, (base, value, _viewer(view)), span).outputs[0]
+
+    def _write_subscript(self, source: Node, base: Symbol, value: Symbol, span: Span) -> Symbol:
+        assert source.form is not None and source.form.children[0] is not None  # noqa: PT018
+        args, kwargs = source.form.children[0], source.form.children[1]
+        args = args._replace(keys=range(3), children=(*args.children, None))
+        node = self._emit_write(_SETITEM, (base, *source.operands[1:], value), span)
+        node.form, node.data = source.form._replace(children=(args, kwargs)), source.data
+        node.note = Note(source.note.formulas)
+        if not source.operation.rule:
+            node.place = "host"
+        return node.outputs[0]
+
+    def _emit_write(self, operation: Operation, operands: tuple[Any, ...], span: Span) -> Node:
+        result = self._graph.symbol(operands[0].meta, operands[0].name)
+        form = plain_form(len(operands))
+        node = Node(
+            "method", operation, span, form, operands, (result,), writes=(0,), implicit=True
+        )
+        metas = [symbol.meta for symbol in node.symbols() if symbol.meta.is_array]
+        if any(meta.is_sized_by_data or not is_supported(meta.dtype) for meta in metas):
+            node.place = "host"
+        return self._graph.emit(node)
+
+
+def _owner(array: Any) -> Any:
+    """`as_strided` and its like put an object of their own between a view and its base."""
+    while isinstance(array, np.ndarray) or type(array).__module__.startswith("numpy."):
+        if getattr(array, "base", None) is None:
+            break
+        array = array.base
+    return array
+
+
+def _extents(writer: Tracked, root: Tracked) -> tuple[Extent, Extent] | None:
+    return writer.extent and root.extent and writer.extent.beside(root.extent)
 
 
 def _may_overlap(a: Tracked, b: Tracked) -> bool:
@@ -198,12 +274,6 @@ def _viewer(view: View) -> Callable[[Any], Any]:
 def _make_view(function: Any, form: Any, operands: Any, position: int, pick: int, base: Any) -> Any:
     args, kwargs = build(form, iter([*operands[:position], base, *operands[position + 1 :]]))
     return leaves_of(function(*args, **kwargs))[pick]
-
-
-def _write_through(base: Any, value: Any, viewer: Callable[[Any], Any]) -> None:
-    """By position, because for this copy of the base the view may be a copy."""
-    positions = viewer(np.arange(base.size).reshape(base.shape))
-    base.flat[positions] = value
 
 
 _SETITEM = Operation("setitem", "operator", operator.setitem, "ndarray.setitem")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import logging
+import operator
 from collections.abc import Iterable
 from typing import Any
 
@@ -63,7 +64,6 @@ class Graph:
         self.newest = -1
         self.stored = 0
         """How many statements did not fold."""
-        self.views_by_layout = False
         self.reads_layout = False
         self.failures: list[tuple[Node, Operation, object]] = []
         """Statements that raised, each with its own operation and its exception's key."""
@@ -106,6 +106,8 @@ class Graph:
     def emit(self, node: Node, *, made_tracers: bool = False) -> Node:
         node.contexts = self.contexts
         hoisting = self.hoisting
+        if node.writes and self._open[-1] and _repeats(node, before := self._open[-1][-1]):
+            node.operands = (before.operands[0], *node.operands[1:])
         if hoisting is None:
             self._open[-1].append(node)
         elif made_tracers or any(symbol.id in self.bound for symbol in node.symbols()):
@@ -241,6 +243,18 @@ class Graph:
                     node.operation = node.operation._replace(style="function")
                 self.settled.update(s.id for s in node.outputs if s.id in self.roots)
         return assembly
+
+
+def _repeats(store: Node, before: Node) -> bool:
+    """Whether it ends an `a[i] += v` whose view has just been written back, which is then idle."""
+    return (
+        before.implicit
+        and store.operation.name == before.operation.name == "setitem"
+        and store.span == before.span
+        and store.operands[0] is before.outputs[0]
+        and store.form == before.form
+        and all(map(operator.is_, store.operands[1:], before.operands[1:]))
+    )
 
 
 def _union(a: frozenset[Symbol], b: frozenset[Symbol]) -> frozenset[Symbol]:

@@ -57,6 +57,8 @@ class Provenance:
         """There, a NumPy array that no statement made comes from shapes and settings."""
         self.iterated_keys: set[tuple[Any, ...]] = set()
         """The keys of each dict whose order Python saw."""
+        self.streams: dict[Any, Tracked] = {}
+        """The generators among the inputs, by their bit generators."""
         self._shadows: IdentityMap[dict[Any, Operand]] = IdentityMap()
 
     def is_array(self, value: Any) -> bool:
@@ -115,6 +117,11 @@ class Provenance:
         if is_ndarray(value):
             self.buffers.join_allocation(tracked, value, self.tracked)
         return tracked
+
+    def note_layout(self, values: Sequence[Any]) -> None:
+        """Which of these arrays share memory depends on their memory order."""
+        for tracked in filter(None, map(self.tracked.get, values)):
+            tracked.root.by_layout = True
 
     def forget(self, value: Any, span: Span) -> None:
         tracked = self.tracked.pop(value)
@@ -210,7 +217,7 @@ class Provenance:
         self._shadows.sweep()
 
     def clear(self) -> None:
-        for table in (self.tracked, self.ignored, self._shadows):
+        for table in (self.tracked, self.ignored, self.streams, self._shadows):
             table.clear()
 
 

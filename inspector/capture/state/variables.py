@@ -7,6 +7,8 @@ import types
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from inspector.capture.functions import Follower, original_code
 from inspector.capture.state.identity import IdentityMap
 from inspector.capture.state.provenance import Operand, Provenance, has_identity, shadow_for
@@ -19,7 +21,7 @@ from inspector.ir.program import Variable
 from inspector.ir.source import Span
 from inspector.ir.tree import PLAIN_TYPES, Leaf
 from inspector.runtime.equality import same_value
-from inspector.runtime.inputs import Inputs, is_long_sequence, layout, open_input
+from inspector.runtime.inputs import Inputs, Layout, is_long_sequence, layout, open_input
 from inspector.runtime.kept import Kept
 
 Namespace = dict[str, Any]
@@ -41,7 +43,7 @@ class Variables:
         self._ids_at_start = {name: id(value) for name, value in home.items()}
         self._bindings: dict[tuple[int, str], Operand | None] = {}
         self._inputs: dict[str, Variable] = {}
-        self._kept: list[tuple[Symbol, Kept, tuple[bool, bool]]] = []
+        self._kept: list[tuple[Symbol, Kept, Layout]] = []
         self._with_settings: set[str] = set()
         """Inputs whose numbers are constants to a library, and which a replay has to check."""
         self._in_containers: set[int] = set()
@@ -139,6 +141,8 @@ class Variables:
 
     def _new_leaf(self, leaf: Leaf, path: str, span: Span) -> Any:
         value, provenance = leaf.value, self._provenance
+        if type(value) is np.random.Generator and value.bit_generator in provenance.streams:
+            provenance.tracked[value] = provenance.streams[value.bit_generator]
         if (tracked := provenance.tracked.get(value)) is not None:
             return tracked.origin or Ellipsis
         if type(value) is types.CodeType and type(leaf.container) is types.FunctionType:
@@ -150,6 +154,8 @@ class Variables:
         if (is_array(value) and has_identity(value)) or is_generator(value):
             symbol = self._input_symbol(value, path)
             provenance.adopt(value, symbol).origin = symbol
+            if type(value) is np.random.Generator:
+                provenance.streams[value.bit_generator] = provenance.tracked.by_id[id(value)]
             return symbol
         if not (type(value) in NUMBER_TYPES or is_array(value)) or ".__defaults__" in path:
             return value
@@ -192,6 +198,7 @@ class Variables:
         candidates = {name: (Operand(v), at, False) for name, (v, at) in self._arguments.items()}
         for name in [*(name for name in self._touched if name in self.home), *self.home]:
             value = self.home[name]
+            self._adopt_bystander(name, value, span)
             at, is_bound = self._touched.get(name, (span, False))
             if name in self._touched or self._changed_unseen(name, value):
                 is_bound = is_bound or self._ids_at_start.get(name) != id(value)
@@ -205,16 +212,26 @@ class Variables:
             outputs["_" if "result" in outputs else "result"] = variable
         return outputs
 
+    def _adopt_bystander(self, name: str, value: Any, span: Span) -> None:
+        """An array that the code changed through a view of it is an output, and so an input."""
+        provenance = self._provenance
+        is_unread = is_ndarray(value) and value not in provenance.tracked
+        is_candidate = is_unread and self._ids_at_start.get(name) == id(value)
+        if is_candidate and not _is_history(name) and provenance.buffers.has_changed(value):
+            self.add_input(name, value, span)
+            self._touched[name] = (span, False)
+            provenance.buffers.mark_bystander(provenance.tracked.by_id[id(value)])
+
     def _changed_unseen(self, name: str, value: Any) -> bool:
         """Bound by code without hooks, or another name for what the code may have changed."""
-        if name.startswith("_") and (name.strip("_") == "" or name[1:].isdigit()):
+        if _is_history(name):
             return False
         if self._ids_at_start.get(name) != id(value):
             return is_array(value)
         if value in self._seen_leaves:
             return True
         tracked = self._provenance.tracked.get(value) if is_ndarray(value) else None
-        return tracked is not None and tracked.root.version > 0
+        return tracked is not None and bool(tracked.root.version or tracked.root.behind)
 
     def _differs(self, name: str, variable: Variable) -> bool:
         def arrays(v: Variable | None) -> list[int]:
@@ -288,7 +305,14 @@ class Variables:
             symbol for symbol in list(self._provenance.buffers.written_inputs) if symbol in kept
         }
         orders = orders if layout_matters else {}
-        return Inputs(self._inputs, kept, written, orders, self._provenance.iterated_keys)
+        found = self._provenance.buffers.overlaps.values()
+        overlaps = [o for o in found if o.source in kept and o.target in kept]
+        return Inputs(self._inputs, kept, written, orders, self._provenance.iterated_keys, overlaps)
+
+
+def _is_history(name: str) -> bool:
+    """Whether IPython keeps an earlier result under this name."""
+    return name.startswith("_") and (name.strip("_") == "" or name[1:].isdigit())
 
 
 def _numbers(leaves: Iterable[tuple[str, Any]]) -> dict[str, Any]:

@@ -188,6 +188,7 @@ def _fill_diagonal(a: Shape) -> Shape:
 def register_rules() -> None:
     rule("ndarray jax: getitem", _getitem)
     rule("ndarray: setitem", _setitem)
+    rule("ndarray: get_flat", lambda a, i: _getitem(array((sizes.count(shape_of(a)),), a.dtype), i))
     rule("ndarray: write_back", lambda base, value, viewer: None)
     row("numpy ndarray: take", "$a %indices axis out mode", taken)
     row("numpy: take_along_axis", "$arr %indices axis", _taken_along)
