@@ -38,6 +38,7 @@ from inspector.ir.program import StatementIR, Variable
 from inspector.ir.source import Span
 from inspector.ir.tree import plain_form
 from inspector.meta.failure import Failure
+from inspector.runtime import masks
 from inspector.runtime.inputs import Inputs
 from inspector.runtime.kept import Kept
 
@@ -209,8 +210,8 @@ class Recording:
         ir = StatementIR(self._name, nodes, inputs, params, results)
         ir._size_guards = graph.sizes.guards if nodes else ()
         ir._reads_ranks = graph.sizes.reads_ranks
-        has_writes = self._provenance.buffers.has_writes
-        layout_matters = graph.reads_layout or (graph.views_by_layout and has_writes)
+        masks.place(ir)
+        layout_matters = graph.reads_layout or self._provenance.buffers.layout_matters
         statement = next((s for s in ir.walk() if s._node is failed), None) if failed else None
         failure = Failure(error, statement, _message(error)) if error else None
         return Captured(ir, variables.inputs(layout_matters=layout_matters), failure)

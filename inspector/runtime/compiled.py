@@ -53,6 +53,7 @@ class Compiled:
             for _, series in inner.series
         )
         self._is_repeated = len(ends) > 1
+        self._first_reads = [table.item(0) for _, table in block.reads]
         self._on_tracing = on_tracing
         self.checked: list[Statement] = []
         options: dict[str, Any] = {}
@@ -104,12 +105,15 @@ class Compiled:
     def trace(self, values: Values, execution: int) -> Any:
         """Under the caller's transforms. Returns what `BlockLowering` calls `failed`, or None."""
         with jax.enable_x64(self.is_wide):
-            results, stacks, failed = self._nested(*self._arguments(values, execution))
+            results, stacks, failed = self._nested(*self._arguments(values, execution, is_traced=True))
             self._store(values, execution, results, stacks)
         return failed
 
-    def _arguments(self, values: Values, execution: int) -> Any:
-        reads = [_read(values, symbol, table.item(execution)) for symbol, table in self.block.reads]
+    def _arguments(self, values: Values, execution: int, *, is_traced: bool = False) -> Any:
+        if self._is_repeated or is_traced:
+            reads = [_read(values, s, table.item(execution)) for s, table in self.block.reads]
+        else:
+            reads = list(map(values.__getitem__, self._first_reads))
         stacks = [_stacked(values, stack, execution) for stack in self.stacked_in]
         return reads, stacks, execution if self._is_repeated else None
 

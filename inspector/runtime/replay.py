@@ -25,6 +25,7 @@ from inspector.runtime.inputs import Binder, Inputs
 from inspector.runtime.loops.lowering import LoopLoweringError
 from inspector.runtime.progress import Progress
 from inspector.runtime.selection import select
+from inspector.runtime.shortcut import Shortcut
 
 logger = logging.getLogger("inspector")
 
@@ -37,7 +38,8 @@ class Replay:
     def __init__(self, ir: StatementIR, inputs: Inputs) -> None:
         self.ir, self.inputs = ir, inputs
         self.selection = select(ir)
-        self.binder = Binder(inputs, self.selection.needed)
+        self._binder = Binder(inputs, self.selection.needed)
+        self._shortcut: Shortcut | None = None
         self.times_compiled = 0
         self.stages: list[plan.Stage] | None = None
         self.compiled: dict[plan.Part, Compiled] = {}
@@ -46,7 +48,17 @@ class Replay:
         self._progress = Progress(ir.name, 0)
 
     def run(self, given: Mapping[str, Any] | None, device: Any) -> dict[str, Any]:
-        inputs = self.binder.bind(given)
+        return self.execute(self.bind(given), device)
+
+    def bind(self, given: Mapping[str, Any] | None) -> dict[int, Any]:
+        values = self._binder.bind(given)
+        self._shortcut = Shortcut.learn(self.inputs, given, values)
+        return values
+
+    def bind_as_before(self, given: Mapping[str, Any] | None) -> dict[int, Any] | None:
+        return self._shortcut.bind(given) if self._shortcut else None
+
+    def execute(self, inputs: dict[int, Any], device: Any) -> dict[str, Any]:
         self._check_pins(inputs)
 
         def attempt(stages: Sequence[plan.Stage]) -> Values:

@@ -78,6 +78,7 @@ class Row:
         used, which = np.unique(self.which, return_inverse=True)
         nodes = (self.sources[source]._node for source in used)
         shapes = [(n.outputs if of_output else n.operands)[position].meta.shape for n in nodes]
+        shapes = [[-1 if size is None else size for size in shape] for shape in shapes]
         return np.array(shapes, np.int64).reshape(len(used), -1)[which]
 
     def instance(self, execution: int) -> Statement:

@@ -16,7 +16,7 @@ from inspector.ir.nodes import Symbol, walk_nodes
 from inspector.ir.program import StatementIR
 from inspector.meta.inference import solver
 from inspector.meta.inference.resizing import Source
-from inspector.runtime import devices
+from inspector.runtime import devices, masks, overlaps
 from inspector.runtime.inputs import Binder, Inputs
 from inspector.runtime.replay import Replay
 
@@ -36,6 +36,8 @@ class Variants:
         self.compilations: list[str] = []
         self._new_recording = new_recording
         self._replays: dict[Hashable, Replay] = {}
+        self._autocast: Any = None
+        """Of the newest of them."""
         self._dropped: set[Hashable] = set()
         self._last: dict[str, str] = {}
         self._devices: set[tuple[Hashable, Any]] = set()
@@ -59,12 +61,20 @@ class Variants:
 
     def run(self, given: Mapping[str, Any] | None, device: Any, autocast: Any) -> dict[str, Any]:
         device = devices.resolve(device)
-        found = self._binder.arrays(given)
-        key, replay = self._replay_for(found, autocast)
+        key, replay = next(reversed(self._replays.items()), (None, None))
+        inputs = replay.bind_as_before(given) if replay and self._autocast is autocast else None
+        if replay is None or inputs is None:
+            key, replay = self._replay_for(self._binder.arrays(given), autocast)
+            inputs = replay.bind(given)
         compiled = replay.times_compiled
-        results = replay.run(given, device)
+        try:
+            results = replay.execute(inputs, device)
+        except RuntimeError:
+            # It may be an array that was deleted, which the full check names.
+            replay.bind(given)
+            raise
         if replay.times_compiled > compiled or (compiled and (key, device) not in self._devices):
-            self._note_compilation(key, found, device, autocast)
+            self._note_compilation(key, self._binder.arrays(given), device, autocast)
         return results
 
     def replay(self, given: Mapping[str, Any] | None, autocast: Any) -> Replay:
@@ -75,9 +85,10 @@ class Variants:
         self, found: list[tuple[Symbol, Any]], autocast: Any
     ) -> tuple[Hashable, Replay]:
         shapes = {s.id: array.shape for s, array in found if array.shape != s.meta.shape}
-        key = tuple(sorted(shapes.items())), autocast
-        replay = self._replays.pop(key, None) or self._make(shapes, autocast)
-        self._replays[key] = replay
+        moved = overlaps.changes(self.recorded.inputs.overlaps, found)
+        key = tuple(sorted(shapes.items())), autocast, moved
+        replay = self._replays.pop(key, None) or Replay(*self.program(given, autocast))
+        self._replays[key], self._autocast = replay, autocast
         if len(self._replays) > MOST_VARIANTS:
             self._dropped.add(oldest := next(iter(self._replays)))
             del self._replays[oldest]
@@ -87,11 +98,17 @@ class Variants:
     def _binder(self) -> Binder:
         return Binder(self.recorded.inputs, set())
 
-    def _make(self, shapes: Shapes, autocast: Any) -> Replay:
-        if not shapes and autocast is None:
-            return Replay(self.recorded.ir, self.recorded.inputs)
-        ir = solver.infer(self.source, shapes, autocast, replays=True).ir
-        return Replay(ir, _inputs_of(ir, self.recorded.inputs, shapes))
+    def program(self, given: Mapping[str, Any] | None, autocast: Any) -> tuple[StatementIR, Inputs]:
+        """What a run on these inputs replays."""
+        found = self._binder.arrays(given)
+        shapes = {s.id: array.shape for s, array in found if array.shape != s.meta.shape}
+        ir, inputs = self.recorded.ir, self.recorded.inputs
+        if shapes or autocast is not None:
+            ir = solver.infer(self.source, shapes, autocast, replays=True).ir
+            masks.place(ir)
+            inputs = _inputs_of(ir, inputs, shapes)
+        moved = overlaps.changes(inputs.overlaps, found)
+        return overlaps.applied(ir, moved) if moved else ir, inputs
 
     def _note_compilation(
         self, key: Hashable, found: list[tuple[Symbol, Any]], device: Any, autocast: Any
@@ -143,4 +160,5 @@ def _inputs_of(ir: StatementIR, recorded: Inputs, shapes: Shapes) -> Inputs:
         set(map(new, recorded.written)),
         {new(symbol): layout for symbol, layout in recorded.layouts.items()},
         recorded.iterated_keys,
+        recorded.overlaps,
     )
