@@ -39,6 +39,13 @@ def flags(trace):
         ("y = lax.stop_gradient(x) * 2", True),
         ("y = lax.stop_gradient(x) * x", False),
         ("y = lax.stop_gradient({'a': x})['a']", True),
+        ("y = jax.tree.map(lax.stop_gradient, {'a': x})['a'] * 2", True),
+        ("y = jax.tree.map(lax.stop_gradient, {'a': x})['a'] * x", False),
+        ("y = jax.tree_util.tree_map(lambda v: lax.stop_gradient(v), [x])[0] * 2", True),
+        ("y = jax.tree.map(lambda v: v * 2, lax.stop_gradient([x]))[0]", True),
+        ("y = [*map(lax.stop_gradient, [x])][0] * 2", True),
+        ("from functools import partial\ny = partial(lax.stop_gradient)(x) * 2", True),
+        ("for _ in range(9):\n    y = jax.tree.map(lambda v: lax.stop_gradient(v), x) * 2", True),
         ("y = jnp.ones(4) + jnp.zeros_like(x) + jnp.full_like(x, 2)", True),
         ("y = jnp.full_like(jnp.ones(4), x[0])", False),
         ("y = x.astype(int).astype(float)", True),
@@ -161,7 +168,6 @@ def test_a_composite_has_a_flag_for_each_result(nb, install):
     assert (outputs["p"].stop_gradient, outputs["q"].stop_gradient) == (False, True)
 
 
-@pytest.mark.xfail(reason="An eager stop_gradient returns the very array that it was given.")
 @pytest.mark.parametrize("call", ["frozen.stopped(x)", "frozen.doubled(lax.stop_gradient(x))"])
 def test_an_eager_stop_gradient_in_or_ahead_of_a_library(nb, install, call):
     source = """
@@ -274,3 +280,14 @@ def test_generated_programs_agree_with_grad(nb, seed, wrapper):
     # Inside a cached function, a flag may only err on the side of a gradient.
     inside = flags(trace)
     assert not [n for n, stops in zip(names[1:], want, strict=True) if inside.get(n) and not stops]
+
+
+@pytest.mark.parametrize(
+    "stop",
+    ["jax.tree.map(lax.stop_gradient, p)", "jax.tree.map(lambda v: lax.stop_gradient(v), p)"],
+)
+def test_a_replay_stops_the_gradient_of_a_tree(nb, stop):
+    nb.setup(SETUP)
+    trace = nb.trace(f"p = {{'w': x}}\ny = ({stop}['w'] * x).sum()")
+    x = nb["x"] + 1
+    assert jnp.allclose(jax.grad(lambda x: trace.run({"x": x})["y"])(x), x)

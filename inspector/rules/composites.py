@@ -30,7 +30,8 @@ class _Step(NamedTuple):
 class Composite:
     """Takes the values of `inputs(nodes)`, and returns the outputs of all the nodes."""
 
-    def __init__(self, nodes: Sequence[Node]) -> None:
+    def __init__(self, nodes: Sequence[Node], *, makes_a_layer: bool = False) -> None:
+        self.makes_a_layer = makes_a_layer
         symbols = [*self.inputs(nodes), *(symbol for node in nodes for symbol in node.outputs)]
         slots = {symbol.id: _Slot(position) for position, symbol in enumerate(symbols)}
         self._input_count = len(symbols) - sum(len(node.outputs) for node in nodes)

@@ -38,10 +38,11 @@ class LibraryCall(Pending):
         operands: Sequence[Operand] = (),
         *,
         is_trusted: bool = True,
+        makes_a_layer: bool = False,
     ) -> None:
         self._provenance, self._graph = provenance, provenance.graph
         self._span, self._name = span, name
-        self._is_trusted = is_trusted
+        self._is_trusted, self._makes_a_layer = is_trusted, makes_a_layer
         for operand in operands:
             guard_numbers(provenance, operand, span)
         self._graph.open([])
@@ -79,14 +80,14 @@ class LibraryCall(Pending):
 
         for (is_plain, is_movable), group in itertools.groupby(nodes, kind):
             run = list(group)
-            if is_plain and len(run) > 1:
+            if is_plain and (len(run) > 1 or self._makes_a_layer):
                 run = [self._joined(run, returned)]
                 if hoisting is not None and is_movable:
                     hoisting.note(run[0])
             self._graph.current.extend(run)
 
     def _joined(self, nodes: list[Node], returned: set[int]) -> Node:
-        composite = Composite(nodes)
+        composite = Composite(nodes, makes_a_layer=self._makes_a_layer)
         defined = [symbol for node in nodes for symbol in node.outputs]
         # Any of them may have been stored somewhere. Those that nothing reads are dropped later.
         picks = sorted(range(len(defined)), key=lambda i: defined[i].id not in returned)

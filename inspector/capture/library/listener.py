@@ -20,6 +20,7 @@ from inspector.capture.operations.call import Call, decorated_call, python_funct
 from inspector.capture.operations.measures import guard_shapes
 from inspector.capture.operations.pending import Pending
 from inspector.capture.operations.recorded import Recorded
+from inspector.capture.operations.stops import with_copies
 from inspector.capture.rewrite.sites import Kind, Pattern, Site
 from inspector.capture.rewrite.syntax import COMPUTED_ATTRIBUTES, star_position
 from inspector.capture.state.identity import IdentityMap
@@ -214,6 +215,8 @@ class Listener:
             hide_frame(error)
             raise
         if mark is not None and observer.is_active:
+            if getattr(observer.top, "stops_gradients", False):
+                result = self.guarded(with_copies, result, self._provenance, result)
             self.guarded(self._finish, None, mark, result)
         return result
 

@@ -11,6 +11,7 @@ import numpy as np
 from inspector.capture.observe.activation import Activation
 from inspector.capture.observe.uses import Uses
 from inspector.capture.operations.measures import Measuring
+from inspector.capture.operations.stops import with_copies
 from inspector.capture.rewrite.sites import Kind, Site, Use
 from inspector.capture.state.provenance import Operand, shadow_for
 from inspector.ir import tree as trees
@@ -57,6 +58,8 @@ class Expressions:
             is_simple = site.storage == "local" and not activation.shadows
             shadow = None if is_simple else self._load(activation, site, frame, value, getter)
         elif kind is _OPERATOR or kind is _CALL:
+            if getattr(observer.stack[-1], "stops_gradients", False):
+                value = with_copies(self._provenance, value)
             shadow = observer.pop(site, value)
         elif kind is _BIND:
             shadow = self._bound(activation, site, frame, value, getter)

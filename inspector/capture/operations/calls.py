@@ -12,7 +12,7 @@ import numpy as np
 from inspector.capture.functions import Follower
 from inspector.capture.library.boundary import LibraryCall
 from inspector.capture.library.routes import without_wrappers
-from inspector.capture.operations import placement, sequences
+from inspector.capture.operations import placement, sequences, stops
 from inspector.capture.operations.arguments import Arguments
 from inspector.capture.operations.call import Call, decorated_call, python_function
 from inspector.capture.operations.measures import Measuring, guard_shapes
@@ -28,7 +28,7 @@ from inspector.capture.recovery.description import Describer
 from inspector.capture.rewrite.syntax import SUSPENDS
 from inspector.capture.state.provenance import Operand, Provenance
 from inspector.capture.state.variables import Variables
-from inspector.frameworks import packages
+from inspector.frameworks import layers, packages
 from inspector.ir import tree as trees
 from inspector.ir.meta import MetaInfo, is_array, is_generator, is_ndarray
 from inspector.ir.nodes import Operation
@@ -119,10 +119,16 @@ class Calls:
             callee if isinstance(callee, type) else type(callee)
         )
         operands = [*held, *call.operands]
+        is_layer = issubclass(type(callee), type) and layers.framework_of(callee) is not None
         return self.saver.around(
             call,
             lambda: LibraryCall(
-                self._provenance, call.span, call.text, operands, is_trusted=is_trusted
+                self._provenance,
+                call.span,
+                call.text,
+                operands,
+                is_trusted=is_trusted,
+                makes_a_layer=is_layer,
             ),
         )
 
@@ -221,9 +227,12 @@ class Calls:
             moving = Moving(provenance, call, name)
             moving.reads_callbacks = is_keyed
             return moving
-        if effect is Effect.STAGES:
-            return self._written_in_jax(call, name)
-        return self._record(call, name, effect)
+        is_staged = effect is Effect.STAGES
+        pending = (
+            self._written_in_jax(call, name) if is_staged else self._record(call, name, effect)
+        )
+        pending.stops_gradients = stops.stops_gradients(call, name)
+        return pending
 
     def _inspection(self, call: Call, name: str) -> Pending | None:
         provenance, last = self._provenance, name.rpartition(".")[2]

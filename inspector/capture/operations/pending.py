@@ -22,6 +22,8 @@ class Pending:
     saving: Saving | None = None
     reads_callbacks = False
     """Whether it uses the values that the user's functions and generators hand to it."""
+    stops_gradients = False
+    """Whether its result must go through `stops.with_copies`."""
 
     def entered(self, code: types.CodeType) -> dict[str, Operand]:
         """It calls a function of the user's. Returns the arguments that have shadows."""

@@ -61,7 +61,7 @@ class Recorded(Pending):
             self._is_pure()
             and self._watch.knows_the_writes
             and not (self._reads_layout() or self._draws or name in effects.PASSES_BY_VALUE)
-            and not any(map(is_generator, self.arguments.leaves))
+            and not (self.stops_gradients or any(map(is_generator, self.arguments.leaves)))
         )
 
     def _guard_what_is_not_followed(self) -> None:
