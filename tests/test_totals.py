@@ -67,6 +67,10 @@ def named(trace, name):
         ),
         "net = Net(nnx.Rngs(0))\nnet(x)",
         "net = Net(nnx.Rngs(0))\no = nnx.Optimizer(net, adam, wrt=nnx.Param)\ntrain(net, o, x)",
+        (
+            "net = nnx.Sequential(*[nnx.Linear(3, 3, rngs=nnx.Rngs(i)) for i in range(5)])\n"
+            "o = nnx.Optimizer(net, optax.adamw(1e-3), wrt=nnx.Param)\ntrain(net, o, x)"
+        ),
         "v = Stack().init(key, x)\nStack().apply(v, x)",
         "v = jax.jit(Stack().init)(key, x)\nStack().apply(v, x)",
         "net = eqx.nn.MLP(3, 3, 3, 4, key=key)\njax.vmap(net)(x)",

@@ -124,7 +124,7 @@ class Weights:
                 self._survey_group(node, init, is_differentiated=is_differentiated)
             elif node.operation.style != "group" and not node.implicit:
                 self._note_reads(node.symbols(), init, is_differentiated=is_differentiated)
-                is_maker = node.span.text.partition("(")[0].endswith(_FRAMEWORK_MAKERS)
+                is_maker = _makes_weights(node)
                 for symbol in node.outputs:
                     if is_maker or (node.operation.rule == "jax" and _initialises(node)):
                         self._note(symbol, node.operation.name, is_sure=True)
@@ -241,6 +241,13 @@ def bound_outside(loop: Node, run: Run) -> Iterator[Symbol]:
     """What the later iterations of a run read from outside their loop, where they differ."""
     rows = run.bindings[1:] if run.varying else ()
     return (s for row in rows for s in row if type(s) is Symbol and s.id < loop.start)
+
+
+def _makes_weights(node: Node) -> bool:
+    """A layer's constructor, or a framework's function for one parameter."""
+    if node.operands and getattr(node.operands[0], "makes_a_layer", False):
+        return True
+    return node.span.text.partition("(")[0].endswith(_FRAMEWORK_MAKERS)
 
 
 def _initialises(node: Node) -> bool:
