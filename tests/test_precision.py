@@ -391,7 +391,7 @@ def test_numpy_under_the_option(nb, product, interpreter, low):
     ir, new = trace.ir.copy(), {}
     for node in walk_nodes(ir._nodes):
         node.contexts = (precision.context(low),)
-        is_reduced = node.operation.rule in precision.NUMPY_REDUCTIONS
+        is_reduced = node.operation.rule in precision.NUMPY_WIDE
         new.update((symbol.id, F32 if is_reduced else low) for symbol in node.outputs)
         for symbol in (*node.symbols(), *node.outputs):
             symbol.meta = dataclasses.replace(symbol.meta, dtype=new.get(symbol.id, "float64"))
@@ -403,3 +403,33 @@ def test_numpy_under_the_option(nb, product, interpreter, low):
     rounded = nb["a"].astype(low).astype("float32")
     assert_close(got["h"], (rounded @ rounded).astype(low), 1e-6)
     assert_close(got["y"], nb["y"])
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "xp.exp(h)",
+        "xp.expm1(h)",
+        "xp.log(h)",
+        "xp.log10(h)",
+        "xp.cosh(h)",
+        "xp.power(h, 4.5)",
+        "h**4.5",
+        "2.0**h",
+        "h**2",
+        "xp.power(h, 2)",
+        "xp.tanh(h)",
+        "xp.sqrt(h)",
+        "xp.nanmean(h)",
+    ],
+)
+def test_numpy_goes_wide_where_jax_does(nb, code):
+    found = []
+    for module in ("np", "jnp"):
+        nb.setup(f"xp = {module}\na = xp.full((4, 4), 2.0)")
+        trace = nb.trace(f"h = a @ a\ny = {code}")
+        got = trace.run(autocast="float16")["y"]
+        assert got.dtype == trace.infer(autocast="float16").outputs["y"].dtype
+        assert_close(got, nb["y"])
+        found.append(got.dtype)
+    assert found[0] == found[1]

@@ -30,10 +30,14 @@ def _numpy_names(words: str) -> frozenset[str]:
 
 NUMPY_LOW = _numpy_names("matmul dot einsum tensordot inner")
 """By `Operation.rule`, the NumPy operations that take and give the low dtype."""
-NUMPY_REDUCTIONS = _numpy_names(
-    "sum nansum prod mean var std cumsum cumprod trace max min amax amin ptp median linalg.norm"
-) | {"builtins.sum"}
+NUMPY_WIDE = _numpy_names("""
+    sum prod mean var std cumsum cumprod trace max min amax amin ptp median average linalg.norm
+    nansum nanprod nanmean nanvar nanstd nancumsum nancumprod nanmax nanmin
+    exp exp2 expm1 log log2 log10 log1p logaddexp logaddexp2 sinh cosh tan
+""") | {"builtins.sum", *(f"scipy.special.{n}" for n in ("logsumexp", "softmax", "log_softmax"))}
 """Likewise, those that give float32 for operands of 16 bits."""
+NUMPY_POWERS = _numpy_names("pow power")
+"""These do so too, unless the exponent is a Python integer, which JAX takes for a product."""
 
 
 def low_dtype(value: Any) -> np.dtype[Any]:

@@ -73,7 +73,7 @@ class Narrowing(Rewriter):
             return recorded + written
         # NumPy promotes float16 as JAX does bfloat16, which it does not know.
         found = None
-        if name not in precision.NUMPY_REDUCTIONS:
+        if not _is_wide(name, given):
             found = self._inferred(node, [_as(operand, _HALF) for operand in given])
         found = found or self._inferred(node, [_as(operand, _SINGLE) for operand in given])
         pairs = zip(found or recorded, recorded, strict=True)
@@ -91,6 +91,17 @@ class Narrowing(Rewriter):
 def _name(node: Node) -> str:
     operation = node.operation
     return operation.name if operation.style == "function" else f"ndarray.{operation.name}"
+
+
+def _is_wide(name: str, given: list[Any]) -> bool:
+    if name in precision.NUMPY_POWERS:
+        exponent = given[-1]
+        return exponent.dtype != "int" if _is_number(exponent) else type(exponent) is not int
+    return name in precision.NUMPY_WIDE
+
+
+def _is_number(operand: Any) -> bool:
+    return type(operand) is MetaInfo and not operand.is_array
 
 
 def _as(operand: Any, dtype: Any) -> Any:
