@@ -177,6 +177,30 @@ def test_numpy_allocates_nothing(nb):
         trace.run()
 
 
+@pytest.mark.parametrize(
+    ("code", "meta"),
+    [
+        ("i[:, None] - i", "i64[4000,4000]"),
+        ("i[:, None] @ i[None]", "i64[4000,4000]"),
+        ("i.repeat(4000)", "i64[16000000]"),
+        ("np.mgrid[:2000, :2000]", "i64[2,2000,2000]"),
+        ("np.r_[0:5_000_000, i]", "i64[5004000]"),
+        ("np.fromfunction(lambda i, j: i + j, (2000, 2000))", "f64[2000,2000]"),
+        ("np.ones(np.r_[2, 3] * np.arange(1, 3))", "f64[2,6]"),
+    ],
+)
+def test_what_numpy_makes_from_few_integers_is_not_allocated(nb, code, meta):
+    tracemalloc.start()
+    try:
+        trace = nb.trace(f"i = np.arange(4000)\ny = {code}", "--abstract --quiet")
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert str(trace.outputs["y"]) == meta
+    assert peak < 20e6
+    assert "_index_tricks" not in str(trace.ir)
+
+
 def test_nothing_of_the_users_changes(nb, tmp_path, monkeypatch):
     (tmp_path / "own_module.py").write_text(
         "log, calls = [], 0\ndef note(x):\n    global calls\n    calls = 1\n    log.append(x)\n"

@@ -6,6 +6,8 @@ import collections
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from inspector.ir.dimensions import Spelled
 from inspector.ir.nodes import Node, Symbol
 from inspector.ir.statement import TRANSPOSED
@@ -22,6 +24,7 @@ BINARY_SIGNS = {
 UNARY_SIGNS = {"neg": "-", "pos": "+", "invert": "~"}
 
 _COMMENT_COLUMN = 56
+_SUBSCRIPTED = {id(getattr(np, n)): f"numpy.{n}" for n in ("mgrid", "ogrid", "r_", "c_")}
 _MOST_ITEMS = 12
 
 
@@ -38,6 +41,8 @@ def constant_text(value: Any) -> str:
     """A short spelling that runs none of the user's code."""
     if value is Ellipsis:
         return "..."
+    if id(value) in _SUBSCRIPTED:
+        return _SUBSCRIPTED[id(value)]
     is_shape = type(value) is tuple and all(type(size) in (int, Spelled) for size in value)
     if (
         is_shape

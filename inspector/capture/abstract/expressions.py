@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 import re
 import types
 from typing import TYPE_CHECKING, Any
@@ -13,12 +14,14 @@ from inspector.capture.abstract.copies import PrivateCopies, is_struct, replaced
 from inspector.capture.abstract.sandbox import Sandbox
 from inspector.capture.abstract.substitutes import is_callee
 from inspector.capture.observe.expressions import Expressions
+from inspector.capture.operations.operators import operator_operation
 from inspector.capture.operations.recorded import Recorded
 from inspector.capture.rewrite.sites import Kind, Site, Use
 from inspector.errors import AbstractValueError
 from inspector.ir import tree as trees
 from inspector.ir.meta import MetaInfo, is_generator, is_tracer
 from inspector.ir.origins import is_user_module
+from inspector.meta.numpy import makers
 from inspector.meta.numpy import unfilled as arrays
 from inspector.meta.numpy.values import is_numeric
 from inspector.rules.effects import Effect
@@ -46,6 +49,16 @@ class _Shown:
         return self._text
 
 
+class _DeferredSubscript:
+    """Stands for `np.mgrid`, `np.r_` and their like, until the subscript that follows."""
+
+    def __init__(self, owner: Any) -> None:
+        self._owner = owner
+
+    def __getitem__(self, index: Any) -> Any:
+        return arrays.deferred(operator.getitem)(self._owner, index)
+
+
 class AbstractExpressions(Expressions):
     def __init__(self, observer: Observer, sandbox: Sandbox, copies: PrivateCopies) -> None:
         super().__init__(observer)
@@ -56,9 +69,15 @@ class AbstractExpressions(Expressions):
     def see(self, site: Site, frame: types.FrameType, value: Any, getter: Any) -> Any:
         if type(value) not in trees.PLAIN_TYPES and not is_tracer(value):
             value = self._before(site, frame, value)
+        is_costly = type(value) is np.ndarray and self._ends_a_costly_operator(site, frame, value)
         value = super().see(site, frame, value, getter)
         if site.begins is not None:
             self._check_unknown_call()
+        if is_costly:
+            # The statement has the real operand, and only the operator gets this one.
+            return arrays.unfilled(value.shape, value.dtype)
+        if makers.subscripted(value) and _is_subscripted(site):
+            return _DeferredSubscript(value)
         if type(value) in trees.PLAIN_TYPES:
             return value
         if is_tracer(value):
@@ -83,6 +102,17 @@ class AbstractExpressions(Expressions):
         if type(value) is np.ndarray and site.kind in _RESULTS and self._is_data(site, value):
             return arrays.unfilled(value.shape, value.dtype)
         return value
+
+    def _ends_a_costly_operator(self, site: Site, frame: types.FrameType, right: Any) -> bool:
+        """Two small arrays that kept their values can make a large one, as in `i[:, None] - i`."""
+        binary = site.begins
+        if binary is None or binary.kind is not Kind.OPERATOR or binary.operands[1:] != (site,):
+            return False
+        activation = self._observer.activation(site, frame)
+        left = activation and activation.slots.get(binary.operands[0])
+        if not left or type(left.value) is not np.ndarray or binary.name == "getitem":
+            return False
+        return arrays.is_costly(operator_operation(binary.name), (left.value, right))
 
     def _private(self, namespace: dict[str, Any], name: str, value: Any) -> Any:
         if self._sandbox.protect(namespace).get(name) is not value:
@@ -119,15 +149,31 @@ class AbstractExpressions(Expressions):
                 raise AbstractValueError(arrays.lacking_values(name, given))
 
 
+def _is_subscripted(site: Site) -> bool:
+    parent = site.parent
+    return parent is not None and parent.name == "getitem" and parent.operands[0] is site
+
+
 def _deferred(callee: Any) -> Any:
     """In its place, what finds the shape of a NumPy result and does not compute it."""
     # By type, since asking a layer for an attribute may set it up.
-    if type(callee) in _METHODS and is_generator(callee.__self__):
+    if type(callee) in _METHODS and _is_numpys(callee.__self__):
         return arrays.deferred(callee)
+    if callee is np.fromfunction:
+        return _from_function
     name = public_name(callee) or ""
     if name.startswith(("numpy.", "scipy.")) and not isinstance(callee, type):
         return arrays.deferred(callee)
     return functools.partial(_with_tracers, callee) if name.startswith("jax.numpy.") else callee
+
+
+def _is_numpys(owner: Any) -> bool:
+    return is_generator(owner) or type(owner) is np.ndarray
+
+
+def _from_function(function: Any, shape: Any, *, dtype: Any = float, **kwargs: Any) -> Any:
+    kwargs.pop("like", None)
+    return function(*arrays.deferred(np.indices)(shape, dtype=dtype), **kwargs)
 
 
 def _with_tracers(function: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NoReturn, TypeGuard
@@ -146,17 +147,28 @@ def deferred(function: Callable[..., Any]) -> Callable[..., Any]:
         is_draw = any(map(is_generator, bound))
         if is_draw and result is None and operation.name == "shuffle" and is_ndarray(args[0]):
             return None
-        is_costly = any(
+        is_large = any(
             meta.is_array and (is_draw or meta.size > MOST_COMPUTED_ELEMENTS)  # type: ignore[operator]
             for meta in metas
             if not meta.is_sized_by_data
         )
         is_free = aliases.shares(operation, given, kwargs, metas[0]) if metas else False
-        if not is_costly or is_free or any(meta.is_sized_by_data for meta in metas):
+        if not is_large or is_free or any(meta.is_sized_by_data for meta in metas):
             return function(*args, **kwargs)
         return _results(operation, given, kwargs, result)
 
     return call
+
+
+def is_costly(operation: Operation, args: Sequence[Any]) -> bool:
+    """Whether an operator on real arrays would make one that is too large to compute."""
+    if math.prod(array.size for array in args) <= MOST_COMPUTED_ELEMENTS:
+        return False
+    try:
+        return bool(infer(operation, args, {}).size > MOST_COMPUTED_ELEMENTS)
+    except Exception:
+        # The operator has the last word on whether it is valid.
+        return False
 
 
 def _operation_of(function: Any) -> tuple[Operation, tuple[Any, ...]]:
