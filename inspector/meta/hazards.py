@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Callable, Iterator
 from typing import Any, Literal
 
@@ -19,6 +20,8 @@ from inspector.ir.statement import Statement, passed_in
 from inspector.meta import families
 from inspector.meta.mismatches import shape_text
 from inspector.meta.operands import Operands, is_users, short_name, users_span
+from inspector.rules.composites import Composite
+from inspector.rules.programs import Program
 
 Kind = Literal["promotion", "broadcast"]
 
@@ -193,7 +196,8 @@ def _is_cast_from(ir: StatementIR, symbol: Symbol, dtype: Any) -> bool:
 def _broadcast(statement: Statement, ir: StatementIR) -> str | None:
     """An accident has one form: the same axes twice, once with an extra axis of size 1."""
     node = statement._node
-    if families.known_name(node) not in families.ELEMENTWISE or not is_users(node.span):
+    is_elementwise = families.known_name(node) in families.ELEMENTWISE
+    if not (is_elementwise or _may_broadcast(node)) or not is_users(node.span):
         return None
     result, arrays = node.outputs[0].meta, _arrays(node)
     if any(_long_axes(symbol.meta) == _long_axes(result) for symbol in arrays):
@@ -203,7 +207,10 @@ def _broadcast(statement: Statement, ir: StatementIR) -> str | None:
             is_twin = _long_axes(flat.meta) == _long_axes(column.meta) != ()
             is_longer = len(column.meta.shape) > len(flat.meta.shape)
             is_shifted = column.meta.shape[-len(flat.meta.shape) :] != flat.meta.shape
-            if is_twin and is_longer and is_shifted and not _is_meant(ir, node, column, flat):
+            if not (is_twin and is_longer and is_shifted):
+                continue
+            is_blown_up = is_elementwise or _is_broadcast(result, column.meta, flat.meta)
+            if is_blown_up and not _is_meant(ir, node, column, flat):
                 operands = Operands(statement)
                 ours, theirs = operands.name(flat), operands.name(column)
                 size = dimensions.product(result.shape)
@@ -215,6 +222,19 @@ def _broadcast(statement: Statement, ir: StatementIR) -> str | None:
                     f"`{theirs}`."
                 )
     return None
+
+
+def _may_broadcast(node: Node) -> bool:
+    """A library's function, such as a loss or a density, that is a single statement."""
+    is_written_in_jax = bool(node.operands) and isinstance(node.operands[0], (Program, Composite))
+    return (is_written_in_jax and node.kind == "api") or any(
+        part in ("stats", "special") for part in node.operation.name.split(".")
+    )
+
+
+def _is_broadcast(result: MetaInfo, column: MetaInfo, flat: MetaInfo) -> bool:
+    pairs = itertools.zip_longest(column.shape[::-1], flat.shape[::-1], fillvalue=1)
+    return result.shape[::-1] == tuple(b if a == 1 else a for a, b in pairs)
 
 
 def _long_axes(meta: MetaInfo) -> tuple[Any, ...]:
