@@ -261,6 +261,14 @@ def test_a_pinned_flag_costs_neither_the_cell_nor_its_graph(nb):
     assert (nb["y"].shape, len(outcome.displayed)) == ((4, 16, 64), 1)
 
 
+def test_a_branch_on_an_empty_axis_pins_it_to_zero():
+    trace = inspector.trace(lambda x: x.sum(0) if len(x) else np.ones(6))(np.ones((0, 6)))
+    with pytest.raises(
+        inspector.ShapeError, match=r"B to 0\..* to be 0, as recorded, but it is B\."
+    ):
+        trace.infer({"x": "B, T"})
+
+
 def test_the_option_of_a_function():
     trace = inspector.trace(lambda x: x.T @ x, dims={"x": "B, D"})(np.ones((2, 3)))
     assert (str(trace.outputs["result"]), trace.result.shape) == ("f64[D,D]", (3, 3))

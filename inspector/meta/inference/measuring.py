@@ -116,7 +116,10 @@ class Measures:
                     span, f"needs {subject}, which cannot be computed for other sizes"
                 )
             return
+        now = value.text if type(value) is Expression else self.space.spell(value)
+        needed = recorded
         if guard.measure == "truth" or type(recorded) is bool:
+            needed = "nonzero" if recorded and type(recorded) in (int, float) else recorded
             recorded = bool(recorded)
             if type(value) is JAX_DIMENSION:
                 text = f"{self.space.spell(value)} != 0"
@@ -127,8 +130,7 @@ class Measures:
                 text = value.text if recorded else f"not ({value.text})"
                 self.conditions[text, span] = None
                 return
-        now = value.text if type(value) is Expression else self.space.spell(value)
-        problem = f"needs {subject} to be {recorded}, as recorded, but it is {now}"
+        problem = f"needs {subject} to be {needed}, as recorded, but it is {now}"
         raise MisfitError(span, problem, sizes_in(value))
 
 

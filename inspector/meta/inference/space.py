@@ -68,7 +68,7 @@ def recorded_sizes(pairs: Iterable[tuple[Any, int]]) -> dict[str, int]:
         if len(unknown) == 1:
             base, far = (dimensions.evaluate(formula, found | {unknown[0]: n}) for n in (0, 720720))
             if far != base:
-                found[unknown[0]] = max(round((size - base) * 720720 / (far - base)), 1)
+                found[unknown[0]] = max(round((size - base) * 720720 / (far - base)), min(size, 1))
     return found
 
 
