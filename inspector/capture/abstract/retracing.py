@@ -14,7 +14,11 @@ import jax
 
 from inspector.capture.abstract.fingerprint import fingerprint
 from inspector.capture.abstract.sandbox import sandboxed
-from inspector.capture.abstract.substitutes import LibrariesWithSymbolicSizes, WithSymbolicSizes
+from inspector.capture.abstract.substitutes import (
+    LibrariesWithSymbolicSizes,
+    WithSymbolicSizes,
+    needless_length,
+)
 from inspector.capture.operations.call import Call
 from inspector.capture.operations.saving import Path, SavedCall, leaves_after
 from inspector.capture.recording import Recording
@@ -162,6 +166,9 @@ class _Rerecording(Recording):
         names = (slot.source.name if _is_array(slot) else "" for slot in rerun.inputs)
         inputs = list(map(variables.adopt, tracers, names))
         leaves: dict[Path, Any] = {}
+        if rerun.is_symbolic and (key := needless_length(copy.callee, copy.args, copy.kwargs)):
+            given: Any = copy.args if type(key) is int else copy.kwargs
+            given[key] = None
         self.start()
         try:
             observer.guarded(self._begin, None, copy)

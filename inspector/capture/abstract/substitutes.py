@@ -11,6 +11,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from inspector.capture.library.listener import Listener
 from inspector.capture.observe.expressions import Expressions
@@ -40,9 +41,24 @@ class WithSymbolicSizes(Expressions):
     """What they give is a tracer, so code that goes on to use it as a size still fails."""
 
     def see(self, site: Site, frame: types.FrameType, value: Any, getter: Any) -> Any:
+        if type(value) is JAX_DIMENSION and self._is_a_needless_length(site, frame, value):
+            value = None
         value = super().see(site, frame, value, getter)
         substitute = _substitute(value) if is_callee(site) else None
         return value if substitute is None else functools.partial(_call, value, substitute)
+
+    def _is_a_needless_length(self, site: Site, frame: types.FrameType, size: Any) -> bool:
+        call, activation = site.parent, self._observer.activation(site, frame)
+        if call is None or call.kind is not Kind.CALL or call.spreads or activation is None:
+            return False
+        given = [activation.slots.get(operand) for operand in call.operands]
+        values = [operand.value if operand else None for operand in given]
+        values[call.operands.index(site)] = size
+        count = len(values) - len(call.keywords)
+        kwargs = dict(zip(call.keywords, values[count:], strict=True))
+        key = needless_length(values[0], values[1:count], kwargs)
+        keys = [*range(count - 1), *call.keywords]
+        return key is not None and keys[call.operands.index(site) - 1] == key
 
 
 class LibrariesWithSymbolicSizes(Listener):
@@ -50,6 +66,16 @@ class LibrariesWithSymbolicSizes(Listener):
         if (substitute := _substitute(callee)) is None:
             return super().callee(site, callee)
         return functools.partial(_call, self._answer(site, callee), substitute)
+
+
+def needless_length(callee: Any, args: list[Any], kwargs: dict[Any, Any]) -> int | str | None:
+    """Which argument of a `scan` repeats its arrays' length. JAX refuses a symbolic one."""
+    if callee is not jax.lax.scan:
+        return None
+    given = dict(enumerate(args)) | kwargs
+    key: int | str = 3 if 3 in given else "length"
+    lengths = {np.shape(x)[:1] for x in jax.tree.leaves(given.get(2, given.get("xs")))}
+    return key if lengths == {(given.get(key),)} else None
 
 
 def _substitute(function: Any) -> Callable[..., Any] | None:

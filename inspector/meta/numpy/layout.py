@@ -285,12 +285,13 @@ def _register_axes() -> None:
 
 
 def _register_joins() -> None:
-    row("numpy: concatenate concat", "@arrays axis out dtype casting", joined)
-    row("numpy: stack", "@arrays axis out dtype casting", _stacked)
-    row("numpy: hstack", "@tup dtype casting", _side_by_side)
-    row("numpy: vstack", "@tup dtype casting", lambda tup: joined([padded(s, 2) for s in tup]))
-    row("numpy: dstack", "@tup", lambda tup: joined([_with_rank(3, s) for s in tup], 2))
-    row("numpy: column_stack", "@tup", _as_columns)
+    join = functools.partial(row, joins=True)
+    join("numpy: concatenate concat", "@arrays axis out dtype casting", joined)
+    join("numpy: stack", "@arrays axis out dtype casting", _stacked)
+    join("numpy: hstack", "@tup dtype casting", _side_by_side)
+    join("numpy: vstack", "@tup dtype casting", lambda tup: joined([padded(s, 2) for s in tup]))
+    join("numpy: dstack", "@tup", lambda tup: joined([_with_rank(3, s) for s in tup], 2))
+    join("numpy: column_stack", "@tup", _as_columns)
     row(
         "numpy: append",
         "$arr $values axis",

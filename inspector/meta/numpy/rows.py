@@ -11,7 +11,7 @@ from typing import Any
 
 from inspector.ir.meta import MetaInfo
 from inspector.meta.numpy import sizes, values
-from inspector.meta.numpy.sizes import NoMetaRuleError, refuse
+from inspector.meta.numpy.sizes import NoMetaRuleError, is_symbolic, refuse
 from inspector.rules.registry import register_meta
 
 _METHODS = ("ndarray.", "numpy.random.")
@@ -53,6 +53,8 @@ class Row:
     """The library makes special cases of arrays with an axis shorter than this."""
     instead: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     """Arguments for the probe, where the real ones would not suit the stand-ins."""
+    joins: bool = False
+    """Each item of its first argument adds to the result, and so may be the row of an array."""
 
     @functools.cached_property
     def _marks(self) -> dict[str, str]:
@@ -67,7 +69,16 @@ class Row:
         return frozenset(inspect.signature(self.shape).parameters)
 
     def named(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
-        return self(resolve(name), *args, **kwargs)
+        function = resolve(name)
+        shape = args[0].shape if self.joins and args and type(args[0]) is MetaInfo else ()
+        if not (shape and is_symbolic(shape[0])) or len(args) > 2 or "out" in kwargs:
+            return self(function, *args, **kwargs)
+        one, two = (
+            self(function, dataclasses.replace(args[0], shape=(n, *shape[1:])), *args[1:], **kwargs)
+            for n in (1, 2)
+        )
+        grown = (a if a == b else a * shape[0] for a, b in zip(one.shape, two.shape, strict=True))
+        return dataclasses.replace(one, shape=tuple(grown))
 
     def __call__(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         names = list(self._marks)
