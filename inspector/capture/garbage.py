@@ -4,6 +4,8 @@ import contextlib
 import gc
 from collections.abc import Iterator
 
+_RARE_THRESHOLD = 200_000
+
 
 @contextlib.contextmanager
 def without_collections() -> Iterator[None]:
@@ -15,3 +17,14 @@ def without_collections() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
+
+
+@contextlib.contextmanager
+def with_rare_collections() -> Iterator[None]:
+    """For the user's code, whose garbage must stay bounded, where that holds no arrays."""
+    before = gc.get_threshold()
+    gc.set_threshold(before[0] and max(before[0], _RARE_THRESHOLD), *before[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)

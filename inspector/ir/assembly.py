@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from inspector.ir import columns
 from inspector.ir.folding import UNNAMED, absorb
@@ -28,18 +29,20 @@ class Assembly:
         """Drop empty groups and unused implicit nodes. Returns the ids of all used symbols."""
         needed: set[int] = set()
         waiting: dict[int, Node] = {}
-        pending = [results]
+        pending: list[Any] = list(results)
         for node in walk_nodes(self.nodes):
             if _is_dispensable(node):
                 waiting.update((symbol.id, node) for symbol in node.outputs)
             else:
-                pending.append(columns.read_by(node))
-        while pending:
-            for symbol in pending.pop():
-                stored = self._stored_id(symbol)
-                if stored not in needed:
-                    needed.add(stored)
-                    pending += [columns.read_by(waiting[stored])] if stored in waiting else []
+                pending += node.operands
+        for symbol in columns.symbols_in(pending):
+            stored = self._folded.stored_id(symbol.id)
+            if stored != symbol.id:
+                self.follow([symbol])
+            if stored not in needed:
+                needed.add(stored)
+                if stored in waiting:
+                    pending += waiting[stored].operands
         _sweep(self.nodes, needed)
         return needed
 
@@ -48,12 +51,6 @@ class Assembly:
         for symbol in symbols:
             if symbol.id >= 0:
                 self._later[id(symbol)] = symbol, *self._folded.locate(symbol.id)
-
-    def _stored_id(self, symbol: Symbol) -> int:
-        stored, steps = self._folded.locate(symbol.id)
-        if stored != symbol.id:
-            self._later[id(symbol)] = symbol, stored, steps
-        return stored
 
     def finish(self, inputs: Iterable[Symbol]) -> None:
         """Number the symbols, name the temporaries, fold the loops and give each node its id."""
@@ -75,18 +72,22 @@ class Assembly:
 
 
 def _is_dispensable(node: Node) -> bool:
-    if node.operation.style == "group" or node.is_guard or node.raised is not None:
-        return False
-    return node.implicit or 0 < node.optional == len(node.outputs)
+    return (
+        (node.implicit or 0 < node.optional == len(node.outputs))
+        and node.operation.style not in ("group", "guard")
+        and node.raised is None
+    )
 
 
 def _sweep(nodes: list[Node], needed: set[int]) -> None:
     kept = []
     for node in nodes:
-        for run in node.runs:
-            _sweep(run.body, needed)
-        node.runs = [run for run in node.runs if run.body]
-        _sweep(node.body, needed)
+        if node.runs:
+            for run in node.runs:
+                _sweep(run.body, needed)
+            node.runs = [run for run in node.runs if run.body]
+        if node.body:
+            _sweep(node.body, needed)
         if node.operation.style == "group" and not (node.body or node.runs or node.outputs):
             continue
         if not _is_dispensable(node) or any(symbol.id in needed for symbol in node.outputs):
@@ -105,14 +106,22 @@ def _drop_optional(node: Node, needed: set[int]) -> None:
 
 def _fold(nodes: list[Node]) -> None:
     for node in nodes:
+        if not (node.body or node.runs):
+            continue
         _fold(node.body)
         merged: list[Run] = []
         for run in node.runs:
             _fold(run.body)
             columns.gather(run)
-            if not (merged and absorb(merged[-1], run)):
+            if not (merged and _end_alike(merged[-1], run) and absorb(merged[-1], run)):
                 merged.append(run)
         node.runs = merged
+
+
+def _end_alike(run: Run, later: Run) -> bool:
+    """A quick test, since most runs that are still apart differ in their shapes."""
+    ours, theirs = (r.body[-1].outputs if r.body else () for r in (run, later))
+    return not (ours and theirs) or ours[0].meta.shape == theirs[0].meta.shape
 
 
 def leaves(nodes: list[Node]) -> Iterator[Node]:
@@ -144,8 +153,9 @@ class _Numbering:
             is_group = node.operation.style == "group"
             if is_group:
                 self._define(node)
-            self.visit(node.body)
-            self._iterations(node)
+            if node.body or node.runs:
+                self.visit(node.body)
+                self._iterations(node)
             if not is_group:
                 self._define(node)
             node.stop = self._symbols

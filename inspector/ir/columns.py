@@ -24,7 +24,8 @@ class Column:
 
 def spread(nodes: list[Node]) -> None:
     for node in nodes:
-        spread(node.body)
+        if node.body:
+            spread(node.body)
         for run in node.runs:
             if run.varying:
                 columns = (Column(run, list(values)) for values in zip(*run.bindings, strict=True))
@@ -36,6 +37,8 @@ def spread(nodes: list[Node]) -> None:
 
 def gather(run: Run) -> None:
     """Undo `spread` for one run. The runs in its body must have been gathered."""
+    if run.count == 1:
+        return
     columns: dict[int, Column] = {}
 
     def take(position: int, operand: Any) -> Any:
@@ -53,7 +56,11 @@ def gather(run: Run) -> None:
 
 def read_by(node: Node) -> Iterator[Symbol]:
     """The symbols that it reads, in any iteration."""
-    pending = list(node.operands)
+    return symbols_in(list(node.operands))
+
+
+def symbols_in(pending: list[Any]) -> Iterator[Symbol]:
+    """Empties a list of operands, which may grow meanwhile."""
     while pending:
         operand = pending.pop()
         if type(operand) is Symbol:
@@ -96,6 +103,9 @@ class FoldedIds:
         self._starts = [run.start for run in runs]
         self._runs = [(run, run.stride, FoldedIds(run.body)) for run in runs]
 
+    def stored_id(self, number: int) -> int:
+        return self.locate(number)[0] if self._starts else number
+
     def locate(self, number: int) -> tuple[int, Steps]:
         """The stored symbol's id, and the iteration in each folded run around it."""
         position = bisect.bisect_right(self._starts, number) - 1
@@ -111,7 +121,8 @@ class FoldedIds:
 
 def _folded_runs(nodes: list[Node]) -> Iterator[Run]:
     for node in nodes:
-        yield from _folded_runs(node.body)
+        if node.body:
+            yield from _folded_runs(node.body)
         for run in node.runs:
             if run.count == 1:
                 yield from _folded_runs(run.body)

@@ -9,7 +9,7 @@ from inspector.ir.nodes import Node, Symbol
 from inspector.ir.program import StatementIR
 from inspector.ir.sizes import Axis, Computed, Formula, Returned
 from inspector.ir.source import Span
-from inspector.ir.statement import Statement, walk
+from inspector.ir.statement import Statement, select
 from inspector.ir.text import BINARY_SIGNS, constant_text
 
 _MAKE_AN_INPUT = "Give it a variable of its own in an earlier cell, to make it an input here."
@@ -181,12 +181,8 @@ def collect(ir: StatementIR) -> tuple[list[GraphBreak], list[Guard]]:
     """One break and one guard for each source site, with the number of times that it ran."""
     breaks: dict[Span, GraphBreak] = {}
     guards: dict[tuple[Span, str], Guard] = {}
-    repeats: dict[int, int] = {}
-    for statement in walk(ir._top(), unroll=False):
+    for statement, count in select(ir, lambda node: bool(node.cause) or node.is_guard):
         node = statement._node
-        count = repeats.get(node.id, 1)
-        repeats.update((child.id, count) for child in node.body)
-        repeats.update((child.id, count * run.count) for run in node.runs for child in run.body)
         if node.cause and not node.implicit:
             known = breaks.get(node.span) or GraphBreak(*explain(node), node.span, 0, statement)
             breaks[node.span] = dataclasses.replace(known, count=known.count + count)

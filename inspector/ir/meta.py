@@ -95,7 +95,7 @@ class MetaInfo:
 
     @property
     def is_floating(self) -> bool:
-        return self.is_array and _is_floating(self.dtype)
+        return self.holder != "python" and _is_floating(self.dtype)
 
     @property
     def is_sized_by_data(self) -> bool:
@@ -138,6 +138,7 @@ class MetaInfo:
     __repr__ = __str__
 
 
+@functools.lru_cache(maxsize=256)
 def _is_floating(dtype: Any) -> bool:
     return getattr(dtype, "kind", "") in "fcV" and bool(jax.numpy.issubdtype(dtype, np.inexact))
 

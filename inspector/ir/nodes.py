@@ -167,10 +167,10 @@ def walk_nodes(nodes: list[Node]) -> Iterator[Node]:
     """Every stored node, depth first."""
     pending = [iter(nodes)]
     while pending:
-        node = next(pending[-1], None)
-        if node is None:
+        for node in pending[-1]:
+            yield node
+            if node.body or node.runs:
+                pending.append(node.children())
+                break
+        else:
             pending.pop()
-            continue
-        yield node
-        if node.body or node.runs:
-            pending.append(node.children())

@@ -255,6 +255,28 @@ def passed_in(node: Node) -> Iterator[tuple[Symbol, Symbol]]:
         yield from ((inner, outer) for inner, outer in pairs if type(outer) is Symbol)
 
 
+def select(
+    ir: StatementIR,
+    is_wanted: Callable[[Node], bool],
+    skips: Callable[[Node], bool] | None = None,
+) -> Iterator[tuple[Statement, int]]:
+    """Some stored statements and how often each ran. Unlike `walk`, it wraps no others."""
+
+    def search(
+        nodes: list[Node], parent: Statement | None, indices: tuple[int, ...], count: int
+    ) -> Iterator[tuple[Statement, int]]:
+        for node in nodes:
+            if is_wanted(node):
+                yield Statement(node, ir, parent, indices), count
+            if (node.body or node.runs) and not (skips and skips(node)):
+                group = Statement(node, ir, parent, indices)
+                yield from search(node.body, group, indices, count)
+                for run in node.runs:
+                    yield from search(run.body, group, (*indices, run.first), count * run.count)
+
+    return search(ir._nodes, None, (), 1)
+
+
 def visible(statements: Iterable[Statement]) -> Iterator[Statement]:
     """Leave out guards on Python numbers, which `Trace.guards` lists instead."""
     return (s for s in statements if not (s._node.is_guard and s._node.implicit))

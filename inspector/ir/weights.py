@@ -10,6 +10,7 @@ from __future__ import annotations
 import bisect
 import collections
 import enum
+import functools
 import re
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
@@ -48,7 +49,6 @@ class Weights:
 
     def __init__(self, ir: StatementIR) -> None:
         self._nodes = ir._nodes
-        self._stored = {s.id: s for node in walk_nodes(ir._nodes) for s in node.outputs}
         self._outer: dict[int, Symbol] = {}
         self._sources = {symbol.id: _source_of_input(symbol) for symbol in ir.inputs}
         self._sources.update((symbol.id, _Source.WEIGHT) for symbol in ir.params)
@@ -65,7 +65,8 @@ class Weights:
         for name, variable in ir._results.items():
             for path, leaf in zip(trees.paths(variable.tree, name), variable.leaves, strict=True):
                 self._note_path(leaf, path)
-        self._survey(ir._nodes, None, is_differentiated=False)
+        if ir.params or self._holders or any(map(_may_hold_weights, walk_nodes(ir._nodes))):
+            self._survey(ir._nodes, None, is_differentiated=False)
         for number in list(self._holders):
             self._note_if_initialised(number)
         self._made: set[int] = set()
@@ -74,6 +75,10 @@ class Weights:
             self._follow(ir._nodes)
             self._drop_plain_data()
         self._ids = self._made | self._given(ir.params)
+
+    @functools.cached_property
+    def _stored(self) -> dict[int, Symbol]:
+        return {s.id: s for node in walk_nodes(self._nodes) for s in node.outputs}
 
     def __bool__(self) -> bool:
         return bool(self._ids)
@@ -241,6 +246,16 @@ def bound_outside(loop: Node, run: Run) -> Iterator[Symbol]:
     """What the later iterations of a run read from outside their loop, where they differ."""
     rows = run.bindings[1:] if run.varying else ()
     return (s for row in rows for s in row if type(s) is Symbol and s.id < loop.start)
+
+
+def _may_hold_weights(node: Node) -> bool:
+    """False only where a survey would note nothing of it. Plain NumPy code needs none."""
+    if node.operation.rule == "jax" or node.kind not in ("api", "method", "host"):
+        return node.operation.rule == "jax" or _initialises(node) or bool(node.outputs)
+    for symbol in node.outputs:
+        if "." in symbol.name or "[" in symbol.name:
+            return True
+    return "param" in node.span.text
 
 
 def _makes_weights(node: Node) -> bool:

@@ -23,7 +23,7 @@ from inspector.ir.tree import build
 from inspector.rules import derivatives
 from inspector.rules.composites import Composite
 from inspector.rules.derivatives import EVERY
-from inspector.rules.programs import Program
+from inspector.rules.programs import Program, call_program
 
 _DIFFERENTIATES = re.compile(
     r"(?:^|[.(])(?:filter_)?(?:grad|value_and_grad|jacfwd|jacrev|jacobian|hessian)\("
@@ -44,52 +44,45 @@ class _Link(NamedTuple):
 
 def mark(ir: StatementIR) -> None:
     """Set the flag of every symbol, in place, whatever it was."""
-    graph = _Graph(ir._nodes)
     given = (*ir.inputs, *ir.params)
-    live = graph.spread({symbol.id for symbol in given if symbol.meta.is_floating})
+    graph = _Graph(ir._nodes, {symbol.id for symbol in given if symbol.meta.is_floating})
+    live = graph.spread()
     flipped: dict[int, tuple[MetaInfo, MetaInfo]] = {}
-
-    def put(symbols: Iterable[Symbol], is_stopped: bool) -> None:
-        for symbol in symbols:
-            meta = symbol.meta
-            if meta.stop_gradient != is_stopped:
-                # By identity, which is quick and tells weak types apart.
-                if id(meta) not in flipped:
-                    flipped[id(meta)] = meta, dataclasses.replace(meta, stop_gradient=is_stopped)
-                symbol.meta = flipped[id(meta)][1]
-
     graph.note([*given, *(s for result in ir._results.values() for s in result.symbols())])
-    for stored, symbols in graph.symbols.items():
-        put(symbols, stored not in live)
+    locate = graph.folded.stored_id
+    for symbol in graph.symbols:
+        meta, is_stopped = symbol.meta, locate(symbol.id) not in live
+        if meta.stop_gradient != is_stopped:
+            # By identity, which is quick and tells weak types apart.
+            if id(meta) not in flipped:
+                flipped[id(meta)] = meta, dataclasses.replace(meta, stop_gradient=is_stopped)
+            symbol.meta = flipped[id(meta)][1]
     # They hold copies of symbols, or sets that compare their metas.
     ir._unfold.cache_clear()
     vars(ir).pop("_exports_by_group", None)
 
 
 class _Graph:
-    def __init__(self, nodes: list[Node]) -> None:
-        self.symbols: dict[int, list[Symbol]] = {}
-        """Each symbol object, under the id of the stored symbol that stands for it."""
-        self._locate = FoldedIds(nodes).locate
+    def __init__(self, nodes: list[Node], inputs: set[int]) -> None:
+        self.symbols: list[Symbol] = []
+        """Each symbol object, some of them repeatedly."""
+        self.folded = FoldedIds(nodes)
         self._varying: dict[_Slot, set[int]] = {}
         self._programs: dict[Node, set[Program | Composite]] = {}
         """What a statement calls in the other iterations of its loops."""
         self._links: list[_Link] = []
-        self._seeds: set[int] = set()
+        self._live = set(inputs)
         self._transposed: set[int] = set()
         self._sole_outputs: set[int] = set()
-        for loop in (node for node in walk_nodes(nodes) if node.runs):
-            self._note_bindings(loop)
         self._visit(nodes, None)
 
     def note(self, operands: Iterable[Any]) -> set[int]:
         """Returns the stored ids of the symbols among them."""
-        found, symbols, locate = set(), self.symbols, self._locate
+        found = set()
         for operand in operands:
             if type(operand) is Symbol:
-                stored = locate(operand.id)[0]
-                found.add(stored)
-                symbols.setdefault(stored, []).append(operand)
+                found.add(self.folded.stored_id(operand.id))
+                self.symbols.append(operand)
         return found
 
     def _note_bindings(self, loop: Node) -> None:
@@ -108,9 +101,13 @@ class _Graph:
 
     def _visit(self, nodes: Iterable[Node], transform: _Transform | None) -> None:
         for node in nodes:
+            self.symbols += node.outputs
+            if _passes_all(node) and not self._live.isdisjoint(self.note(node.operands)):
+                # Most statements are settled here, without a link.
+                self._live.add(node.outputs[0].id)
+                continue
+            self._note_bindings(node)
             sources = self._sources(node)
-            for symbol in node.outputs:
-                self.symbols.setdefault(symbol.id, []).append(symbol)
             if node.operation.style == "group":
                 if transform is not None and node.outputs:
                     self._link_parameters(node, sources, transform)
@@ -123,7 +120,7 @@ class _Graph:
             if len(node.outputs) == 1 and node.outputs[0].meta.is_floating:
                 self._sole_outputs.add(node.outputs[0].id)
             if node.cause == "untraced" and transform is not None:
-                self._seeds.update(s.id for s in node.outputs if s.meta.is_floating)
+                self._live.update(s.id for s in node.outputs if s.meta.is_floating)
             elif any(symbol.meta.is_floating for symbol in node.outputs):
                 self._link_outputs(node, sources)
 
@@ -147,7 +144,7 @@ class _Graph:
     def _link_parameters(self, group: Node, sources: list[set[int]], transform: _Transform) -> None:
         node = transform.node
         if _differentiates(node):
-            self._seeds.update(s.id for s in group.outputs if s.meta.is_floating)
+            self._live.update(s.id for s in group.outputs if s.meta.is_floating)
             return
         is_loop, is_mapped = _LOOPS.search(node.operation.name), "vmap(" in node.operation.name
         for symbol, outer, source in zip(group.outputs, group.operands, sources, strict=False):
@@ -162,9 +159,9 @@ class _Graph:
                 found = found | {s.id for s in node.outputs if s.meta.shape == symbol.meta.shape}
             self._link([found], [(symbol, EVERY)])
 
-    def spread(self, inputs: set[int]) -> set[int]:
+    def spread(self) -> set[int]:
         """The stored ids of all live symbols."""
-        live = inputs | self._seeds | (self._transposed & self._sole_outputs)
+        live = self._live | (self._transposed & self._sole_outputs)
         waiting, count = self._links, -1
         # Only a loop can lead backwards, and takes a further pass.
         while count != len(live):
@@ -202,6 +199,18 @@ def _differentiates(transform: Node) -> bool:
     has_backward_pass = not transform.backward and any(g.backward for g in transform.body)
     name = transform.operation.name
     return bool(_DIFFERENTIATES.search(name)) or (has_backward_pass and not name.startswith("jit("))
+
+
+def _passes_all(node: Node) -> bool:
+    """Whether it is a plain operation whose one result has a gradient to each operand."""
+    return (
+        len(node.outputs) == 1
+        and node.kind in ("api", "method")
+        and not (node.cause or node.writes or node.equations or node.backward or node.body)
+        and node.operation.function is not call_program
+        and node.outputs[0].meta.is_floating
+        and derivatives.reaches_all(node.operation.name)
+    )
 
 
 def _flows(node: Node) -> Sequence[int]:

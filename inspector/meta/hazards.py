@@ -16,7 +16,7 @@ from inspector.ir.meta import MetaInfo
 from inspector.ir.nodes import Node, Symbol
 from inspector.ir.program import StatementIR
 from inspector.ir.source import Span
-from inspector.ir.statement import Statement, passed_in
+from inspector.ir.statement import Statement, passed_in, select
 from inspector.meta import families
 from inspector.meta.mismatches import shape_text
 from inspector.meta.operands import Operands, is_users, short_name, users_span
@@ -58,7 +58,7 @@ def collect(ir: StatementIR) -> list[Hazard]:
     found: dict[tuple[Kind, Span], Hazard] = {}
     ids: dict[tuple[Kind, Span], list[int]] = {}
     counts: dict[tuple[Kind, Span], int] = {}
-    for statement, count in _mixing(ir, ir._nodes, None, (), 1):
+    for statement, count in select(ir, _is_mixing, lambda node: node.backward or node.implicit):
         for kind, check in _CHECKS.items():
             if reason := check(statement, ir):
                 key = kind, users_span(statement)
@@ -71,34 +71,17 @@ def collect(ir: StatementIR) -> list[Hazard]:
     ]
 
 
-def _mixing(
-    ir: StatementIR,
-    nodes: list[Node],
-    parent: Statement | None,
-    indices: tuple[int, ...],
-    count: int,
-) -> Iterator[tuple[Statement, int]]:
-    """The leaves whose result is unlike one of their arrays, and how often each ran."""
-    for node in nodes:
-        if node.backward or node.implicit:
-            continue
-        if node.body or node.runs:
-            group = Statement(node, ir, parent, indices)
-            yield from _mixing(ir, node.body, group, indices, count)
-            for run in node.runs:
-                yield from _mixing(ir, run.body, group, (*indices, run.first), count * run.count)
-        elif node.outputs and node.form is not None and _is_mixing(node):
-            yield Statement(node, ir, parent, indices), count
-
-
 def _is_mixing(node: Node) -> bool:
+    """Whether it is a leaf whose result is unlike one of its arrays."""
+    if node.backward or node.implicit or node.body or node.form is None or not node.outputs:
+        return False
     result = node.outputs[0].meta
     if len(node.outputs) > 1 or not result.is_array:
         return result.is_array and "promote_dtype" in node.span.text
     arrays, is_shaped_alike = 0, False
     for operand in node.operands:
         if type(operand) is Symbol and (meta := operand.meta).is_array:
-            if meta.dtype != result.dtype:
+            if meta.dtype is not result.dtype and meta.dtype != result.dtype:
                 return True
             arrays += 1
             is_shaped_alike = is_shaped_alike or meta.shape == result.shape

@@ -21,6 +21,7 @@ from IPython.core.error import UsageError
 from IPython.core.magic import no_var_expand
 from IPython.display import display
 
+from inspector.capture.garbage import without_collections
 from inspector.capture.recording import Recording
 from inspector.capture.rewrite.syntax import Source
 from inspector.errors import InspectorError, InspectorWarning, OptionError
@@ -140,7 +141,8 @@ class _Extension:
 
     def _finish(self, recording: Recording, options: Options, error: BaseException | None) -> None:
         self._recordings.remove(recording)
-        self._show(session.finish(recording, options, error), options)
+        with without_collections():
+            self._show(session.finish(recording, options, error), options)
 
     def _show(self, trace: Trace, options: Options) -> None:
         try:

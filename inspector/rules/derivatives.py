@@ -54,6 +54,12 @@ def of_operation(operation: Operation, arrays: Sequence[int], count: int) -> Seq
     return flows if len(flows) == count else [_FLOWS.get(name, EVERY)] * count
 
 
+@functools.lru_cache(maxsize=1024)
+def reaches_all(operation_name: str) -> bool:
+    name = operation_name.rpartition(".")[2]
+    return name not in _FLOWS and name not in _PAIRED
+
+
 def union(flows: Iterable[int]) -> int:
     return functools.reduce(operator.or_, flows, 0)
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from inspector.capture.abstract.recording import AbstractRecording
+from inspector.capture.garbage import without_collections
 from inspector.capture.recording import Captured, Recording
 from inspector.errors import InspectorWarning
 from inspector.ir.source import Span
@@ -75,6 +76,7 @@ def with_dims(trace: Trace, options: Options) -> Trace:
     return trace
 
 
+@without_collections()
 def _add(captured: Captured, options: Options, result: Any) -> Trace:
     try:
         contexts.add_unseen_blocks(captured.ir._nodes)

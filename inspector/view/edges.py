@@ -49,8 +49,9 @@ class Wiring:
         self._seeded: set[int] = set()
         self._earlier_iterations: list[range] = []
         self._exports: dict[int, dict[str, Symbol]] = collections.defaultdict(dict)
+        self._has_backward = False
         self._visit(ir._nodes, ())
-        backward = [node for node in walk_nodes(ir._nodes) if node.backward]
+        backward = [n for n in walk_nodes(ir._nodes) if n.backward] if self._has_backward else []
         read = {symbol for _, symbol, _ in self._reads} if backward else set()
         # The gradients leave a backward pass as its transform's results, which are other symbols.
         for symbol in (s for node in backward for s in node.outputs if s not in read):
@@ -62,6 +63,8 @@ class Wiring:
     def _visit(self, nodes: list[Node], around: tuple[Node, ...]) -> None:
         for node in nodes:
             inside, is_scope = (*around, node), node.operation.style == "group"
+            if node.backward:
+                self._has_backward = True
             if is_scope:
                 self._chains.update((symbol.id, inside) for symbol in node.outputs)
                 self._outer.update((inner.id, self.outer(s)) for inner, s in passed_in(node))

@@ -148,7 +148,11 @@ def run_id(first_node_id: int) -> int:
 
 def shown_runs(loop: Node, census: Census) -> list[int]:
     shown = census.shown
-    return [i for i, run in enumerate(loop.runs) if any(node.id in shown for node in run.body)]
+    return [
+        position
+        for position, run in enumerate(loop.runs)
+        if (run.body and run.body[-1].id in shown) or any(node.id in shown for node in run.body)
+    ]
 
 
 def _ids_of_runs(loop: Node, positions: list[int]) -> range:

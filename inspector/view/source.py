@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import collections
+import functools
 import json
 import weakref
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
 
 from inspector.ir.program import StatementIR
 from inspector.ir.statement import Statement
@@ -88,6 +92,11 @@ class Source:
         order = sorted(nodes, key=lambda part: part.ids.start)
         return {part: nodes[part] for part in order}
 
+    @functools.cached_property
+    def _ends(self) -> np.ndarray[Any, Any]:
+        """The sources of all links, and their targets."""
+        return np.array([[link[end] for link in self.terminals.links] for end in (0, 1)], int)
+
     def edges(self, withheld: Iterable[Part], touching: Sequence[Part] = ()) -> list[Fields]:
         """An end that lies in a withheld group is moved to that group."""
         owners = list(range(len(self._census.nodes)))
@@ -95,8 +104,11 @@ class Source:
             owners[part.ids.start : part.ids.stop] = [part.id] * len(part.ids)
         links = self.terminals.links
         if touching:
-            ids = {node_id for part in touching for node_id in part.ids}
-            links = [link for link in links if link[0] in ids or link[1] in ids]
+            ends, is_touched = self._ends, np.zeros(len(owners), bool)
+            for part in touching:
+                is_touched[part.ids.start : part.ids.stop] = True
+            found = ((ends >= 0) & is_touched[np.maximum(ends, 0)]).any(axis=0)
+            links = [links[position] for position in np.flatnonzero(found).tolist()]
         return lifted(links, owners)
 
     def figures(

@@ -13,6 +13,7 @@ import jax
 from inspector.capture.abstract.copies import PrivateCopies, with_structs
 from inspector.capture.abstract.expressions import AbstractExpressions
 from inspector.capture.abstract.sandbox import Sandbox, sandboxed
+from inspector.capture.garbage import with_rare_collections
 from inspector.capture.recording import Captured, Recording
 from inspector.errors import AbstractValueError
 from inspector.ir.meta import is_tracer
@@ -35,7 +36,7 @@ class AbstractRecording(Recording):
     def run(self, code: Callable[[], Any]) -> tuple[Captured, Any]:
         """Also returns the code's result, with a `ShapeDtypeStruct` for each array."""
         outcomes = []
-        with sandboxed() as sandbox:
+        with with_rare_collections(), sandboxed() as sandbox:
             sandbox.protect(self._variables.home)
             for module in list(sys.modules.values()):
                 if type(module) is types.ModuleType and is_user_module(module):
