@@ -20,7 +20,13 @@ _HEAP_TYPE = 1 << 9
 def is_user_file(filename: str) -> bool:
     if filename.startswith("<frozen "):
         return False
-    path = Path(filename).resolve()
+    path = Path(filename)
+    return _is_user_folder(path.resolve().parent if path.is_symlink() else path.absolute().parent)
+
+
+@functools.lru_cache(maxsize=1024)
+def _is_user_folder(folder: Path) -> bool:
+    path = folder.resolve()
     is_installed = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
     return not is_installed and not any(map(path.is_relative_to, _LIBRARY_ROOTS))
 
