@@ -61,3 +61,21 @@ test.each([
   await expect(exploration.openGroup(group)).rejects.toThrow(reason);
   expect([exploration.open.has(group), exploration.tree.edges.length]).toEqual([false, 2]);
 });
+
+test('opening everything asks for big groups one by one, and for what they withhold', async () => {
+  const groups = [
+    node(0, null, 'call', withheld(0, 1000)),
+    node(1000, null, 'call', withheld(1000, 2000)),
+  ];
+  const answers = [
+    payload([node(1, 0, 'call', withheld(1, 1000))]),
+    payload([node(2, 1)]),
+    payload([node(1001, 1000)]),
+  ];
+  const questions: Question[] = [];
+  const exploration = explorationOf(groups, { edges: [] }, (question) =>
+    Promise.resolve(answers[questions.push(question) - 1]),
+  );
+  expect(await exploration.openAll(exploration.tree.root)).toBe(true);
+  expect(questions.map((question) => question.groups)).toEqual([[0], [1], [1000]]);
+});

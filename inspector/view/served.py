@@ -11,7 +11,7 @@ from inspector.view.fields import Fields
 from inspector.view.hierarchy import Hierarchy
 
 ROWS_IN_A_PAGE = 500
-_ROOM = {False: 40_000, True: 16_000_000}
+_ROOM = {False: 40_000, True: 1_200_000}
 """The bytes of nodes in an answer: for a group that opens, and for one that opens all through."""
 
 

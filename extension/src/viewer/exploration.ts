@@ -10,6 +10,8 @@ import { contents, type ViewModel } from './model';
 
 /** Opening everything stops here, well before the page would suffer. */
 export const MOST_OPEN_NODES = 25_000;
+/** Reading an answer blocks the page, so many groups are asked for a few at a time. */
+const NODES_IN_AN_ANSWER = 1500;
 
 export class Exploration {
   readonly tree: Tree;
@@ -75,12 +77,13 @@ export class Exploration {
 
   /** Opens as much inside `scope` as the limit allows, and says whether that was all of it. */
   async openAll(scope: Item): Promise<boolean> {
-    let { lacking, isAll } = this.openLoaded(scope);
-    if (lacking.length > 0) {
-      await this.load(lacking, null, true);
-      ({ lacking, isAll } = this.openLoaded(scope));
+    for (;;) {
+      const { lacking, isAll } = this.openLoaded(scope);
+      if (lacking.length === 0) return isAll;
+      let room = NODES_IN_AN_ANSWER;
+      const end = lacking.findIndex((group) => (room -= group.withheld?.size ?? 0) < 0);
+      await this.load(lacking.slice(0, end < 0 ? undefined : Math.max(end, 1)), null, true);
     }
-    return isAll && lacking.length === 0;
   }
 
   closeAll(scope: Item): void {

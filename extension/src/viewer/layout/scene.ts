@@ -79,6 +79,8 @@ export async function buildScene(
   const top: Level = { inner: [], routes: [] };
   const boxes = new Map<Item, Box>();
   for (const item of shown) {
+    const paused = pause();
+    if (paused) await paused;
     const parent = item.parent ?? tree.root;
     const own = captions.get(item) ?? caption(item);
     const { width, height } = placements.get(item) ?? own;
