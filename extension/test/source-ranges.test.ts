@@ -113,6 +113,11 @@ describe('hintsOf', () => {
     expect(hints('print(f"{x}")', ['f"{x}"', { meta: 'str' }])).toEqual([]);
   });
 
+  it('gives an update of an item the shape of that item', () => {
+    const write: [string, Fields] = ['a[0] += 1', { flags: ['write'] }];
+    expect(hints('a[0] += 1', write, write)).toEqual(['0: f32[0]']);
+  });
+
   it('leaves out loops and gradients', () => {
     const code = 'for p in ps:\n  f(x)';
     expect(hints(code, ['ps', { kind: 'loop' }], ['f(x)', { flags: ['backward'] }])).toEqual([]);

@@ -79,7 +79,9 @@ export function hintsOf(placed: PlacedNode[]): Hint[] {
     const last = places.at(-1);
     const { meta } = range.node;
     if (!last || !contains(last.range, range)) places.push({ range, shapes: new Set([meta]) });
-    else if (contains(range, last.range)) last.shapes.add(meta);
+    else if (contains(range, last.range) && !isWriteBack(range.node, last.range.node)) {
+      last.shapes.add(meta);
+    }
   }
   const lines = [...byLine].sort(([a], [b]) => a - b);
   return lines.flatMap(([line, places]) => {
@@ -88,6 +90,11 @@ export function hintsOf(placed: PlacedNode[]): Hint[] {
     const text = listed(texts.filter(Boolean), ', ');
     return first ? { line, text, nodeId: first.range.node.id } : [];
   });
+}
+
+/** `a[i] += v` is two statements in one place, and the second has the shape of all of `a`. */
+function isWriteBack(node: SourceNode, first: SourceNode): boolean {
+  return node.isWrite && node.parent === first.parent;
 }
 
 function isWorthAHint(meta: string): boolean {

@@ -30,6 +30,7 @@ const node = v.pipe(
     span: kind === 'chunk' ? undefined : span,
     meta,
     isLoop: kind === 'loop',
+    isWrite: flags.includes('write'),
     isBackward: flags.includes('backward'),
   })),
 );
