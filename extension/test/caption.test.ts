@@ -31,11 +31,26 @@ test('long text is cut to the width, and then the operation is named', () => {
   const long = item('method', { expr: '😀\n'.repeat(49), op: 'add' });
   const { runs, width } = captionOf(long, false, 200, measure);
   expect(width).toBeLessThanOrEqual(200);
-  expect(runs[1]?.text).toMatch(/^ = [😀 ]+…[😀 ]+$/u);
+  expect(runs[1]?.text).toMatch(/^ = [😀 ]+…$/u);
   expect(runs.at(-1)?.text).toBe('add');
 });
 
 test('a loop keeps its count when its label is cut', () => {
   const loop = item('loop', { label: 'for step in range(number_of_steps)', count: 50 });
   expect(captionOf(loop, true, 180, measure).runs[0]?.text).toMatch(/^for .*….* ×50$/);
+});
+
+test.each([
+  ['', '(softmax(scores) @ v).transpose(0, 2, 1)', 'transpose', '(softmax… .transpose(0, 2, 1)'],
+  [
+    '',
+    'queries @ keys.swapaxes(1, 2) / (D // H) ** 0.5',
+    'truediv',
+    'queries @ … / (D // H) ** 0.5',
+  ],
+  ['x', 'parameters["embedding"][tokens[:, 1]]', 'getitem', ' = parameters…[tokens[:, 1]]'],
+  ['x', 'a.reshape(batch, length, heads, width)', 'reshape', ' = … .reshape(batch, length…'],
+])('a long expression keeps its own operation: %s %s', (label, expr, op, expected) => {
+  const { runs } = captionOf(item('method', { label, expr, op }), false, 240, measure);
+  expect(runs.find(({ style }) => style === 'code')?.text).toBe(expected);
 });

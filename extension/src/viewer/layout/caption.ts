@@ -3,6 +3,7 @@ import { isGroup, isScope, isStatement, type Item, plural } from '../graph/item'
 import { canStep, iterationNumber } from '../graph/iterations';
 import { computes, heading, resultNames } from '../graph/words';
 import { type Flag, FLAGS } from '../model';
+import { ownPart, shorten } from './shorten';
 
 export type TextStyle = 'name' | 'code' | 'meta' | 'note' | 'param' | 'badge' | 'figure';
 export type Measure = (text: string, style: TextStyle) => number;
@@ -39,8 +40,8 @@ export interface Caption {
 }
 
 interface Piece extends Pick<Run, 'text' | 'style' | 'badge' | 'step'> {
-  /** If it is too long, cut it in the middle. */
-  keepsEnd?: boolean;
+  /** The end of its text, which stays if it is too long. */
+  end?: string;
 }
 
 export const TEXT_LEFT = 26;
@@ -82,8 +83,11 @@ function linesOf(
   extras: Extras,
 ): Piece[][] {
   const { name, code } = heading(item);
-  // The end holds a loop's count, or what an operator adds to its first operand.
-  const head = [...piece(name, 'name', true), ...piece(code, 'code', item.kind === 'method')];
+  const head = [
+    // The end tells a loop's count, or which of a container's arrays it is.
+    ...piece(name, 'name', (text) => /( ×[\d,]+|\[[^[]*\]|\.\w+)$/.exec(text)?.[0] ?? ''),
+    ...piece(code, 'code', (text) => (item.kind === 'method' ? ownPart(text, item.op) : '')),
+  ];
   const meta = piece(item.meta, 'meta');
   const fits = (line: Piece[]) => lineWidth(line, measure) <= room;
   const isColoured = extras.figure !== undefined;
@@ -151,10 +155,9 @@ function wrap(line: Piece[], fits: (line: Piece[]) => boolean): Piece[][] {
   return texts.map((text) => [{ ...whole, text: text.trim() }]);
 }
 
-function piece(text: string, style: TextStyle, keepsEnd = false): Piece[] {
-  return text
-    ? [{ text: text.slice(0, MAX_CHARACTERS).replace(/\s+/g, ' '), style, keepsEnd }]
-    : [];
+function piece(text: string, style: TextStyle, endOf?: (text: string) => string): Piece[] {
+  const plain = text.slice(0, MAX_CHARACTERS).replace(/\s+/g, ' ');
+  return text ? [{ text: plain, style, end: endOf?.(plain) ?? '' }] : [];
 }
 
 /** Puts as many chips on each line as fit. */
@@ -225,30 +228,9 @@ function setLine(line: Piece[], y: number, room: number, measure: Measure): Run[
     used += spaceBefore(part, line[index - 1]);
     const left = room - used;
     if (widthOf(part.text) > left && left < MIN_PIECE) break;
-    const text = shorten(part, left, widthOf);
+    const text = shorten(part.text, part.end ?? '', (cut) => widthOf(cut) <= left);
     runs.push({ ...part, text, x: TEXT_LEFT + used, y, width: widthOf(text) });
     used += widthOf(text);
   }
   return runs;
-}
-
-function shorten(
-  { text, keepsEnd }: Piece,
-  room: number,
-  widthOf: (text: string) => number,
-): string {
-  const width = widthOf(text);
-  if (width <= room) return text;
-  const letters = Array.from(text);
-  let kept = Math.ceil((letters.length * room) / width);
-  const cut = () => {
-    const tail = keepsEnd ? Math.floor(kept * 0.45) : 0;
-    const start = letters
-      .slice(0, kept - tail)
-      .join('')
-      .trimEnd();
-    return tail > 0 ? `${start} … ${letters.slice(-tail).join('').trimStart()}` : `${start}…`;
-  };
-  while (kept > 0 && widthOf(cut()) > room) kept--;
-  return cut();
 }
