@@ -57,7 +57,7 @@ def network(name: str = "network") -> Model:
         node(11, None, "output", "score", meta="f32[]"),
     ]
     edges = [(-1, 3), (3, 6), (2, 7), (6, 7), (7, 8), (3, 8), (8, 9), (9, 10), (10, 11)]
-    found = {"reason": "JAX has no savgol_filter", "hint": "Register an operator.", "count": 1}
+    found = {"reason": "JAX has no `savgol_filter`", "hint": "Register an operator.", "count": 1}
     result = model(name, nodes, edges, breaks=[{**found, "node": 9, "span": nodes[9]["span"]}])
     result["edges"].append({"from": 8, "to": 6, "meta": "", "carried": True})
     return result

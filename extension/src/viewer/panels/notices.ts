@@ -58,7 +58,7 @@ function explanation(text: string): HTMLElement {
 
 export function explainBreak({ reason, hint, count }: GraphBreak): HTMLElement[] {
   const times = count > 1 ? ` (${plural(count, 'time')})` : '';
-  return [element('div', '', reason + times), element('div', 'gi-muted', hint)];
+  return [element('div', '', ...prose(reason), times), element('div', 'gi-muted', ...prose(hint))];
 }
 
 export function explainHazard({ reason, count }: Hazard): HTMLElement[] {
