@@ -1,7 +1,12 @@
 """Every NumPy rule against NumPy itself, on other values than it was recorded with."""
 
+import ast
+import copy
 import logging
+import os
 import pathlib
+import re
+import zlib
 
 import numpy as np
 import pytest
@@ -62,41 +67,103 @@ def test_ufunc(ufunc):
 
 
 CASES = pathlib.Path(__file__).with_name("cases")
-EXPRESSIONS = (CASES / "numpy-expressions.txt").read_text().splitlines()
+LINES = (CASES / "numpy-expressions.txt").read_text().splitlines()
+EXPRESSIONS = [ast.unparse(e) for line in LINES for e in ast.parse(f"[{line}]").body[0].value.elts]
 WRITES = (CASES / "numpy-writes.txt").read_text().splitlines()
-
-SETUP = """
-rng = np.random.default_rng({seed})
-a, v, i = rng.normal(size=(4, 4)), rng.normal(size=4), rng.integers(0, 6, (4, 4))
-b, z, s = a > 0, a + 1j * a.T, a @ a.T + np.eye(4)
-"""
+CELLS = [f"r = {expression}" for expression in EXPRESSIONS] + WRITES
+KINDS = ["f4", "i8", "i1", "u1", "?", "c16", "empty"]
 
 
-@pytest.mark.parametrize("code", [f"r = [{line}]" for line in EXPRESSIONS] + WRITES)
+def variables(seed, kind="f8", *, nasty=False):
+    """`a` and `v` are of the kind. Nasty ones have ties, zeros, NaN and indices out of range."""
+    rng = np.random.default_rng(seed)
+    a, v, i = rng.normal(size=(4, 4)), rng.normal(size=4), rng.integers(0, 6, (4, 4))
+    s = a @ a.T + np.eye(4)
+    if nasty:
+        odd = SPECIAL if seed % 2 else [x for x in SPECIAL if abs(x) < 4]
+        a, v = (np.where(rng.random(x.shape) < 0.4, rng.choice(odd, x.shape), x) for x in (a, v))
+        i, s = (i - 2, s) if seed % 2 else (i * 4, s - 2 * np.eye(4))
+    found = {"i": i, "b": a > 0, "z": a + 1j * a.T, "s": s, "k": 0.5 + seed / 8}
+    if kind == "empty":
+        return found | {"a": a[:0], "v": v[:0]}
+    if kind == "c16":
+        return found | {"a": found["z"].copy(), "v": v + 1j * v[::-1]}
+    scale = 1 if kind[0] == "f" else 3
+    whole = (lambda x: x) if kind[0] == "f" else (lambda x: np.nan_to_num(x).clip(-99, 99) // 1)
+    return found | {"a": whole(a * scale).astype(kind), "v": whole(v * scale).astype(kind)}
+
+
+def plain_run(code, given):
+    """The variables afterwards, or the exception."""
+    names = {"np": np, "scipy": scipy} | copy.deepcopy(given)
+    try:
+        exec(code, names)
+    except Exception as error:
+        return error
+    return names
+
+
+def traced(nb, code, given):
+    nb.setup("import scipy")
+    nb.shell.user_ns.update(copy.deepcopy(given))
+    return nb.trace(code)
+
+
+def check(trace, code, given):
+    want = plain_run(code, given)
+    inputs = {name: given[name] for name in trace.inputs}
+    if isinstance(want, Exception):
+        with pytest.raises(type(want)):
+            trace.run(inputs)
+    else:
+        got = trace.run(inputs)
+        assert_same(got, {name: want[name] for name in got})
+        assert got or want["r"] is None
+
+
+def check_nasty(trace, code, kind):
+    for seed in (2, 3, 5):
+        try:
+            check(trace, code, variables(seed, kind, nasty=True))
+        except inspector.GuardError as error:
+            # A result's dtype or size may depend on the values.
+            assert "now gives" in str(error)  # noqa: PT017
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("code", CELLS)
 def test_functions_compile_and_agree(nb, code, caplog):
-    nb.setup(SETUP.format(seed=0))
-    trace = nb.trace(code)
-    nb.setup(SETUP.format(seed=1))
+    trace = traced(nb, code, variables(0))
     with caplog.at_level(logging.INFO, logger="inspector"):
-        got = trace.run({name: nb[name] for name in trace.inputs})
-    nb.setup(code)
-
-    assert got
-    assert_same(got, {name: nb[name] for name in got})
+        check(trace, code, variables(1))
     assert not trace.breaks
     assert not caplog.records, "a statement fell back to the host"
+    check_nasty(trace, code, "f8")
+
+
+def other_kinds():
+    """One kind for each cell, or with ALL_KINDS=1 all of them, which takes minutes."""
+    for code in filter(re.compile(r"\b[av]\b").search, CELLS):
+        picked = KINDS[zlib.crc32(code.encode()) % len(KINDS)]
+        yield from ((code, kind) for kind in KINDS if kind == picked or os.getenv("ALL_KINDS"))
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(("code", "kind"), list(other_kinds()))
+def test_functions_agree_on_other_kinds(nb, code, kind):
+    if isinstance(plain_run(code, variables(0, kind)), Exception):
+        kind = "f4"
+    check_nasty(traced(nb, code, variables(0, kind)), code, kind)
 
 
 def test_every_rule_is_exercised():
-    text = "\n".join(EXPRESSIONS + WRITES)
+    text = "\n".join(CELLS).replace("np.", "numpy.")
     tested = {f"{prefix}.{u.__name__}" for u in UFUNCS for prefix in ("numpy", "scipy.special")}
-    functions = [name for name in registry.rule_names() if name.startswith("numpy.")]
-    missing = [
-        name
-        for name in functions
-        if name not in tested and f"np.{name.removeprefix('numpy.')}(" not in text
-    ]
-    assert missing == ["numpy.constant"]
+    # One function lowers each method for all ufuncs, and each transform for both libraries.
+    shared = re.compile(r"\.(at|outer|accumulate)$|^scipy\.fft|^ndarray|^operator")
+    names = {name.partition("/")[0].removeprefix("builtins.") for name in registry.rule_names()}
+    missing = [n for n in names - tested if f"{n}(" not in text and not shared.search(n)]
+    assert sorted(missing) == ["jax", "jax.device_put", "numpy.constant"]
 
 
 @pytest.mark.parametrize(

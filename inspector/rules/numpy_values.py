@@ -52,7 +52,7 @@ def cast(target: Target, value: Any, dtype: Any) -> Any:
     from_python = python_type(value) is not None or isinstance(value, (list, tuple))
     array = as_array(value)
     if array.dtype.kind == "c" and dtype.kind != "c":
-        raise NoFaithfulRuleError("a complex value is cast to a real type")
+        array = array != 0 if dtype.kind == "b" else array.real
     if dtype.kind in "iu" and array.dtype != dtype:
         limits = np.iinfo(dtype)
         if array.dtype.kind == "f" or from_python:

@@ -80,15 +80,37 @@ class Rule:
 
 
 _rules: dict[str, Rule] = {}
+_variants: dict[str, list[str]] = {}
+
+
+def expand(text: str) -> list[str]:
+    """The names that text such as `numpy ndarray: sum prod; numpy: nansum` stands for."""
+    groups = (group.split(":") for group in text.split(";"))
+    return [f"{m}.{n}" for modules, names in groups for m in modules.split() for n in names.split()]
 
 
 def register(names: str, lower: Callable[..., Any], signature: str | None, **options: Any) -> None:
-    """Add one rule under each of the space-separated names."""
+    """Add one rule under each of the space-separated names.
+
+    A name such as `numpy.pad/computed` is a variant, for calls that the earlier rules turn down.
+    """
     rule = Rule(lower, None if signature is None else Signature.parse(signature), **options)
     for name in names.split():
         if name in _rules:
             raise ValueError(f"there already is a rule for {name}")
         _rules[name] = rule
+        _variants.setdefault(name.partition("/")[0], []).append(name)
+
+
+def fitting(name: str, count: int, keywords: Sequence[str]) -> list[tuple[str, Rule, list[bool]]]:
+    """The rules whose signatures fit a call, each with its name and which arguments are data."""
+    found = []
+    for variant in _variants.get(name, ()):
+        rule = _rules[variant]
+        is_data = rule.signature and rule.signature.data_arguments(count, keywords)
+        if is_data is not None:
+            found.append((variant, rule, is_data))
+    return found
 
 
 def lookup(name: str) -> Rule | None:

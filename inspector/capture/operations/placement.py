@@ -95,8 +95,10 @@ def place(node: Node, name: str, arguments: Arguments) -> Placement:
         return Placement("host", "random")
     if not node.outputs or not all(symbol.meta.is_array for symbol in node.outputs):
         return Placement("host", "converted" if node.outputs else "no-rule")
+    # A call on constants waits for no compiled part, and so cuts none in two.
+    is_constant = not any(node.symbols())
     if is_sized_by_data(name, arguments):
-        return Placement("host", "sized")
+        return Placement("host", None if is_constant else "sized")
     is_jax = all(symbol.meta.holder == "jax" for symbol in node.outputs)
     found = (
         _with_jax(node, name)
@@ -106,7 +108,7 @@ def place(node: Node, name: str, arguments: Arguments) -> Placement:
     if found is None or not all(
         meta.is_array or meta.dtype in ("bool", "int", "float", "complex") for meta in metas
     ):
-        return Placement("host", "no-rule")
+        return Placement("host", None if is_constant else "no-rule")
     if any(meta.is_sized_by_data for meta in metas) or node.settings.numpy_errors:
         # It has a rule, so it is no break of its own, but only the host can follow these.
         return Placement("host")
@@ -145,31 +147,35 @@ def _with_rule(
     arrays = [s.meta for s in (*node.symbols(), *node.outputs) if s.meta.is_array]
     if not all(is_supported(meta.dtype) for meta in arrays):
         return None
-    rule = registry.lookup(name)
-    is_data = rule and rule.signature and rule.signature.data_arguments(len(args), list(kwargs))
-    if rule is None or is_data is None or (rule.accepts and not rule.accepts(args, kwargs)):
-        positions = [i for i, operand in enumerate(node.operands) if type(operand) is Symbol]
-        is_constant = not node.writes and not any(s.meta.is_array for s in node.symbols())
-        # Such as `np.arange(n)`: NumPy itself computes it, once, while compiling.
-        is_fixed = name == "numpy.arange" or all(
-            node.operands[i].meta.dtype == "int" for i in positions
-        )
-        return (
-            Placement("device", None, "numpy.constant", positions)
-            if is_constant and is_fixed
-            else None
-        )
+    for variant, rule, is_data in registry.fitting(name, len(args), list(kwargs)):
+        found = _with_roles(node, variant, is_data)
+        if found and (rule.accepts is None or rule.accepts(args, kwargs)):
+            return found
+    positions = [i for i, operand in enumerate(node.operands) if type(operand) is Symbol]
+    is_constant = not node.writes and not any(s.meta.is_array for s in node.symbols())
+    # Such as `np.arange(n)`: NumPy itself computes it, once, while compiling.
+    is_fixed = name == "numpy.arange" or all(
+        node.operands[i].meta.dtype == "int" for i in positions
+    )
+    is_made = is_constant and is_fixed
+    return Placement("device", None, "numpy.constant", positions) if is_made else None
+
+
+def _with_roles(node: Node, name: str, is_data: Sequence[bool]) -> Placement | None:
     assert node.form is not None
     trees = [tree for group in node.form.children if group for tree in group.children]
     roles = [
         data and not cut
-        for tree, data in zip(trees, is_data or (), strict=True)
+        for tree, data in zip(trees, is_data, strict=True)
         for cut in _in_slice(tree)
     ]
+    # As a whole argument, None stands for one that is left out.
+    are_whole = [tree is None for tree in trees for _ in _in_slice(tree)]
     fixed = []
     for position, (operand, data) in enumerate(zip(node.operands, roles, strict=True)):
         if type(operand) is not Symbol:
-            if data and not _is_numeric_constant(operand, name):
+            is_left_out = operand is None and position > 0 and are_whole[position]
+            if data and not (is_left_out or _is_numeric_constant(operand, name)):
                 return None
         elif not data or (operand.meta.dtype == "bool" and not operand.meta.is_array):
             if operand.meta.is_array and (operand.meta.shape or operand.meta.is_floating):
@@ -180,7 +186,7 @@ def _with_rule(
 
 def _is_numeric_constant(value: Any, name: str) -> bool:
     if value is None or value is Ellipsis:
-        return name.endswith(("item", "clip"))
+        return name.endswith(("item", ".at"))
     return type(value) in NUMBER_TYPES or type(value) in (np.bool_, list, tuple, range)
 
 

@@ -30,7 +30,11 @@ class WriteWatch:
         self.chose_an_operand = False
         """Which array a function such as `max` hands back depends on the values."""
         self._callee, self._arguments = callee, arguments
-        is_known = callee.effect is Effect.SHOWS or callee.is_jax or registry.lookup(callee.name)
+        is_known = (
+            callee.effect is Effect.SHOWS
+            or callee.is_jax
+            or registry.fitting(callee.name, len(arguments.args), list(arguments.kwargs))
+        )
         self.knows_the_writes = bool(is_known) or not any(map(is_ndarray, arguments.leaves))
         self._checksums = {
             position: checksum(value)

@@ -12,15 +12,9 @@ from typing import Any
 from inspector.ir.meta import MetaInfo
 from inspector.meta.numpy import sizes, values
 from inspector.meta.numpy.sizes import NoMetaRuleError, refuse
-from inspector.rules.registry import register_meta
+from inspector.rules.registry import expand, register_meta
 
 _METHODS = ("ndarray.", "numpy.random.")
-
-
-def expand(text: str) -> list[str]:
-    """The names that text such as `numpy ndarray: sum prod; numpy: nansum` stands for."""
-    groups = (group.split(":") for group in text.split(";"))
-    return [f"{m}.{n}" for modules, names in groups for m in modules.split() for n in names.split()]
 
 
 @functools.cache
