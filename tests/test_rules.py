@@ -117,12 +117,14 @@ def check(trace, code, given):
             trace.run(inputs)
     else:
         got = trace.run(inputs)
+        got.pop("result", None)
+        assert got
         assert_same(got, {name: want[name] for name in got})
-        assert got or want["r"] is None
 
 
 def check_nasty(trace, code, kind):
-    for seed in (2, 3, 5):
+    # NumPy's own SVD may never return from an infinity.
+    for seed in (2, 4) if re.search("svd|pinv|lstsq|polyfit|rank|norm", code) else (2, 3, 5):
         try:
             check(trace, code, variables(seed, kind, nasty=True))
         except inspector.GuardError as error:

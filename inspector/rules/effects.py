@@ -59,7 +59,7 @@ def _names(prefix: str, words: str) -> str:
 _TABLE = {
     Effect.INSPECTS: _names("builtins", "len isinstance issubclass type id callable hasattr dir")
     + _names("numpy", "shape ndim size result_type finfo iinfo isscalar iscomplexobj isrealobj")
-    + _names("numpy", "issubdtype can_cast dtype errstate")
+    + _names("numpy", "issubdtype can_cast dtype errstate einsum_path")
     + _names("jax.numpy", "shape ndim size result_type finfo iinfo isscalar issubdtype")
     + _names("jax.numpy", "iscomplexobj isrealobj can_cast isdtype")
     + _names("jax", "block_until_ready typeof tree.structure tree_util.tree_structure")
@@ -101,7 +101,7 @@ _TABLE = {
     Effect.UNKNOWN: _names("numpy", "load loadtxt genfromtxt fromfile fromregex memmap frombuffer")
     + _names("numpy", "ndarray nditer ndenumerate nested_iters flatiter seterr seterrcall")
     + _names("numpy", "set_printoptions setbufsize shares_memory may_share_memory random")
-    + _names("numpy", "vectorize frompyfunc ctypeslib lib.format lib._format_impl from_dlpack")
+    + _names("numpy", "bmat vectorize frompyfunc ctypeslib lib.format lib._format_impl from_dlpack")
     + _names("numpy.lib.stride_tricks", "as_strided")
     + _names("ndarray", "resize setflags setfield getfield base data ctypes flat flags strides")
     + _names("builtins.list", "sort remove")
@@ -131,7 +131,7 @@ ITERATING = frozenset(
 )
 # They take all the items of an iterator, and would do the same with a list of them.
 DRAINING = frozenset(
-    (_names("builtins", "sum min max sorted str.join") + "math.fsum math.prod").split()
+    (_names("builtins", "sum min max sorted str.join") + "math.fsum math.prod numpy.fromiter").split()
 )
 # The shape of the result depends on the values of an array argument.
 SIZED_BY_DATA = frozenset(
@@ -170,7 +170,7 @@ GLOBAL_GENERATOR: Any = inspect.getattr_static(np.random, "normal").__self__
 _WRITES_FIRST = frozenset(
     (
         _names("numpy", "copyto put putmask place put_along_axis fill_diagonal")
-        + _names("ndarray", "sort partition fill put setitem")
+        + _names("ndarray", "sort partition fill put setitem set_real set_imag set_flat")
     ).split()
 )
 _IN_PLACE_KEYWORDS = ("overwrite_", "inplace")

@@ -39,6 +39,11 @@ class Iteration:
             return self._rows(operand, value, span)
         if (place := _place_in_array(value)) is not None:
             return self._rows(Operand(place[0]), value, span)
+        flat = value.iter if type(value) is np.ndenumerate else value
+        symbol = provenance.peek(Operand(flat.base)) if type(flat) is np.flatiter else None
+        if symbol and not provenance.measure(Operand(flat.base), span):
+            provenance.graph.sizes.guard_shape(symbol, span)
+            return self._elements(flat, value, span)
         if operand.shadow is not None or value in provenance.tracked:
             provenance.steer(operand, span)
         provenance.open_up(value, span)
@@ -58,7 +63,17 @@ class Iteration:
                 observer.guarded(self._record_row, None, array, index, row, span)
             yield row
 
-    def _record_row(self, array: Operand, index: int, row: Any, span: Span) -> None:
+    def _elements(self, flat: Any, items: Any, span: Span) -> Iterator[Any]:
+        """`items` is `a.flat` itself, or an `ndenumerate` around it."""
+        observer, array = self._observer, Operand(flat.base)
+        for item in items:
+            if observer.is_active:
+                index = tuple(map(int, np.unravel_index(flat.index - 1, flat.base.shape)))
+                element = item if items is flat else item[1]
+                observer.guarded(self._record_row, None, array, index, element, span)
+            yield item
+
+    def _record_row(self, array: Operand, index: Any, row: Any, span: Span) -> None:
         pending = self._observer.operator(span, "getitem", [array, Operand(index)], span)
         self._observer.hand_over(Operand(row, pending.finish(row) if pending else None), span)
 

@@ -229,12 +229,13 @@ class Calls:
         provenance, last = self._provenance, name.rpartition(".")[2]
         if last in ("ndim", "isscalar"):
             provenance.graph.sizes.note_rank(provenance.peek(call.first))
-        if name not in effects.MEASURING and last != "typeof":
+        reads_shapes = last in ("typeof", "einsum_path")
+        if name not in effects.MEASURING and not reads_shapes:
             return None
         if last == "len":
             return Measuring.of(provenance, call.first, 0)
         if (
-            last != "typeof"
+            not reads_shapes
             and len(call.args) == 1 == len(call.operands)
             and is_array(call.first.value)
         ):

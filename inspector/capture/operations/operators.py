@@ -53,6 +53,29 @@ def _attribute_operation(name: str) -> Operation:
     return Operation(name, "attribute", operator.attrgetter(name))
 
 
+def _set_real(array: Any, value: Any) -> None:
+    array.real = value
+
+
+def _set_imag(array: Any, value: Any) -> None:
+    array.imag = value
+
+
+def _set_flat(array: Any, index: Any, value: Any) -> None:
+    array.flat[index] = value
+
+
+_SETTERS = {
+    "real": Operation("set_real", "method", _set_real),
+    "imag": Operation("set_imag", "method", _set_imag),
+}
+_FLAT_SUBSCRIPTS = {
+    "getitem": Operation("get_flat", "method", lambda array, index: array.flat[index]),
+    "setitem": Operation("set_flat", "method", _set_flat),
+}
+_MATRIX_ATTRIBUTES = frozenset({"A", "A1", "H", "I"})
+
+
 class Operators:
     def __init__(self, provenance: Provenance, follower: Follower, saver: Saver) -> None:
         self._saver = saver
@@ -140,6 +163,9 @@ class Operators:
         provenance = self._provenance
         container, key = operands[0].value, operands[1].value
         kind = type(container)
+        if kind is np.flatiter and container.base in provenance.tracked:
+            array = Operand(container.base)
+            return self.record(span, _FLAT_SUBSCRIPTS[name], Effect.COMPUTES, array, *operands[1:])
         is_users = kind not in PLAIN_TYPES and self._follower.follow_class(kind)
         if is_users and type(getattr(kind, f"__{name}__", None)) is types.FunctionType:
             return Followed(provenance, span, operands)
@@ -205,6 +231,11 @@ class Operators:
             provenance.is_array(value) or type(value) in NUMBER_TYPES
         ):
             return Effect.COMPUTES
+        if type(value) is np.matrix and name in _MATRIX_ATTRIBUTES:
+            return Effect.COMPUTES
+        is_field = type(value) is np.recarray and name in (value.dtype.names or ())
+        if is_field and not hasattr(np.recarray, name):
+            return Effect.COMPUTES
         if callable(getattr(type(value), name, None)) and name != "__class__":
             return None
         if not provenance.is_array(value):
@@ -218,6 +249,8 @@ class Operators:
     ) -> Pending | None:
         provenance, value = self._provenance, owner.value
         tracked = provenance.tracked.get(value)
+        if type(value) is np.ndarray and tracked is not None and name in _SETTERS:
+            return self.record(span, _SETTERS[name], Effect.COMPUTES, owner, stored)
         if is_ndarray(value) and tracked is not None:
             # Such as `a.shape = ...`: the array is no longer what its symbol says.
             provenance.forget(value, span)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import datetime
 import types
+import zoneinfo
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -58,6 +60,7 @@ def is_plain(value: Any) -> bool:
         return not is_user_class(value)
     return (
         issubclass(type(value), (np.dtype, np.ufunc, np.finfo, *_JAX_VALUES))
+        or type(value) in (datetime.timezone, zoneinfo.ZoneInfo)
         or any(value is trick for trick in _INDEX_TRICKS)
         or (callable(value) and _is_pure_function(value))
     )
@@ -66,6 +69,11 @@ def is_plain(value: Any) -> bool:
 def is_constant_array(value: Any) -> bool:
     """For an operand that has no symbol: whether a replay can use its recorded value."""
     return issubclass(type(value), (np.ndarray, np.generic)) and not value.dtype.hasobject
+
+
+def is_constant_set(value: Any) -> bool:
+    is_flat = type(value) is set and PLAIN_TYPES.issuperset(map(type, value))
+    return is_flat and list(value.copy()) == list(value)
 
 
 def _is_pure_function(value: Any) -> bool:
@@ -86,7 +94,7 @@ def place(node: Node, name: str, arguments: Arguments) -> Placement:
     """For a pure call whose operands and outputs are already in `node`."""
     metas = [symbol.meta for symbol in (*node.symbols(), *node.outputs)]
     if not all(map(_is_replayable, metas)) or not all(
-        is_plain(operand) or is_constant_array(operand)
+        is_plain(operand) or is_constant_array(operand) or is_constant_set(operand)
         for operand in node.operands
         if type(operand) is not Symbol
     ):
@@ -116,9 +124,7 @@ def place(node: Node, name: str, arguments: Arguments) -> Placement:
 
 
 def _is_replayable(meta: MetaInfo) -> bool:
-    if meta.is_array:
-        return not getattr(meta.dtype, "hasobject", False)
-    return meta.dtype in _REPLAYABLE_OBJECTS
+    return meta.is_array or meta.dtype in _REPLAYABLE_OBJECTS
 
 
 def _with_jax(node: Node, name: str) -> Placement:

@@ -27,6 +27,8 @@ from inspector.rules.numpy_indexing import reads_what_it_wrote
 
 # A result with more Python values than this is tracked as one object.
 MOST_RESULT_LEAVES = 64
+# Their operators are their own, so the host replays them.
+_PLAIN_SUBCLASSES = (np.matrix, np.recarray)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,6 +64,7 @@ class Recorded(Pending):
             and self._watch.knows_the_writes
             and not (self._reads_layout() or self._draws or name in effects.PASSES_BY_VALUE)
             and not any(map(is_generator, self.arguments.leaves))
+            and not any(map(_holds_objects, self.arguments.leaves))
         )
 
     def _guard_what_is_not_followed(self) -> None:
@@ -200,7 +203,7 @@ class Recorded(Pending):
             self.callee.effect is Effect.COMPUTES
             and not (drew or self._called_back or self._watch.chose_an_operand)
             and (name.startswith("copy.") or not placement.holds_users_objects(self.arguments.form))
-            and not any(map(_is_subclass_array, self.arguments.leaves))
+            and not any(map(_has_hidden_state, self.arguments.leaves))
         )
 
     def _note_layout(self) -> None:
@@ -216,7 +219,7 @@ class Recorded(Pending):
         )
 
     def _placement(self, node: Node, values: list[Any]) -> Placement:
-        is_pure = self._is_pure() and not any(map(_is_subclass_array, values))
+        is_pure = self._is_pure() and not any(map(_has_hidden_state, values))
         is_text = bool(values) and all(type(value) is str for value in values)
         if self.callee.effect is Effect.SHOWS or (is_pure and is_text):
             return Placement("nowhere", "shown")
@@ -225,7 +228,11 @@ class Recorded(Pending):
         # A replay's intermediate arrays are all in C order.
         arrays = filter(is_ndarray, self.arguments.leaves) if self._reads_layout() else ()
         if is_pure and all(array.flags.c_contiguous for array in arrays):
-            return placement.place(node, self.callee.name, self.arguments)
+            found = placement.place(node, self.callee.name, self.arguments)
+            is_subclass = any(type(x) in _PLAIN_SUBCLASSES for x in (*self.arguments.leaves, *values))
+            if is_subclass and found.place == "device":
+                return Placement("host", "no-rule")
+            return found
         return Placement("nowhere", self.callee.cause)
 
     def _place(self, node: Node, found: Placement, *, made_tracers: bool) -> None:
@@ -274,13 +281,24 @@ class Draining(Recorded):
 def _constant(value: Any) -> Any:
     if type(value) is list:
         return list(value)
+    if placement.is_constant_set(value):
+        return value.copy()
     if placement.is_constant_array(value):
         return value.copy()
     return value if placement.is_plain(value) else Opaque(type(value).__name__)
 
 
-def _is_subclass_array(value: Any) -> bool:
-    return is_ndarray(value) and type(value) not in (np.ndarray, Unfilled)
+def _holds_objects(value: Any) -> bool:
+    return is_ndarray(value) and value.dtype.hasobject
+
+
+def _has_hidden_state(value: Any) -> bool:
+    """Whether an array is more than its elements, or they could change behind its back."""
+    if not is_ndarray(value):
+        return False
+    if type(value) not in (np.ndarray, Unfilled, *_PLAIN_SUBCLASSES):
+        return True
+    return _holds_objects(value) and not PLAIN_TYPES.issuperset(map(type, value.flat))
 
 
 def _global_draws() -> str:

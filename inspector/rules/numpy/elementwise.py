@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import jax
@@ -74,6 +75,12 @@ def _angle(target: Target, z: Any, deg: bool = False) -> Any:
     return angle * (180 / np.pi) if deg else angle
 
 
+def _with_part(position: int, target: Target, a: Any, value: Any) -> Any:
+    parts = [a.real, a.imag]
+    parts[position] = jnp.broadcast_to(cast(target, value, parts[0].dtype), a.shape)
+    return jax.lax.complex(*parts) if a.dtype.kind == "c" else parts[0]
+
+
 def _polyval(target: Target, p: Any, x: Any) -> Any:
     def step(total: Any, coefficient: Any) -> tuple[Any, None]:
         return total * x + coefficient, None
@@ -112,6 +119,8 @@ def register_rules() -> None:
     )
     row("numpy: fix", "&x out", REAL, jnp.trunc)
     row("numpy ndarray: real imag", "$val")
+    rule("ndarray: set_real", "$a %value", functools.partial(_with_part, 0))
+    rule("ndarray: set_imag", "$a %value", functools.partial(_with_part, 1))
     row("ndarray: conj conjugate", "$a")
     row("numpy: iscomplex isreal", "$x")
     row("numpy: isposinf isneginf", "$x out")

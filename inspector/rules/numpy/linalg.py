@@ -24,6 +24,7 @@ from inspector.rules.numpy.rows import (
     Given,
     dtype_of,
     in_common,
+    only_finite,
     option,
     row,
     rule,
@@ -116,7 +117,7 @@ def _matrix_rank(a: Any, tol: Any = None) -> Any:
 def _norm(target: Target, x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
     if ord is not None:
         # Some of XLA's reductions drop NaN.
-        target.require(~jnp.isnan(x))
+        x = only_finite(target, x)
     return jnp.linalg.norm(x, ord, axis, keepdims)
 
 

@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from inspector.ir.meta import MetaInfo
 from inspector.rules.numpy import elementwise, ufuncs
 from inspector.rules.numpy.rows import REAL, Function, Given, rule
 from inspector.rules.numpy_values import as_array, cast, python_type
@@ -36,18 +37,20 @@ def _adds_in_one_dtype(given: Given) -> bool:
     if dtypes == {np.dtype(bool)}:
         return type(terms[-1]) is int
     is_wide = all(dtype.kind in "fc" or dtype == np.int64 for dtype in dtypes)
-    return is_wide or dtypes == {np.result_type(*terms)}
+    return is_wide or dtypes == {np.result_type(*(getattr(t, "dtype", t) for t in terms))}
 
 
 def common_dtype(items: Sequence[Any]) -> np.dtype[Any] | None:
     """The dtype in which `min` and `max` compare these scalars, if all pairs have the same."""
-    if not all(isinstance(item, (np.generic, int, float)) for item in items):
-        return None
-    dtypes = {item.dtype for item in items if isinstance(item, np.generic)}
+    # A meta stands for an item that came out of an iterator.
+    metas = [item if type(item) is MetaInfo else MetaInfo.of(item) for item in items]
+    dtypes = {meta.dtype for meta in metas if meta.holder == "scalar"}
+    numbers = [item for item, meta in zip(items, metas, strict=True) if meta.holder != "scalar"]
     if not dtypes or any(dtype.kind not in "iuf" for dtype in dtypes):
         return None
     is_alike = len(dtypes) == 1 or dtypes == {np.dtype(float), np.dtype(np.int64)}
-    return np.result_type(*items) if is_alike else None
+    are_numbers = all(type(number) in (int, float) for number in numbers)
+    return np.result_type(*dtypes, *numbers) if is_alike and are_numbers else None
 
 
 def _pick(beats: Function, target: Target, items: Sequence[Any]) -> tuple[Any, Any]:

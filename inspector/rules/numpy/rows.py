@@ -99,7 +99,7 @@ class _Row:
             if self.marks[name] != "-" and name != "out"
         }
         if FINITE_OPERANDS in self.traits:
-            require_finite(target, *_inexact_arrays(given))
+            given = {name: only_finite(target, value) for name, value in given.items()}
         front: list[Any] = [target] if self.takes_target else []
         is_variadic = any(name.endswith("...") for name in given)
         for name, mark in self.marks.items():
@@ -112,6 +112,15 @@ class _Row:
         if FINITE in self.traits or (FINITE_IF_COMPLEX in self.traits and target.dtype.kind == "c"):
             require_finite(target, *_inexact_arrays(result))
         return result
+
+
+def only_finite(target: Target, value: Any) -> Any:
+    """Requires that, and clears what is not: LAPACK may never return from an infinity."""
+    if not isinstance(value, jax.Array) or value.dtype.kind not in "fc":
+        return value
+    is_finite = jnp.isfinite(value)
+    target.require(is_finite)
+    return jnp.where(is_finite, value, 0)
 
 
 def _inexact_arrays(tree: Any) -> list[Any]:
