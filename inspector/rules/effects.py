@@ -131,7 +131,9 @@ ITERATING = frozenset(
 )
 # They take all the items of an iterator, and would do the same with a list of them.
 DRAINING = frozenset(
-    (_names("builtins", "sum min max sorted str.join") + "math.fsum math.prod numpy.fromiter").split()
+    (
+        _names("builtins", "sum min max sorted str.join") + "math.fsum math.prod numpy.fromiter"
+    ).split()
 )
 # The shape of the result depends on the values of an array argument.
 SIZED_BY_DATA = frozenset(

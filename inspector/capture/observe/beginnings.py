@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from inspector.capture.functions import is_hooked_for_users
 from inspector.capture.observe import nested
 from inspector.capture.observe.activation import Activation
+from inspector.capture.operations import extremes
 from inspector.capture.operations.call import Call
 from inspector.capture.operations.pending import Followed, Pending
 from inspector.capture.rewrite.sites import Kind, Site, Use
@@ -40,6 +41,8 @@ class Beginnings:
             pending = self._begin_attribute(site, owner)
         elif kind is _OPERATOR:
             operands = activation.take_all(site.operands)
+            if self._provenance.has_picked:
+                extremes.drop_types(site.name, operands)
             decide = operators.operator
             pending = self._memo.begin(
                 site, None, operands, span, decide, site.name, operands, span

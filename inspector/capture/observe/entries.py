@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from inspector.capture.library.boundary import LibraryCall
 from inspector.capture.observe.activation import Activation
 from inspector.capture.observe.layers import OpenLayer
+from inspector.capture.operations.grids import OnGrid
 from inspector.capture.operations.pending import Pending
 from inspector.capture.operations.recorded import Recorded
 from inspector.capture.operations.regions import (
@@ -47,6 +48,8 @@ class Entries:
         if site.scope.kind == "function":
             activation.layer = self._layer(given, frame.f_code)
             caller = self._open(activation, site, frame.f_code)
+            if isinstance(caller, OnGrid):
+                caller.given(given)
             arguments = caller.entered(frame.f_code) if caller else {}
             if isinstance(caller, Staged) and activation.group is not None:
                 activation.region = caller.begin_region(site, activation.group, given)

@@ -16,6 +16,7 @@ from inspector.capture.observe.beginnings import Beginnings
 from inspector.capture.observe.bypass import Bypass
 from inspector.capture.observe.entries import Entries
 from inspector.capture.observe.expressions import Expressions
+from inspector.capture.operations import extremes
 from inspector.capture.operations.calls import Calls
 from inspector.capture.operations.memo import Memo
 from inspector.capture.operations.pending import Pending
@@ -151,6 +152,8 @@ class Observer:
     def operator(
         self, place: Hashable, name: str, operands: list[Operand], span: Span
     ) -> Pending | None:
+        if self.provenance.has_picked:
+            extremes.drop_types(name, operands)
         decide = self.calls.operators.operator
         return self.memo.begin((place, name), None, operands, span, decide, name, operands, span)
 

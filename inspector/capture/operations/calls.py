@@ -12,9 +12,10 @@ import numpy as np
 from inspector.capture.functions import Follower
 from inspector.capture.library.boundary import LibraryCall
 from inspector.capture.library.routes import without_wrappers
-from inspector.capture.operations import placement, sequences
+from inspector.capture.operations import extremes, placement, sequences
 from inspector.capture.operations.arguments import Arguments
 from inspector.capture.operations.call import Call, decorated_call, python_function
+from inspector.capture.operations.grids import OnGrid
 from inspector.capture.operations.measures import Measuring, guard_shapes
 from inspector.capture.operations.moves import Moving
 from inspector.capture.operations.operators import Operators
@@ -26,7 +27,7 @@ from inspector.capture.operations.staged import Staged
 from inspector.capture.operations.staging import Stager
 from inspector.capture.recovery.description import Describer
 from inspector.capture.rewrite.syntax import SUSPENDS
-from inspector.capture.state.provenance import Operand, Provenance
+from inspector.capture.state.provenance import Operand, Picked, Provenance
 from inspector.capture.state.variables import Variables
 from inspector.frameworks import packages
 from inspector.ir import tree as trees
@@ -207,6 +208,16 @@ class Calls:
         name, effect = self.effect(call.callee.value, first.value)
         if name == "builtins.abs" and len(call.operands) == 1:
             return self.operators.operator("abs", call.args, call.span)
+        if pending := extremes.for_call(provenance, name, call):
+            return pending
+        is_plain_function = type(first.value) is types.FunctionType
+        if (
+            name == "numpy.fromfunction"
+            and OnGrid.fits(call)
+            and is_plain_function
+            and self._is_followed(first.value)
+        ):
+            return OnGrid(provenance, call)
         if effect is Effect.INSPECTS:
             if name not in effects.MEASURING or not provenance.measure(first, call.span):
                 return self._inspection(call, name)
@@ -227,6 +238,8 @@ class Calls:
 
     def _inspection(self, call: Call, name: str) -> Pending | None:
         provenance, last = self._provenance, name.rpartition(".")[2]
+        if type(call.first.shadow) is Picked:
+            provenance.drop_shadow(call.first, call.span)
         if last in ("ndim", "isscalar"):
             provenance.graph.sizes.note_rank(provenance.peek(call.first))
         reads_shapes = last in ("typeof", "einsum_path")
@@ -281,6 +294,8 @@ class Calls:
         elif call.receiver is not None and not (public_name(owner) or isinstance(owner, type)):
             operation, first = _method(call.method), [call.receiver]
             is_pure &= type(owner) in (*PLAIN_TYPES, list, tuple)
+        elif type(function) is np.poly1d:
+            operation, first = _method("__call__"), [call.callee]
         elif not public_name(function) and not isinstance(function, _STATELESS):
             first, is_pure = [call.callee], False
         if effect is not Effect.SHOWS and (hidden := self._hidden_operands(call)):

@@ -21,7 +21,7 @@ from inspector.capture.operations.placement import is_plain
 from inspector.capture.operations.recorded import Recorded
 from inspector.capture.state.buffers import Tracked
 from inspector.capture.state.graph import MOST_NUMBER_STATEMENTS
-from inspector.capture.state.provenance import Operand, Provenance
+from inspector.capture.state.provenance import Operand, Picked, Provenance
 from inspector.capture.state.sizes import SIZE_ID
 from inspector.ir.meta import MetaInfo, is_tracer
 from inspector.ir.nodes import Node, Settings, Symbol
@@ -110,6 +110,9 @@ class _Repeat(Pending):
         memo = self._memo
         for value, shadow in operands:
             kind, symbol = type(value), shadow
+            if type(shadow) is Picked:
+                # Its use is a statement of its own.
+                key.append(object())
             if symbol is None and (tracked := memo.table.get(id(value))) is not None:
                 symbol = tracked.symbol
                 if tracked.view or tracked.is_stale or tracked.watched is not None:
@@ -161,8 +164,6 @@ class _Repeat(Pending):
     def _is_typical(self, recorded: Recorded, node: Node, result: Any) -> bool:
         symbols = [*node.symbols(), *node.outputs]
         arrays = [id(leaf) for leaf in self._leaves if isinstance(leaf, np.ndarray)]
-        # Whether a complex power has a rule depends on the exponent.
-        is_complex = any(getattr(symbol.meta.dtype, "kind", "") == "c" for symbol in symbols)
         return (
             recorded.depends_on_types_alone
             and node.place != "nowhere"
@@ -176,7 +177,6 @@ class _Repeat(Pending):
             )
             and not any(symbol.meta.is_sized_by_data for symbol in symbols)
             and not (node.writes and len(set(arrays)) < len(arrays))
-            and not (is_complex and "pow" in node.operation.name)
         )
 
     def fail(self, error: BaseException | None) -> None:

@@ -141,7 +141,7 @@ class Operators:
             Effect.SHOWS if kinds[0] is str and name in ("mod", "add", "iadd") else Effect.COMPUTES
         )
         if not has_array and any(
-            kind not in PLAIN_TYPES and trees.open_level(o.value) is None
+            kind not in PLAIN_TYPES and kind is not np.poly1d and trees.open_level(o.value) is None
             for kind, o in zip(kinds, operands, strict=True)
         ):
             effect = Effect.UNKNOWN
@@ -207,7 +207,7 @@ class Operators:
     def attribute(self, name: str, owner: Operand, span: Span) -> Pending | None:
         provenance, value = self._provenance, owner.value
         if not self._is_tracked(owner):
-            if issubclass(type(value), np.finfo):
+            if issubclass(type(value), (np.finfo, np.busdaycalendar)):
                 return self.record(span, _attribute_operation(name), Effect.COMPUTES, owner)
             if name in _SIZES and packages.derives(type(value)):
                 guard_shapes(provenance, value, span)

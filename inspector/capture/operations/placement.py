@@ -60,7 +60,7 @@ def is_plain(value: Any) -> bool:
         return not is_user_class(value)
     return (
         issubclass(type(value), (np.dtype, np.ufunc, np.finfo, *_JAX_VALUES))
-        or type(value) in (datetime.timezone, zoneinfo.ZoneInfo)
+        or type(value) in (datetime.timezone, zoneinfo.ZoneInfo, np.busdaycalendar)
         or any(value is trick for trick in _INDEX_TRICKS)
         or (callable(value) and _is_pure_function(value))
     )
@@ -94,11 +94,13 @@ def place(node: Node, name: str, arguments: Arguments) -> Placement:
     """For a pure call whose operands and outputs are already in `node`."""
     metas = [symbol.meta for symbol in (*node.symbols(), *node.outputs)]
     if not all(map(_is_replayable, metas)) or not all(
-        is_plain(operand) or is_constant_array(operand) or is_constant_set(operand)
+        is_plain(operand) or is_constant_array(operand) or type(operand) in (set, np.poly1d)
         for operand in node.operands
         if type(operand) is not Symbol
     ):
         return Placement("nowhere", "unknown")
+    if any(type(operand) is np.poly1d for operand in node.operands):
+        return Placement("host", "no-rule" if any(node.symbols()) else None)
     if any(meta.dtype in ("Generator", "RandomState") for meta in metas if not meta.is_array):
         return Placement("host", "random")
     if not node.outputs or not all(symbol.meta.is_array for symbol in node.outputs):

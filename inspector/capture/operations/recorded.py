@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import types
 from collections.abc import Callable, Iterator, Sequence
@@ -140,7 +141,7 @@ class Recorded(Pending):
     def _node(self, outputs: tuple[Symbol, ...] = ()) -> Node:
         arguments, operation = self.arguments, self.callee.operation
         pairs = zip(arguments.symbols, arguments.leaves, strict=True)
-        operands = tuple(symbol or _constant(value) for symbol, value in pairs)
+        operands = tuple(symbol or self._constant(value) for symbol, value in pairs)
         kind: StatementKind = "api" if operation.style == "function" else "method"
         node = Node(kind, operation, self._span, arguments.form, operands, outputs)
         if arguments.formulas:
@@ -149,6 +150,12 @@ class Recorded(Pending):
         is_jax = any(symbol.meta.holder == "jax" for symbol in arrays)
         node.settings = contexts.jax_settings() if is_jax else contexts.numpy_settings()
         return node
+
+    def _constant(self, value: Any) -> Any:
+        if type(value) is np.poly1d and value.coeffs not in self._provenance.tracked:
+            # Unless the code holds its coefficients, no traced value can have got into them.
+            return copy.deepcopy(value)
+        return _constant(value)
 
     def _result_leaves(self, result: Any) -> list[Leaf]:
         if is_array(result) or type(result) in PLAIN_TYPES:
@@ -229,7 +236,9 @@ class Recorded(Pending):
         arrays = filter(is_ndarray, self.arguments.leaves) if self._reads_layout() else ()
         if is_pure and all(array.flags.c_contiguous for array in arrays):
             found = placement.place(node, self.callee.name, self.arguments)
-            is_subclass = any(type(x) in _PLAIN_SUBCLASSES for x in (*self.arguments.leaves, *values))
+            is_subclass = any(
+                type(x) in _PLAIN_SUBCLASSES for x in (*self.arguments.leaves, *values)
+            )
             if is_subclass and found.place == "device":
                 return Placement("host", "no-rule")
             return found

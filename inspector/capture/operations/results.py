@@ -58,7 +58,8 @@ def track_result(node: Node, arguments: Arguments, number: int, leaf: Leaf) -> S
     if type(value) in NUMBER_TYPES:
         graph.note_number(symbol, value, node)
     is_operand = arguments.holds(value)
-    if is_operand and node.place == "device":
+    # Which operand these hand back depends on the values.
+    if is_operand and node.place == "device" and node.operation.name not in ("max", "min"):
         same = (operand for _, leaf, operand in arguments.tracked() if leaf is value)
         graph.equal_to_operand[symbol.id] = next(same, None)
     if is_operand or value in provenance.tracked or not has_identity(value):

@@ -7,9 +7,10 @@ containers. Wherever a shadow cannot follow, its value is guarded.
 
 from __future__ import annotations
 
+import dataclasses
 import gc
 import types
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,6 +30,18 @@ from inspector.runtime.inputs import is_long_sequence
 class Operand(NamedTuple):
     value: Any
     shadow: Symbol | None = None
+
+
+@dataclasses.dataclass(slots=True, eq=False)
+class Picked(Symbol):
+    """The shadow of a result of `min` or `max`, whose type may be another at replay."""
+
+    number: Any
+    """A tracked NumPy scalar of the same value."""
+    kind: Any
+    """Another, which tells the type."""
+    typed: Callable[[Span], Symbol | None]
+    """Records the value in its recorded type."""
 
 
 def shadow_for(known: Operand | None, value: Any) -> Symbol | None:
@@ -55,6 +68,7 @@ class Provenance:
         """Arrays of a library's objects, such as Matplotlib's axes: no data of the program's."""
         self.is_in_library = False
         """There, a NumPy array that no statement made comes from shapes and settings."""
+        self.has_picked = False
         self.iterated_keys: set[tuple[Any, ...]] = set()
         """The keys of each dict whose order Python saw."""
         self._shadows: IdentityMap[dict[Any, Operand]] = IdentityMap()
@@ -96,6 +110,8 @@ class Provenance:
     def symbol_unless_size(self, operand: Operand, span: Span) -> Symbol | None:
         """Like `symbol`, for a caller that follows the `formula` of a constant."""
         value, shadow = operand
+        if type(shadow) is Picked:
+            return shadow.typed(span)
         if shadow is not None:
             return None if shadow.id in self.graph.settled else shadow
         tracked = self.tracked.get(value)
@@ -171,8 +187,9 @@ class Provenance:
         return [self.operand(leaf) for leaf in leaves]
 
     def drop_shadow(self, operand: Operand, span: Span) -> None:
-        if operand.shadow is not None:
-            self.graph.guard(operand.shadow, operand.value, span)
+        shadow = operand.shadow.typed(span) if type(operand.shadow) is Picked else operand.shadow
+        if shadow is not None:
+            self.graph.guard(shadow, operand.value, span)
 
     def note_order(self, value: Any) -> None:
         if issubclass(type(value), dict) and PLAIN_TYPES.issuperset(map(type, dict.keys(value))):

@@ -9,7 +9,7 @@ from typing import Any
 
 from inspector.capture.functions import Follower, original_code
 from inspector.capture.state.identity import IdentityMap
-from inspector.capture.state.provenance import Operand, Provenance, has_identity, shadow_for
+from inspector.capture.state.provenance import Operand, Picked, Provenance, has_identity, shadow_for
 from inspector.capture.state.sizes import SizeShadow
 from inspector.frameworks import packages
 from inspector.ir import tree as trees
@@ -234,7 +234,9 @@ class Variables:
         tree = trees.flatten(operand.value, leaves, provenance.open_argument)
         operands = [operand] if tree is None else [provenance.operand(leaf) for leaf in leaves]
         if not any(
-            provenance.is_array(o.value) or (numbers_count and self._is_derived(o))
+            provenance.is_array(o.value)
+            or type(o.shadow) is Picked
+            or (numbers_count and self._is_derived(o))
             for o in operands
         ):
             return None
@@ -252,6 +254,8 @@ class Variables:
         return is_data and is_computed and type(symbol) is not SizeShadow
 
     def _output_leaf(self, operand: Operand, span: Span) -> Any:
+        if type(operand.shadow) is Picked:
+            operand = Operand(operand.shadow.number)
         symbol = self._provenance.symbol_unless_size(operand, span)
         if symbol is None:
             return list(operand.value) if type(operand.value) is list else operand.value

@@ -71,6 +71,12 @@ def _extreme(first: Any, /, *others: Any) -> Any:
     return metas.pop()
 
 
+def _picked(*items: Any, kinds: Any = ()) -> tuple[MetaInfo, MetaInfo]:
+    """The number in NumPy's dtype, and the number of its type."""
+    dtype = np.result_type(*map(tiny, items))
+    return MetaInfo.of(dtype.type(0)), MetaInfo.of(np.int8(0))
+
+
 def _truth(iterable: Any, /) -> MetaInfo:
     return MetaInfo.of(True)
 
@@ -103,6 +109,8 @@ def register_rules() -> None:
     rule("ndarray: nbytes", lambda a: as_result(count(shape_of(a)) * as_meta(a).dtype.itemsize))
     rule("builtins: sum", _sum)
     rule("builtins: min max", _extreme)
+    rule("builtins: min.mixed max.mixed", _picked)
+    rule("builtins: as_picked", lambda number, kind: number)
     rule("builtins: any all", _truth)
     rule("jax: device_get", lambda x: jax.tree.map(_on_the_host, x))
     rule("copy: copy deepcopy", _copy)
