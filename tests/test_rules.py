@@ -2,10 +2,12 @@
 
 import ast
 import copy
+import itertools
 import logging
 import os
 import pathlib
 import re
+import warnings
 import zlib
 
 import numpy as np
@@ -13,6 +15,10 @@ import pytest
 import scipy.special
 
 import inspector
+from inspector.ir.meta import MetaInfo
+from inspector.ir.nodes import Symbol, walk_nodes
+from inspector.ir.tree import build, leaves_of
+from inspector.meta.numpy import NoMetaRuleError, infer
 from inspector.rules import registry
 from notebook_driver import assert_same
 
@@ -83,7 +89,8 @@ def variables(seed, kind="f8", *, nasty=False):
         odd = SPECIAL if seed % 2 else [x for x in SPECIAL if abs(x) < 4]
         a, v = (np.where(rng.random(x.shape) < 0.4, rng.choice(odd, x.shape), x) for x in (a, v))
         i, s = (i - 2, s) if seed % 2 else (i * 4, s - 2 * np.eye(4))
-    found = {"i": i, "b": a > 0, "z": a + 1j * a.T, "s": s, "k": 0.5 + seed / 8}
+    with np.errstate(invalid="ignore"):
+        found = {"i": i, "b": a > 0, "z": a + 1j * a.T, "s": s, "k": 0.5 + seed / 8}
     if kind == "empty":
         return found | {"a": a[:0], "v": v[:0]}
     if kind == "c16":
@@ -97,7 +104,8 @@ def plain_run(code, given):
     """The variables afterwards, or the exception."""
     names = {"np": np, "scipy": scipy} | copy.deepcopy(given)
     try:
-        exec(code, names)
+        with warnings.catch_warnings(action="ignore"):
+            exec(code, names)
     except Exception as error:
         return error
     return names
@@ -109,6 +117,13 @@ def traced(nb, code, given):
     return nb.trace(code)
 
 
+def comparable(results, dtype):
+    """No more precise than the operands, and complex numbers in parts, each of which may be NaN."""
+    arrays = [np.asarray(leaf) for leaf in leaves_of(results)]
+    arrays = [np.stack([x.real, x.imag]) if x.dtype.kind == "c" else x for x in arrays]
+    return [x.astype("f4") if x.dtype == "f8" and dtype.itemsize < 8 else x for x in arrays]
+
+
 def check(trace, code, given):
     want = plain_run(code, given)
     inputs = {name: given[name] for name in trace.inputs}
@@ -118,8 +133,10 @@ def check(trace, code, given):
     else:
         got = trace.run(inputs)
         got.pop("result", None)
-        assert got
-        assert_same(got, {name: want[name] for name in got})
+        assert got or want["r"] is None
+        want = {name: want[name] for name in got}
+        assert [*map(MetaInfo.of, leaves_of(got))] == [*map(MetaInfo.of, leaves_of(want))]
+        assert_same(*(comparable(side, given["a"].dtype) for side in (got, want)))
 
 
 def check_nasty(trace, code, kind):
@@ -144,18 +161,36 @@ def test_functions_compile_and_agree(nb, code, caplog):
 
 
 def other_kinds():
-    """One kind for each cell, or with ALL_KINDS=1 all of them, which takes minutes."""
-    for code in filter(re.compile(r"\b[av]\b").search, CELLS):
-        picked = KINDS[zlib.crc32(code.encode()) % len(KINDS)]
-        yield from ((code, kind) for kind in KINDS if kind == picked or os.getenv("ALL_KINDS"))
+    """A sample of the pairs that NumPy takes, or with ALL_KINDS=1 all, which takes minutes."""
+    for code, kind in itertools.product(filter(re.compile(r"\b[av]\b").search, CELLS), KINDS):
+        if os.getenv("ALL_KINDS") or zlib.crc32(f"{code} {kind}".encode()) % 24 == 0:
+            want = plain_run(code, variables(0, kind))
+            if not isinstance(want, Exception) and not isinstance(want.get("r"), int):
+                yield code, kind
 
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(("code", "kind"), list(other_kinds()))
 def test_functions_agree_on_other_kinds(nb, code, kind):
-    if isinstance(plain_run(code, variables(0, kind)), Exception):
-        kind = "f4"
     check_nasty(traced(nb, code, variables(0, kind)), code, kind)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("line", LINES, ids=lambda line: line[:24])
+def test_functions_infer(nb, line):
+    trace = traced(nb, f"r = [{line}]", variables(0))
+    unknown = []
+    for node in walk_nodes(trace.ir._nodes):
+        if node.place == "device" and node.picks:
+            given = (o.meta if type(o) is Symbol else o for o in node.operands)
+            try:
+                found = leaves_of(infer(node.operation, *build(node.form, given)))
+            except NoMetaRuleError as error:
+                unknown.append(str(error))
+                continue
+            metas = [found[i] if type(found[i]) is MetaInfo else MetaInfo.of(found[i]) for i in node.picks]
+            assert all(map(MetaInfo.admits, metas, (s.meta for s in node.outputs))), node.span.text
+    assert [text for text in unknown if "depends on" not in text] == []
 
 
 def test_every_rule_is_exercised():

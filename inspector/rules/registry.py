@@ -107,7 +107,7 @@ def fitting(name: str, count: int, keywords: Sequence[str]) -> list[tuple[str, R
     found = []
     for variant in _variants.get(name, ()):
         rule = _rules[variant]
-        is_data = rule.signature and rule.signature.data_arguments(count, keywords)
+        is_data = rule.signature.data_arguments(count, keywords) if rule.signature else None
         if is_data is not None:
             found.append((variant, rule, is_data))
     return found

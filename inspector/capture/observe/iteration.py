@@ -39,7 +39,7 @@ class Iteration:
             return self._rows(operand, value, span)
         if (place := _place_in_array(value)) is not None:
             return self._rows(Operand(place[0]), value, span)
-        flat = value.iter if type(value) is np.ndenumerate else value
+        flat = vars(value)["iter"] if type(value) is np.ndenumerate else value
         symbol = provenance.peek(Operand(flat.base)) if type(flat) is np.flatiter else None
         if symbol and not provenance.measure(Operand(flat.base), span):
             provenance.graph.sizes.guard_shape(symbol, span)

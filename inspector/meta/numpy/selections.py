@@ -11,10 +11,10 @@ import numpy as np
 
 from inspector.ir.meta import MetaInfo
 from inspector.meta.numpy import indexing, sizes
-from inspector.meta.numpy.rows import Row, expand, row, rule
+from inspector.meta.numpy.rows import Row, row, rule
 from inspector.meta.numpy.sizes import UNKNOWN, Shape, count, flat_unless, refuse, replaced
 from inspector.meta.numpy.values import as_meta, is_known, is_number, shape_of, size_of
-from inspector.rules.registry import lookup_meta, register_meta
+from inspector.rules.registry import expand, lookup_meta, register_meta
 
 _ALSO_IN_JAX = (
     "jax.numpy: nonzero flatnonzero argwhere where unique unique_values unique_counts "

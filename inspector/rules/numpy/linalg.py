@@ -92,7 +92,8 @@ def _lstsq(target: Target, a: Any, b: Any, rcond: Any = None) -> Any:
     rows, columns = a.shape
     rcond = np.finfo(float).eps * max(a.shape) if rcond is None else rcond
     rcond = jnp.where((rcond <= 0) | (rcond >= 1), np.finfo(float).eps / 2, rcond)
-    x, residuals, rank, singular = jnp.linalg.lstsq(*in_common(a, b), rcond=rcond)
+    a, b = in_common(a, b)
+    x, residuals, rank, singular = jnp.linalg.lstsq(a, b, rcond)
     # The residuals are left out unless the system is overdetermined and has full rank.
     has_residuals = target.outputs[1].shape != (0,)
     target.require(((rank == columns) & (rows > columns)) == has_residuals)

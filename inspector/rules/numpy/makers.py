@@ -72,7 +72,7 @@ def _geomspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True, axis
 
 def _has_float_points(given: Given) -> bool:
     is_float = given.get("dtype") is None or np.dtype(given["dtype"]).kind == "f"
-    return is_float and not np.ndim(given.get("base"))
+    return is_float and not np.ndim(given.get("base", 10))
 
 
 def _frequencies(function: Any, target: Target, *, n: int, d: Any = 1.0) -> Any:

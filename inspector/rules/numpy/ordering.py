@@ -212,5 +212,5 @@ def register_rules() -> None:
                 target, a, bins=bins, **rest
             ),
             traits,
-            lambda given: _has_wide_edges(given) and np.ndim(given.get("bins")) == 1,
+            lambda given: _has_wide_edges(given) and np.ndim(given.get("bins", 10)) == 1,
         )

@@ -7,7 +7,7 @@ from typing import Any
 
 import jax.numpy as jnp
 
-from inspector.rules.numpy.rows import FINITE_IF_COMPLEX, row, rule
+from inspector.rules.numpy.rows import FINITE_IF_COMPLEX, PRODUCT, row, rule
 from inspector.rules.numpy_values import cast
 from inspector.rules.registry import Target
 
@@ -21,7 +21,7 @@ def _trace(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Any:
 
 
 def register_rules() -> None:
-    product = functools.partial(row, traits=FINITE_IF_COMPLEX)
+    product = functools.partial(row, traits=FINITE_IF_COMPLEX | PRODUCT)
     product("numpy ndarray: dot", "&a &b ; out")
     product("numpy: outer", "&a &b out")
     product("numpy: inner vdot kron", "&a &b")
@@ -35,7 +35,7 @@ def register_rules() -> None:
         "subscripts &operands... ; out -dtype -optimize",
         when=lambda given: isinstance(given["subscripts"], str),
     )
-    rule("numpy.linalg: multi_dot", "%arrays", _multi_dot, FINITE_IF_COMPLEX)
+    rule("numpy.linalg: multi_dot", "%arrays", _multi_dot, FINITE_IF_COMPLEX | PRODUCT)
     row("numpy ndarray: trace", "&a offset axis1 axis2 -dtype out", function=_trace)
     row(
         "numpy.linalg: trace",

@@ -71,7 +71,9 @@ def _holds(dtype: Any, item: Any) -> bool:
     if dtype.kind != "f":
         return bool(np.iinfo(dtype).min <= item <= np.iinfo(dtype).max)
     is_huge = abs(item) > float(np.finfo(dtype).max)
-    return abs(item) == math.inf if is_huge else item != item or float(dtype.type(item)) == item
+    return bool(
+        abs(item) == math.inf if is_huge else item != item or float(dtype.type(item)) == item
+    )
 
 
 def pick(function: Function, *items: Any, kinds: Sequence[Any] = ()) -> tuple[Any, Any]:

@@ -48,9 +48,11 @@ class Trait(enum.Flag):
     FINITE_OPERANDS = enum.auto()
     RAISES = enum.auto()
     """The original raises on some values."""
+    PRODUCT = enum.auto()
+    """It sums products. XLA's compiler crashes on some of those with an empty operand."""
 
 
-REAL, NONEMPTY, FINITE, FINITE_IF_COMPLEX, FINITE_OPERANDS, RAISES = Trait
+REAL, NONEMPTY, FINITE, FINITE_IF_COMPLEX, FINITE_OPERANDS, RAISES, PRODUCT = Trait
 _PLAIN = Trait(0)
 
 
@@ -98,6 +100,8 @@ class _Row:
             for name, value in given.items()
             if self.marks[name] != "-" and name != "out"
         }
+        if PRODUCT in self.traits and any(getattr(x, "size", 1) == 0 for x in leaves_of(given)):
+            return jnp.zeros(target.shape, target.dtype)
         if FINITE_OPERANDS in self.traits:
             given = {name: only_finite(target, value) for name, value in given.items()}
         front: list[Any] = [target] if self.takes_target else []

@@ -64,7 +64,7 @@ def _does_not_wrap(given: Given) -> bool:
     """NumPy adds and subtracts integers in their own dtype."""
     dtypes = [dtype_of(given[name]) for name in ("y", "x") if given.get(name) is not None]
     is_wide = all(dtype.kind in "fc" or dtype == np.int64 for dtype in dtypes)
-    return is_wide and not np.ndim(given.get("dx"))
+    return is_wide and not np.ndim(given.get("dx", 1))
 
 
 def _transform(name: str, a: Any, **options: Any) -> Any:

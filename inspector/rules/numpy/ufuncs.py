@@ -209,7 +209,10 @@ def lower(
         # What is left out must fail no condition and spoil no gradient.
         where = as_array(where).astype(bool)
         arrays = [jnp.where(where, array, jnp.ones((), array.dtype)) for array in arrays]
-    if name == "power" and type(operands[1]) in (int, float) and operands[1] in (1, 2, 3, 4):
+    if getattr(np, name).signature and not all(array.size for array in arrays):
+        # XLA's compiler crashes on some empty products.
+        result = jnp.zeros(target.shape, target.dtype)
+    elif name == "power" and type(operands[1]) in (int, float) and operands[1] in (1, 2, 3, 4):
         result = jax.lax.integer_pow(arrays[0], int(operands[1]))
         if result.dtype.kind == "c":
             require_finite(target, result)
