@@ -105,7 +105,9 @@ class Compiled:
     def trace(self, values: Values, execution: int) -> Any:
         """Under the caller's transforms. Returns what `BlockLowering` calls `failed`, or None."""
         with jax.enable_x64(self.is_wide):
-            results, stacks, failed = self._nested(*self._arguments(values, execution, is_traced=True))
+            results, stacks, failed = self._nested(
+                *self._arguments(values, execution, is_traced=True)
+            )
             self._store(values, execution, results, stacks)
         return failed
 

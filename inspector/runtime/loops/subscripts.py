@@ -164,7 +164,9 @@ class Subscript:
         output = self._writer.padded(like, self._extents)
         self._writer.slices[output.id] = window
         operands = window.array, *window.starts
-        return self._writer.call(self._row, output, windows.read_slice, *operands, **window.geometry)
+        return self._writer.call(
+            self._row, output, windows.read_slice, *operands, **window.geometry
+        )
 
     def _store(self, window: Window, given: Any) -> Symbol:
         writer, row, array = self._writer, self._row, window.array
