@@ -64,7 +64,7 @@ class Variants:
         key, replay = next(reversed(self._replays.items()), (None, None))
         inputs = replay.bind_as_before(given) if replay and self._autocast is autocast else None
         if replay is None or inputs is None:
-            key, replay = self._replay_for(self._binder.arrays(given), autocast)
+            key, replay = self._replay_for(given, autocast)
             inputs = replay.bind(given)
         compiled = replay.times_compiled
         try:
@@ -79,11 +79,12 @@ class Variants:
 
     def replay(self, given: Mapping[str, Any] | None, autocast: Any) -> Replay:
         """The one for the sizes of these inputs."""
-        return self._replay_for(self._binder.arrays(given), autocast)[1]
+        return self._replay_for(given, autocast)[1]
 
     def _replay_for(
-        self, found: list[tuple[Symbol, Any]], autocast: Any
+        self, given: Mapping[str, Any] | None, autocast: Any
     ) -> tuple[Hashable, Replay]:
+        found = self._binder.arrays(given)
         shapes = {s.id: array.shape for s, array in found if array.shape != s.meta.shape}
         moved = overlaps.changes(self.recorded.inputs.overlaps, found)
         key = tuple(sorted(shapes.items())), autocast, moved
