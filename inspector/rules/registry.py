@@ -16,6 +16,8 @@ class Target:
     function: Callable[..., Any]
     outputs: Sequence[MetaInfo]
     conditions: list[Any]
+    is_simplified: bool = False
+    """Whether XLA's algebraic simplifier will see the result, as under the caller's `jit`."""
 
     @property
     def dtype(self) -> Any:

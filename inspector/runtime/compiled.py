@@ -64,10 +64,10 @@ class Compiled:
 
         def replay(*arguments: Any) -> Any:
             self._on_tracing()
-            return self._compute(*arguments, differentiable=False)
+            return self._compute(*arguments, is_nested=False)
 
         self._alone = jax.jit(replay, compiler_options=options or None)
-        self._nested = jax.jit(functools.partial(self._compute, differentiable=True))
+        self._nested = jax.jit(functools.partial(self._compute, is_nested=True))
 
     def _check_border(self, rows: list[Row]) -> None:
         """What a mask selected has no array of its own on the device."""
@@ -77,10 +77,10 @@ class Compiled:
             if any(table[0] in sized for table in (*row.reads(), *row.outputs)):
                 raise LoweringError(row.statement) from TypeError("its size depends on the data")
 
-    def _compute(self, reads: Any, stacks: Any, execution: Any, *, differentiable: bool) -> Any:
+    def _compute(self, reads: Any, stacks: Any, execution: Any, *, is_nested: bool) -> Any:
         symbols = [*(s for s, _ in self.block.reads), *(stack.symbol for stack in self.stacked_in)]
         values = dict(zip((symbol.id for symbol in symbols), (*reads, *stacks), strict=True))
-        lowering = BlockLowering(values, differentiable=differentiable)
+        lowering = BlockLowering(values, is_nested=is_nested)
         execution = 0 if execution is None else execution
         lowering.block(self.block, [execution], execution)
         self.checked = lowering.checked

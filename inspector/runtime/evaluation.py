@@ -47,6 +47,7 @@ class Lowering(Interpreter):
     def __init__(self, values: dict[int, Any]) -> None:
         super().__init__(values)
         self.conditions: list[Any] = []
+        self.is_simplified = False
 
     def apply(self, statement: Statement) -> Sequence[Any]:
         try:
@@ -60,7 +61,7 @@ class Lowering(Interpreter):
         rule, function = registry.lookup(node.operation.rule), node.operation.function
         assert rule is not None and function is not None  # noqa: PT018
         metas = [symbol.meta for symbol in node.outputs]
-        target = registry.Target(function, metas, self.conditions)
+        target = registry.Target(function, metas, self.conditions, self.is_simplified)
         wide = uses_x64(node)
         if selections.involves(node):
             return [selections.lower(statement, target, lambda s: self._operand(s, wide=wide))]

@@ -17,7 +17,7 @@ from inspector.ir.findings import explain
 from inspector.ir.meta import MetaInfo, is_array, is_tracer
 from inspector.ir.nodes import Symbol
 from inspector.ir.statement import Statement
-from inspector.rules import python_numbers
+from inspector.rules import contexts, python_numbers
 from inspector.runtime import plan
 from inspector.runtime.compiled import Item, plain, stack_of
 from inspector.runtime.equality import same_value
@@ -43,7 +43,21 @@ def call(replay: Replay, given: Mapping[str, Any] | None, *, narrow: bool) -> di
         raise InputError(
             "Inputs that were one object when the trace was recorded must be passed as one."
         ) from None
+    has_x64 = contexts.jax_flag("enable_x64")
+    if not is_tracer(jnp.zeros((), bool)) and not any(map(is_tracer, inputs.values())):
+        values = None
+    elif has_x64 or not _has_wide_floats(replay, inputs):
+        values = _compute(replay, inputs)
+    else:
+        values = _with_wide_gradients(functools.partial(_compute, replay), inputs)
+    results = (
+        replay.run(given, None) if values is None else results_of(replay.ir, lambda s: values[s.id])
+    )
+    with jax.enable_x64(has_x64 or not narrow):
+        return jax.tree.map(_as_jax, results)  # type: ignore[no-any-return]
 
+
+def _compute(replay: Replay, inputs: dict[int, Any]) -> dict[int, Any]:
     def attempt(stages: Sequence[plan.Stage]) -> _Tracing:
         tracing = _Tracing(Values(inputs, replay.selection.last_use))
         tracing.check_pins(replay)
@@ -55,12 +69,40 @@ def call(replay: Replay, given: Mapping[str, Any] | None, *, narrow: bool) -> di
             tracing.run(part.after, execution)
         return tracing
 
-    if is_tracer(jnp.zeros((), bool)) or any(map(is_tracer, inputs.values())):
-        results = replay.with_plan(attempt).results(replay)
-    else:
-        results = replay.run(given, None)
-    with jax.enable_x64(jax.config.jax_enable_x64 or not narrow):  # type: ignore[attr-defined]
-        return jax.tree.map(_as_jax, results)  # type: ignore[no-any-return]
+    return replay.with_plan(attempt).checked(replay.ir.outputs)
+
+
+def _has_wide_floats(replay: Replay, inputs: dict[int, Any]) -> bool:
+    made = (s.meta for row in rows_of(replay.selection.steps) for s in row.node.outputs)
+    dtypes = (str(x.dtype) for x in (*filter(is_tracer, inputs.values()), *made))
+    return any(dtype in ("float64", "complex128", "float") for dtype in dtypes)
+
+
+def _with_wide_gradients(compute: Callable[..., Any], inputs: dict[int, Any]) -> dict[int, Any]:
+    """The caller's JAX would run the backward pass without 64 bits, which fails."""
+    others: dict[int, Any] = {}
+
+    def on_arrays(traced: dict[int, Any]) -> dict[int, Any]:
+        with jax.enable_x64(True):
+            values = compute(inputs | traced)
+        others.update((i, value) for i, value in values.items() if not is_tracer(value))
+        return {i: value for i, value in values.items() if is_tracer(value)}
+
+    @jax.custom_vjp
+    def whole(traced: dict[int, Any]) -> Any:
+        return jax.jit(on_arrays)(traced)
+
+    def forward(traced: dict[int, Any]) -> Any:
+        with jax.enable_x64(True):
+            return jax.vjp(jax.jit(on_arrays), traced)
+
+    def backward(pull_back: Any, cotangents: Any) -> Any:
+        with jax.enable_x64(True):
+            return pull_back(cotangents)
+
+    whole.defvjp(forward, backward)
+    with jax.enable_x64(True):
+        return whole({i: value for i, value in inputs.items() if is_tracer(value)}) | others  # type: ignore[no-any-return]
 
 
 def _as_jax(leaf: Any) -> Any:
@@ -133,7 +175,7 @@ class _Tracing(Host):
         with jax.enable_x64(node.place == "host" or uses_x64(node)):
             statement = _with_stack(statement, values)
             read = {symbol.id: plain(values[symbol.id]) for symbol in statement._node.symbols()}
-            lowering = BlockLowering(read, differentiable=True)
+            lowering = BlockLowering(read, is_nested=True)
             try:
                 lowering.step(statement)
             except LoweringError as error:
@@ -142,7 +184,7 @@ class _Tracing(Host):
             self.values[symbol.id] = lowering.read(symbol)
         self.check(lowering.failed, functools.partial(_fault, [statement]))
 
-    def results(self, replay: Replay) -> dict[str, Any]:
+    def checked(self, outputs: Sequence[Symbol]) -> dict[int, Any]:
         is_valid = self._run_time_check() if self._checks else None
 
         def finish(symbol: Symbol) -> Any:
@@ -153,7 +195,7 @@ class _Tracing(Host):
             with jax.enable_x64(True):
                 return jax.lax.select(is_valid, value, jnp.zeros_like(value))
 
-        return results_of(replay.ir, finish)
+        return {symbol.id: finish(symbol) for symbol in outputs}
 
     def _run_time_check(self) -> Any:
         faults = [fault for _, fault in self._checks]

@@ -148,6 +148,8 @@ _ADJUSTED: dict[str, Function] = {
     "gcd": functools.partial(_of_divisors, jnp.gcd),
     "lcm": functools.partial(_of_divisors, _lcm),
 }
+# XLA would make `49.0 / 49` less than 1, `log(exp(1000))` finite, and `nan * False` zero.
+_SIMPLIFIED = ("divide", "floor_divide", "log", "log2", "log10", "sqrt")
 NAMES = [name for name in (*_SAME.split(), *_ADJUSTED) if hasattr(np, name)]
 
 
@@ -205,6 +207,9 @@ def lower(
     settings = {key: settings[key] for key in ("dtype", "casting") if key in settings}
     dtypes = loop_dtypes(name, operands, **settings)
     arrays = [cast(target, x, dtype) for x, dtype in zip(operands, dtypes, strict=True)]
+    is_masking = name == "multiply" and any(as_array(x).dtype == bool for x in operands)
+    if target.is_simplified and (name in _SIMPLIFIED or is_masking):
+        arrays = jax.lax.optimization_barrier(jnp.broadcast_arrays(*arrays))
     if where is not True:
         # What is left out must fail no condition and spoil no gradient.
         where = as_array(where).astype(bool)

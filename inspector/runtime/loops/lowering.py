@@ -35,14 +35,14 @@ def dtype_of(meta: MetaInfo) -> Any:
 class BlockLowering(Lowering):
     """`failed` is 0 if the results are valid, and else counts into `checked` from 1.
 
-    A Python number is bound to one value, of any type.
+    A Python number is bound to one value, of any type. It `is_nested` under the caller's transforms.
     """
 
-    def __init__(self, values: dict[int, Any], *, differentiable: bool) -> None:
+    def __init__(self, values: dict[int, Any], *, is_nested: bool) -> None:
         super().__init__(values)
         self.failed: Any = np.int32(0)
         self.checked: list[Statement] = []
-        self._differentiable = differentiable
+        self.is_simplified = self._is_nested = is_nested
 
     def block(self, block: Block, counters: Sequence[Any], execution: Any) -> None:
         for symbol, series in block.series:
@@ -138,9 +138,10 @@ class BlockLowering(Lowering):
         if loop.repeat.is_uniform:
             # Buffers that swap places are back where they began, and so need no copy.
             return lax.fori_loop(0, most, iterate, state, unroll=min(loop.lag, 3))
-        if not self._differentiable:
+        if not self._is_nested:
             return lax.fori_loop(jnp.zeros_like(count), count, iterate, state)
 
+        # Only a loop of a fixed length has a reverse derivative.
         def iterate_or_skip(counter: Any, state: Any) -> Any:
             return lax.cond(counter < count, iterate, lambda _, same: same, counter, state)
 
