@@ -17,7 +17,8 @@ from inspector.rules import precision
 from inspector.runtime.evaluation import LoweringError, uses_x64
 from inspector.runtime.host import Values
 from inspector.runtime.loops.blocks import NONE, Block, Facts, Loop, Stack
-from inspector.runtime.loops.lowering import BlockLowering, dtype_of
+from inspector.runtime.loops.lowering import BlockLowering, LoopLoweringError, dtype_of
+from inspector.runtime.loops.writer import Gamble, UnfoldableError
 from inspector.runtime.plan import Part
 from inspector.runtime.tables import Row, Table, end_of, rows_of
 
@@ -34,7 +35,7 @@ class Compiled:
         ends = end_of(steps[-1])
         self.block = block = Block(facts, [np.arange(len(ends))])
         for step in part.compiled:
-            block.add_row(step) if isinstance(step, Row) else block.add_loop(step)
+            _add(block, step)
         loops = [step for step in part.compiled if isinstance(step, Loop)]
         self.stacked_in = [stack for loop in loops for stack in loop.stacked_in]
         self.stacked_out = [stack for loop in loops for stack in loop.stacked_out]
@@ -47,9 +48,10 @@ class Compiled:
         ]
         self._check_border(list(rows_of(steps)))
         nodes = [row.node for row in rows_of(steps)]
+        blocks = [block, *(inner for loop in loops for inner in loop.loops())]
         self.is_wide = any(node.place == "host" or uses_x64(node) for node in nodes) or any(
             series.table.dtype.kind == "i" and np.abs(series.table).max() >= 2**31
-            for inner in (block, *(inner for loop in loops for inner in loop.loops()))
+            for inner in blocks
             for _, series in inner.series
         )
         self._is_repeated = len(ends) > 1
@@ -62,12 +64,17 @@ class Compiled:
         if any(precision.dtype_in(node.contexts) is not None for node in nodes):
             options |= _AUTOCAST_OPTIONS
 
+        self._options = options or None
+        self._gambles = any(type(i) is Gamble for inner in blocks for i in inner.instructions)
+        self._alone = self._jit()
+        self._nested = jax.jit(functools.partial(self._compute, is_nested=True))
+
+    def _jit(self) -> Any:
         def replay(*arguments: Any) -> Any:
             self._on_tracing()
             return self._compute(*arguments, is_nested=False)
 
-        self._alone = jax.jit(replay, compiler_options=options or None)
-        self._nested = jax.jit(functools.partial(self._compute, is_nested=True))
+        return jax.jit(replay, compiler_options=self._options)
 
     def _check_border(self, rows: list[Row]) -> None:
         """What a mask selected has no array of its own on the device."""
@@ -80,10 +87,13 @@ class Compiled:
     def _compute(self, reads: Any, stacks: Any, execution: Any, *, is_nested: bool) -> Any:
         symbols = [*(s for s, _ in self.block.reads), *(stack.symbol for stack in self.stacked_in)]
         values = dict(zip((symbol.id for symbol in symbols), (*reads, *stacks), strict=True))
-        lowering = BlockLowering(values, is_nested=is_nested)
+        lowering = BlockLowering(
+            values, is_nested=is_nested, gambles=self._gambles and not is_nested
+        )
         execution = 0 if execution is None else execution
         lowering.block(self.block, [execution], execution)
-        self.checked = lowering.checked
+        if is_nested:
+            self.checked = lowering.checked
         return (
             [lowering.read(symbol) for symbol, _ in self.outputs],
             [lowering.read(stack.symbol) for stack in self.stacked_out],
@@ -97,6 +107,9 @@ class Compiled:
             if device is not None:
                 arguments = jax.device_put(arguments, device)
             results, stacks, failed = self._alone(*arguments)
+            if self._gambles and np.asarray(failed):
+                self._gambles, self._alone = False, self._jit()
+                results, stacks, failed = self._alone(*arguments)
             if failed is not None and np.asarray(failed):
                 return False
             self._store(values, execution, results, stacks)
@@ -128,6 +141,18 @@ class Compiled:
             ids: Table = stack.ids[execution]
             for symbol_id, item in zip(ids.tolist(), _items(array, stack.item), strict=False):
                 values[symbol_id] = item
+
+
+def _add(block: Block, step: Row | Loop) -> None:
+    try:
+        if isinstance(step, Row):
+            block.add_row(step)
+        else:
+            block.add_loop(step)
+    except UnfoldableError as error:
+        if isinstance(step, Row):
+            raise LoweringError(step.statement) from error
+        raise LoopLoweringError(step.repeat.loop) from error
 
 
 class Item:

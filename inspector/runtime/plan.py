@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import logging
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
@@ -16,6 +17,8 @@ from inspector.runtime.loops.blocks import Block, Facts, Loop, birth_clocks
 from inspector.runtime.loops.writer import UnfoldableError
 from inspector.runtime.selection import Selection
 from inspector.runtime.tables import Repeat, Row, Site, Step, Table, end_of, rows_of
+
+logger = logging.getLogger("inspector")
 
 LONGEST_PART = 1500
 """In NumPy statements. XLA's compile time grows faster than the program."""
@@ -140,6 +143,7 @@ class Planner:
             loop = self._fold(ahead, rest[0])
         except UnfoldableError as error:
             if _can_unroll(repeat):
+                logger.debug("The loop %s is unrolled, since %s", repeat.loop._where(), error)
                 yield from self._arrange(repeat.unrolled())
             else:
                 yield self._driven(repeat, str(error))

@@ -52,11 +52,11 @@ class Replay:
 
     def bind(self, given: Mapping[str, Any] | None) -> dict[int, Any]:
         values = self._binder.bind(given)
-        self._shortcut = Shortcut.learn(self.inputs, given, values)
+        self._shortcut = Shortcut.learn(self.inputs, {} if given is None else given, values)
         return values
 
     def bind_as_before(self, given: Mapping[str, Any] | None) -> dict[int, Any] | None:
-        return self._shortcut.bind(given) if self._shortcut else None
+        return self._shortcut.bind({} if given is None else given) if self._shortcut else None
 
     def execute(self, inputs: dict[int, Any], device: Any) -> dict[str, Any]:
         self._check_pins(inputs)
@@ -133,8 +133,8 @@ class Replay:
         try:
             if part.compiled and not self.compiled[part].run(host.values, execution, device):
                 return False
-        except OverflowError:
-            # A Python integer that JAX cannot hold.
+        except (OverflowError, KeyError):
+            # An integer that JAX cannot hold, or a value that this iteration gets only later.
             return False
         host.run(part.after, execution)
         return True

@@ -26,7 +26,7 @@ class Shortcut:
 
     @classmethod
     def learn(
-        cls, inputs: Inputs, given: Mapping[str, Any] | None, values: dict[int, Any]
+        cls, inputs: Inputs, given: Mapping[str, Any], values: dict[int, Any]
     ) -> Shortcut | None:
         """`values` is what a `Binder` made of `given`."""
         if type(given) is not dict or not all(_jax_sees_all(inputs, name) for name in given):
@@ -43,7 +43,7 @@ class Shortcut:
             return None
         return cls(structure, _types(leaves), [ids.get(id(leaf)) for leaf in leaves], recorded)
 
-    def bind(self, given: Mapping[str, Any] | None) -> dict[int, Any] | None:
+    def bind(self, given: Mapping[str, Any]) -> dict[int, Any] | None:
         try:
             leaves, structure = jax.tree.flatten(given)
             if structure != self.structure or _types(leaves) != self.types:

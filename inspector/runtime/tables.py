@@ -58,16 +58,18 @@ class Row:
 
     def take(self, at: Table) -> Row:
         operands = [None if table is None else table[at] for table in self.operands]
-        for position, table in enumerate(operands):
-            if table is not None and table.dtype != object:
-                continue
-            stored = self.sources[self.which[at[0]]]._node.operands[position]
-            if table is not None and all(same_constant(stored, value) for value in table):
-                operands[position] = None
+        settled = {
+            position: table[0]
+            for position, table in enumerate(operands)
+            if table is not None and table.dtype == object and _is_fixed(table)
+        }
+        sources, which = self.sources, self.which[at]
+        if settled:
+            used, which = np.unique(which, return_inverse=True)
+            sources = [_with_constants(sources[source], settled) for source in used]
+            operands = [None if p in settled else table for p, table in enumerate(operands)]
         outputs = [table[at] for table in self.outputs]
-        return Row(
-            self.sources, self.which[at], self.indices[at], self.clock[at], operands, outputs
-        )
+        return Row(sources, which, self.indices[at], self.clock[at], operands, outputs)
 
     def constants(self, position: int) -> Table:
         table = self.operands[position]
@@ -192,6 +194,16 @@ def same_constant(a: Any, b: Any) -> bool:
     return a.is_like(b, same_constant) if type(a) is Composite else same_value(a, b)
 
 
+def _is_fixed(constants: Table) -> bool:
+    return all(map(functools.partial(same_constant, constants.flat[0]), constants.flat))
+
+
+def _with_constants(statement: Statement, constants: dict[int, Any]) -> Statement:
+    operands = tuple(constants.get(p, o) for p, o in enumerate(statement._node.operands))
+    node = dataclasses.replace(statement._node, operands=operands)
+    return Statement(node, statement._ir, statement.parent, statement.indices)
+
+
 def _filled(value: Any, count: int) -> Table:
     return np.fromiter([value] * count, object, count)
 
@@ -285,8 +297,7 @@ class _Tabulation(Interpreter):
         if type(spread) is not columns.Column:
             return None
         table = self._constants(spread)
-        is_fixed = all(map(functools.partial(same_constant, stored), table.flat))
-        return None if is_fixed else self._flat(table)
+        return None if _is_fixed(table) else self._flat(table)
 
     def _flat(self, table: Table) -> Table:
         return np.broadcast_to(table, self._shape).ravel() if self._runs else table.reshape(1)

@@ -209,7 +209,7 @@ def lower(
     arrays = [cast(target, x, dtype) for x, dtype in zip(operands, dtypes, strict=True)]
     is_masking = name == "multiply" and any(as_array(x).dtype == bool for x in operands)
     if target.is_simplified and (name in _SIMPLIFIED or is_masking):
-        arrays = jax.lax.optimization_barrier(jnp.broadcast_arrays(*arrays))
+        arrays = jax.lax.optimization_barrier(jnp.broadcast_arrays(*arrays))  # type: ignore[no-untyped-call]
     if where is not True:
         # What is left out must fail no condition and spoil no gradient.
         where = as_array(where).astype(bool)

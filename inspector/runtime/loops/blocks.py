@@ -6,13 +6,12 @@ import bisect
 import dataclasses
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from inspector.ir.meta import MetaInfo
 from inspector.ir.nodes import Symbol
-from inspector.ir.statement import Statement
 from inspector.runtime.loops import templates
 from inspector.runtime.loops.series import Series
 from inspector.runtime.loops.writer import UnfoldableError, Writer
@@ -64,9 +63,6 @@ class Put(NamedTuple):
     stack: Symbol
     position: Any
     symbol: Symbol
-
-
-Instruction: TypeAlias = "Statement | Pick | Put | Loop"
 
 
 class Block(Writer):

@@ -18,6 +18,7 @@ from inspector.rules.jax_internals import weakly_typed
 from inspector.runtime.evaluation import Lowering, LoweringError
 from inspector.runtime.loops.blocks import Block, Loop, Pick, Put
 from inspector.runtime.loops.series import Series
+from inspector.runtime.loops.writer import Gamble
 
 _PYTHON_DTYPES = {**python_numbers.DTYPES, "complex": np.complex128}
 
@@ -35,13 +36,15 @@ def dtype_of(meta: MetaInfo) -> Any:
 class BlockLowering(Lowering):
     """`failed` is 0 if the results are valid, and else counts into `checked` from 1.
 
-    A Python number is bound to one value, of any type. It `is_nested` under the caller's transforms.
+    A Python number is bound to one value, of any type. `is_nested` tells that it runs under the
+    caller's transforms.
     """
 
-    def __init__(self, values: dict[int, Any], *, is_nested: bool) -> None:
+    def __init__(self, values: dict[int, Any], *, is_nested: bool, gambles: bool = False) -> None:
         super().__init__(values)
         self.failed: Any = np.int32(0)
         self.checked: list[Statement] = []
+        self._gambles = gambles
         self.is_simplified = self._is_nested = is_nested
 
     def block(self, block: Block, counters: Sequence[Any], execution: Any) -> None:
@@ -51,6 +54,10 @@ class BlockLowering(Lowering):
             match instruction:
                 case Statement():
                     self.step(instruction)
+                case Gamble(careful, quick):
+                    self.step(quick if self._gambles else careful)
+                    if self._gambles:
+                        self._note(quick, jnp.isfinite(self.read(quick._node.outputs[0])))
                 case Loop():
                     self._loop(instruction, counters, execution)
                 case Pick(stack, position, symbol):
@@ -65,10 +72,12 @@ class BlockLowering(Lowering):
     def step(self, statement: Statement) -> None:
         super().step(statement)
         if self.conditions:
-            self.checked.append(statement)
-            holds = jnp.stack(self.conditions).all()
-            self.failed = jnp.where(holds | (self.failed > 0), self.failed, len(self.checked))
+            self._note(statement, jnp.stack(self.conditions))
             self.conditions.clear()
+
+    def _note(self, statement: Statement, holds: Any) -> None:
+        self.checked.append(statement)
+        self.failed = jnp.where(holds.all() | (self.failed > 0), self.failed, len(self.checked))
 
     def apply(self, statement: Statement) -> Sequence[Any]:
         node = statement._node

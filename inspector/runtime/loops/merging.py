@@ -36,14 +36,14 @@ def _join_neighbours(runs: list[Repeat]) -> list[Repeat]:
     alike = [_joined(list(group)) for _, group in itertools.groupby(runs, _outline_with_sizes)]
 
     def key(run: Repeat) -> Any:
-        return _outline(run) if run.counts.max() < FEWEST_ITERATIONS else object()
+        return _outline(run) if _is_short(run) else object()
 
     return [_joined(list(group)) for _, group in itertools.groupby(alike, key)]
 
 
 def _join_periods(runs: list[Repeat]) -> list[Repeat]:
     """Such as a snapshot in every tenth iteration: the pattern becomes an outer loop."""
-    outlines = list(map(_outline_with_sizes, runs))
+    outlines = list(map(_outline, runs))
     joined, start = [], 0
     while start < len(runs):
         period, count = _repetition(outlines, start)
@@ -53,6 +53,10 @@ def _join_periods(runs: list[Repeat]) -> list[Repeat]:
         joined.append(_joined(rounds) if count > 1 else runs[start])
         start += period * count
     return joined
+
+
+def _is_short(run: Repeat) -> bool:
+    return bool(run.counts.max() < FEWEST_ITERATIONS)
 
 
 def _repetition(outlines: list[Any], start: int) -> tuple[int, int]:

@@ -15,7 +15,7 @@ import numpy as np
 from inspector.ir.nodes import Symbol
 from inspector.ir.tree import build
 from inspector.runtime.loops import windows
-from inspector.runtime.loops.writer import Extent, UnfoldableError, Writer, refusal
+from inspector.runtime.loops.writer import Extent, Gamble, UnfoldableError, Writer, refusal
 from inspector.runtime.tables import Row
 
 _BY_ELEMENT = "where clip astype copy array asarray conj real imag round abs zeros_like ones_like"
@@ -196,16 +196,13 @@ def _contract(call: _Padded) -> Symbol:
     window, result = writer.slices.get(matrix.id), call.row.node.outputs[0]
     is_alike = matrix.meta.dtype == vector.meta.dtype == result.meta.dtype
     is_by_vector = len(extents) == 1 and is_alike and result.meta.is_floating
-    if is_by_vector and window and window.is_most_of_it and window.spans == window.shape:
-        own = writer.extents_of(matrix)
-        bounds = [writer.number(t) for e in own for t in (e.offset, e.offset + e.size)]
-        options = {"starts": tuple(window.starts), "spans": window.spans, "axis": 1 - side}
-        output = writer.padded(result, extents)
-        return writer.call(
-            call.row, output, windows.window_product, window.array, vector, *bounds, **options
-        )
     call.fill(side, 0)
-    return call.emit(extents)
+    output = call.emit(extents)
+    if is_by_vector and window and window.is_most_of_it and window.spans == window.shape:
+        options = {"starts": tuple(window.starts), "spans": window.spans, "axis": 1 - side}
+        writer.call(call.row, output, windows.whole_product, window.array, vector, **options)
+        writer.instructions[-2:] = [Gamble(*writer.instructions[-2:])]
+    return output
 
 
 def _outer(call: _Padded) -> Symbol:

@@ -6,7 +6,6 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import lax
 
@@ -64,31 +63,14 @@ def copy_border(spare: Any, array: Any, *starts: int, spans: Sequence[int]) -> A
     return spare
 
 
-def window_product(
-    matrix: Any, vector: Any, *bounds: Any, starts: Any, spans: Any, axis: int
-) -> Any:
-    """A window of `matrix`, masked to `bounds`, times a vector that is zero beyond them on `axis`.
+def whole_product(matrix: Any, vector: Any, *, starts: Any, spans: Any, axis: int) -> Any:
+    """A window of `matrix` times a masked vector, along `axis`, without a copy of the window.
 
-    The product with the whole matrix spares a copy of the window, but holds only if it is finite.
+    It is right if it is finite: then so is all that the vector's zeros were to leave out.
     """
-
-    def product(array: Any, by: Any) -> Any:
-        return jnp.matmul(*((array, by) if axis else (by, array)), precision="highest")
-
-    def carefully(matrix: Any, vector: Any, *bounds: Any) -> Any:
-        window = read_window(matrix, *starts, spans=spans)
-        return product(mask(window, 0, *bounds, axes=(0, 1)), vector)
-
-    @jax.custom_jvp
-    def quickly(matrix: Any, vector: Any, *bounds: Any) -> Any:
-        rest = matrix.shape[axis] - starts[axis] - spans[axis]
-        whole = product(matrix, jnp.pad(vector, (starts[axis], rest)))
-        result = whole[starts[1 - axis] :][: spans[1 - axis]]
-        is_finite = jnp.isfinite(result).all()
-        return lax.cond(is_finite, lambda *_: result, carefully, matrix, vector, *bounds)
-
-    quickly.defjvp(functools.partial(jax.jvp, carefully))
-    return quickly(matrix, vector, *bounds)
+    vector = jnp.pad(vector, (starts[axis], matrix.shape[axis] - starts[axis] - spans[axis]))
+    whole = jnp.matmul(*((matrix, vector) if axis else (vector, matrix)), precision="highest")
+    return whole[starts[1 - axis] :][: spans[1 - axis]]
 
 
 def mask(array: Any, fill: Any, *bounds: Any, axes: Sequence[int]) -> Any:

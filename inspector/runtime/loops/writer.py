@@ -40,6 +40,13 @@ class Extent(NamedTuple):
         return bool((self.size == self.padded).all())
 
 
+class Gamble(NamedTuple):
+    """Two statements for one result. The quick one holds only where its result is finite."""
+
+    careful: Statement
+    quick: Statement
+
+
 class Window(NamedTuple):
     """Where a subscript reads or writes `array`."""
 
