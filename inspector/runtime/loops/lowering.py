@@ -54,6 +54,9 @@ class BlockLowering(Lowering):
             match instruction:
                 case Statement():
                     self.step(instruction)
+                    for symbol in () if self._is_nested else instruction._node.outputs:
+                        if symbol.id in block.unfused:
+                            self.values[symbol.id] = _stored(self.read(symbol))
                 case Gamble(careful, quick):
                     self.step(quick if self._gambles else careful)
                     if self._gambles:
@@ -165,6 +168,12 @@ def _evaluate(series: Series, counters: Sequence[Any], execution: Any) -> Any:
         (counter if slope == 1 else slope * counter for slope, counter in terms if slope),
         series.base,
     )
+
+
+def _stored(array: Any) -> Any:
+    """The same values, by an operation that XLA does not fuse. It drops barriers too early."""
+    ones = (1,) * array.ndim
+    return lax.reduce_window(array, np.array(-0.0, array.dtype), lax.add, ones, ones, "VALID")
 
 
 def _zeros(meta: MetaInfo) -> Any:

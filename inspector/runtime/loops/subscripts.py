@@ -178,6 +178,9 @@ class Subscript:
         if not all(extent.is_full for extent in self._extents):
             before = self._read(window, array)
             value = padding.masked(writer, row, value, before, like=before)
+            if window.is_little_of_it and value.meta.dtype.kind == "f":
+                # Fused with the write, its reads would make XLA copy the whole array.
+                writer.unfused.add(value.id)
         output = writer.padded(row.node.outputs[0], writer.extents_of(array))
         writer.stores[output.id] = given, window
         behind = writer.slices_behind(given) if is_symbol and window.is_most_of_it else ()

@@ -64,6 +64,10 @@ class Window(NamedTuple):
         return is_fixed and _BIG <= size <= 2 * math.prod(self.spans)
 
     @property
+    def is_little_of_it(self) -> bool:
+        return math.prod(self.array.meta.shape) >= max(_BIG, 8 * math.prod(self.spans))
+
+    @property
     def geometry(self) -> dict[str, Any]:
         return {"spans": self.spans, "steps": self.steps, "shape": self.shape}
 
@@ -82,6 +86,8 @@ class Writer:
         self.slices: dict[int, Window] = {}
         self.stores: dict[int, tuple[Any, Window]] = {}
         """For the result of a write, what was written where."""
+        self.unfused: set[int] = set()
+        """The registers that XLA had better store than compute inside their readers."""
         self._operands: dict[int, list[Symbol]] = {}
         self._numbers = numbers
         self._by_table: dict[tuple[str, bytes], Symbol] = {}
