@@ -136,7 +136,9 @@ class Native(Interpreter):
 
     def apply(self, statement: Statement) -> Sequence[Any]:
         node = statement._node
-        copies = {symbol: self._private(symbol) for symbol in node.symbols()}
+        # A subscript changes nothing, and may read little of a big array.
+        is_subscript = node.operation.rule == "ndarray.getitem"
+        copies = {s: self._private(s, shared=is_subscript) for s in node.symbols()}
         operands = [copies[o] if type(o) is Symbol else o for o in node.operands]
         if node.is_guard and not node.raised:
             self._check(statement, *operands)
@@ -161,9 +163,9 @@ class Native(Interpreter):
             raise _guard_error(statement, "it does not")
         return self._outputs(statement, operands, result)
 
-    def _private(self, symbol: Symbol) -> Any:
+    def _private(self, symbol: Symbol, *, shared: bool = False) -> Any:
         value = self.read(symbol)
-        if is_ndarray(value) or is_generator(value):
+        if not shared and (is_ndarray(value) or is_generator(value)):
             return copy.deepcopy(value)
         return as_recorded(symbol.meta, value)
 
