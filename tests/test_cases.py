@@ -17,7 +17,7 @@ CASES = [
 ]
 RAISING = {"shape-error", "traceback"}
 # These replay through a host call, where a rule could compile them.
-ON_THE_HOST = {"eigh-triangle", "mask-read", "numpy-masked-escape"}
+ON_THE_HOST = {"mask-read", "numpy-masked-escape"}
 
 
 def prepare(nb, case, seed):

@@ -10,6 +10,7 @@ SETUP = """
 rng = np.random.default_rng({seed})
 a, b, c = rng.normal(size=(4, 4)), rng.normal(size=(4, 4)).astype("f4"), rng.normal(size=(4, 4))
 k, n, box, i, j = 0.5 + {seed}, 2 + {seed}, {{"v": rng.normal(size=(4, 4)), "n": {seed}}}, 0, 1
+m = rng.integers(0, 4, (4, 4), "i1")
 def mix(u, v, s=1): return u * s - v
 def bump(u, s):
     u[0] += s
@@ -29,6 +30,16 @@ VALUES = [
     "np.sort({x}, axis=0)",
     "bump({x}, {s})",
     "{x}",
+    "np.clip({x}, -1, {s})",
+    "np.take_along_axis({x}, np.argsort({y}, 0, kind='stable'), 0)",
+    "np.maximum.accumulate({x}, 1) - np.median({y})",
+    "np.add.outer({x}[0], {y}[:, 1])",
+    "np.roll({x}, n, 1) + np.gradient({y}, axis=0)",
+    "np.pad({x}, 1, 'reflect')[2:, :4]",
+    "np.rot90({x})",
+    "np.c_[{x}[:, 1:], {y}[0]]",
+    "{x}.sum(0, where=({y}) > 0, initial={s}) * {y}",
+    "{x} * m",
 ]
 STATEMENTS = [
     "{name} = {value}",
@@ -41,6 +52,15 @@ STATEMENTS = [
     "{name}, {other} = {x}, {y}",
     "k = k * 0.5 + n",
     "box['n'] += 1",
+    "np.subtract({y}, {s}, out={x}, where=m > 1)",
+    "np.add.at({x}, (m[0], j), {y}[1])",
+    "{x}.sort(axis=i % 2)",
+    "np.putmask({x}, m > 1, {s})",
+    "np.put_along_axis({x}, m[:2], {y}[2:].copy(), 0)",
+    "np.copyto({x}, {y}[0].copy(), where=m == 2)",
+    "np.cumsum({x}, 0, out={x})",
+    "{x}[i, j] = max({y}[j, i], {y}[0, 0] - 1, 0)",
+    "m[...] = np.take(m, m.T * 3) // 2 + (m < 2)",
 ]
 
 
@@ -61,7 +81,7 @@ def program(rng, depth=0):
     return lines
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(80))
 def test_generated_program(nb, seed):
     code = "\n".join([*program(random.Random(seed)), "r = [a + 0, b + 0, c + 0, box['v'] + 0]"])
     nb.setup(SETUP.format(seed=0) + code)

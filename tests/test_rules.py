@@ -10,6 +10,8 @@ import re
 import warnings
 import zlib
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 import scipy.special
@@ -20,6 +22,7 @@ from inspector.ir.nodes import Symbol, walk_nodes
 from inspector.ir.tree import build, leaves_of
 from inspector.meta.numpy import NoMetaRuleError, infer
 from inspector.rules import registry
+from inspector.runtime.evaluation import Lowering
 from notebook_driver import assert_same
 
 SPECIAL = [0.0, -0.0, 1.0, -1.0, 0.5, -2.5, 49.0, 1e3, np.inf, -np.inf, np.nan, 3.5]
@@ -188,9 +191,12 @@ def test_functions_infer(nb, line):
             except NoMetaRuleError as error:
                 unknown.append(str(error))
                 continue
-            metas = [found[i] if type(found[i]) is MetaInfo else MetaInfo.of(found[i]) for i in node.picks]
+            metas = [
+                found[i] if type(found[i]) is MetaInfo else MetaInfo.of(found[i])
+                for i in node.picks
+            ]
             assert all(map(MetaInfo.admits, metas, (s.meta for s in node.outputs))), node.span.text
-    assert [text for text in unknown if "depends on" not in text] == []
+    assert not "\n".join(text for text in unknown if "depends on" not in text)
 
 
 def test_every_rule_is_exercised():
@@ -225,3 +231,35 @@ def test_singular_matrix_raises_numpys_error():
     with pytest.raises(np.linalg.LinAlgError, match="Singular") as raised:
         trace.run({"a": np.zeros((2, 2))})
     assert isinstance(raised.value, inspector.InspectorError)
+
+
+SMOOTH = [
+    "np.divide(a, i, out=a * 0, where=i != 0)", "np.max(a, 0)", "np.maximum.accumulate(a)",
+    "np.add.reduceat(a, [0, 3])", "np.sort(a)", "np.quantile(a, 0.3, 0)", "np.gradient(a)[1]",
+    "np.interp(a, [-1, 0, 2], a[0, :3])", "np.linspace(a[0], a[1], 3)", "np.polyval(a[0], a)",
+    "np.pad(a, 1, constant_values=a[0, 0])", "np.take(a, i)", "np.convolve(a[0], a[1])",
+    "np.linalg.eigvalsh(a)", "np.linalg.cholesky(a + 9 * np.eye(4))", "np.linalg.svdvals(a)",
+    "np.linalg.solve(a, a[0])", "np.linalg.qr(a)[1]", "np.cov(a)", "a % 0.7",
+    "np.linalg.norm(a, 1)",
+    "scipy.special.gammaln(a * a + 1)", "abs(np.sqrt(a + 1j))", "max(a[0, 0], a[0, 1], -9) * a",
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("expression", SMOOTH)
+def test_rules_differentiate_and_batch(nb, expression):
+    given, code = variables(0), f"r = ({expression} * 1.5).sum()"
+    trace = traced(nb, code, given)
+    symbols = {symbol.name: symbol.id for symbol in trace.ir.inputs}
+
+    def lowered(a):
+        values = {number: jnp.asarray(given[name]) for name, number in symbols.items()}
+        lowering = Lowering(values | {symbols["a"]: a})
+        lowering.run(trace.ir._top())
+        return lowering.read(trace.ir._results["r"].leaves[0])
+
+    points, step = np.stack([variables(seed)["a"] for seed in (1, 2)]), variables(3)["a"] * 1e-6
+    with jax.enable_x64(True):
+        gradients = jax.jit(jax.vmap(jax.grad(lowered)))(points)
+    for a, gradient in zip(points, np.asarray(gradients), strict=True):
+        above, below = (plain_run(code, given | {"a": x})["r"] for x in (a + step, a - step))
+        assert (gradient * step).sum() == pytest.approx((above - below) / 2, rel=1e-4, abs=1e-12)

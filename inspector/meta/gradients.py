@@ -228,6 +228,8 @@ def _overwrites(node: Node) -> bool:
         parts = args[1] if type(args[1]) is tuple else (args[1],)
         return all(p is Ellipsis or (type(p) is slice and p == slice(None)) for p in parts)
     is_ufunc = type(node.operation.function) is np.ufunc
+    if is_ufunc and node.writes and "where" in build(node.form, iter(node.operands))[1]:
+        return False
     return bool(node.writes) and (is_ufunc or rule in ("ndarray.fill", "numpy.copyto"))
 
 

@@ -160,6 +160,10 @@ def _clipped(
     return broadcast(a, a_min, a_max, min, max)
 
 
+def _terms(polynomial: Shape) -> Any:
+    return polynomial[0] if len(polynomial) == 1 else refuse("its coefficients are no vector")
+
+
 def _part(name: str, val: Any) -> Any:
     return described(getattr(np, name)(tiny(val)), shape_of(val))
 
@@ -171,6 +175,7 @@ def register_rules() -> None:
     for name in ("real", "imag"):
         rule(f"numpy ndarray: {name}", functools.partial(_part, name))
     rule("builtins: abs", functools.partial(_operate, "abs"))
+    rule("builtins: pow", lambda base, exp: _operate("pow", base, exp))
     row("builtins: divmod", "$a $b", _pair)
     row("numpy ndarray: round; numpy: around", "$a decimals out", lambda a: a)
     row("ndarray: conj conjugate; numpy: sinc i0 iscomplex isreal", "$x", lambda x: x)
@@ -199,6 +204,8 @@ def register_rules() -> None:
         lambda a, v: sizes.ranked(a, 1, None) and v,
     )
     row("numpy: polyval", "$p $x", lambda p, x: broadcast(sizes.ranked(p, 1)[1:], x), least=1)
+    row("numpy: polyadd polysub", "$a1 $a2", lambda a1, a2: (sizes.larger(_terms(a1), _terms(a2)),))
+    row("numpy: polyder", "$p m", lambda p, m=1: (sizes.larger(_terms(p) - m, 0),))
     row("numpy: unwrap", "$p discont axis period", lambda p: p)
     row("scipy.special: softmax log_softmax", "$x axis", lambda x: x, least=1)
     row("scipy.special: polygamma", "$a $b", _pair)

@@ -199,7 +199,7 @@ def register_rules() -> None:
         ),
     )
     row(
-        "numpy: choose",
+        "numpy ndarray: choose",
         "%a @choices out mode",
         lambda a, choices: broadcast(shape_of(a), *choices),
     )

@@ -55,6 +55,14 @@ def _cross(a: Shape, b: Shape, axis: Any = -1) -> Shape:
     return (*rest[:index], 3, *rest[index:])
 
 
+def _cross_along_one(
+    a: Shape, b: Shape, axisa: Any = None, axisb: Any = None, axisc: Any = None, axis: Any = None
+) -> Shape:
+    if (axisa, axisb, axisc) != (None, None, None):
+        refuse("its operands may have different axes")
+    return _cross(a, b, -1 if axis is None else axis)
+
+
 def einsum(subscripts: str, operands: list[Shape]) -> Shape:
     if not isinstance(subscripts, str):
         refuse("its subscripts are not text")
@@ -96,6 +104,17 @@ def _square(a: Shape) -> Shape:
 
 def _solved(a: Shape, b: Shape) -> Shape:
     return matmul(_square(a), b)
+
+
+def _inverted_tensor(a: Shape, ind: int = 2) -> Shape:
+    _square((count(a[:ind]), count(a[ind:])))
+    return (*a[ind:], *a[:ind])
+
+
+def _solved_tensor(a: Shape, b: Shape) -> Shape:
+    rank = len(ranked(a, len(b) + 1)) - len(b)
+    _solved(_square((count(a[:-rank]), count(a[-rank:]))), (count(b),))
+    return a[-rank:]
 
 
 def _solved_once(a: Shape, b: Shape) -> Shape:
@@ -150,7 +169,8 @@ def _register_products() -> None:
     row("numpy numpy.linalg: outer", "$a $b out", lambda a, b: (count(a), count(b)))
     row("numpy numpy.linalg: tensordot", "$a $b axes", _tensordot)
     row("numpy: kron", "$a $b", layout.multiplied)
-    row("numpy numpy.linalg: cross", "$a $b", _cross, extent=3)
+    row("numpy.linalg: cross", "$a $b axis", _cross, extent=3)
+    row("numpy: cross", "$a $b axisa axisb axisc axis", _cross_along_one, extent=3)
     row("numpy: einsum", "subscripts $operands... out dtype order casting optimize", einsum)
     row("numpy.linalg: matmul", "$a $b", matmul)
     row("numpy.linalg: vecdot", "$x1 $x2 axis", _vecdot)
@@ -167,6 +187,8 @@ def _register_numpy() -> None:
     row("numpy.linalg: inv cholesky", "$a upper", _square)
     row("numpy.linalg: matrix_power", "$a n", lambda a, n: _square(a))
     row("numpy.linalg: det slogdet", "$a", lambda a: _square(a)[:-2])
+    row("numpy.linalg: tensorinv", "$a ind", _inverted_tensor)
+    row("numpy.linalg: tensorsolve", "$a $b", _solved_tensor)
     row("numpy.linalg: solve", "$a $b", _solved)
     row("numpy.linalg: eigh", "$a UPLO", lambda a: [_square(a)[:-1], a])
     for name, found in (

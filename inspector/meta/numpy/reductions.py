@@ -90,6 +90,13 @@ def _variables(shape: Shape, rowvar: bool) -> tuple[Any, Any]:
     return (shape[0], shape[1]) if rowvar else (shape[1], shape[0])
 
 
+def _flat_differences(
+    ary: Shape, to_end: Shape | None = None, to_begin: Shape | None = None
+) -> Shape:
+    ends = (sizes.count(end) for end in (to_begin, to_end) if end is not None)
+    return (sum(ends, sizes.larger(sizes.count(ary) - 1, 0)),)
+
+
 def _covariance(m: Shape, y: Shape | None = None, rowvar: bool = True) -> Shape:
     count, observations = _variables(m, rowvar)
     if y is not None:
@@ -149,10 +156,10 @@ def register_rules() -> None:
     )
     row("numpy: lexsort", "$keys axis", lambda keys: keys[1:])
     row("numpy: diff", "$a #n axis $prepend $append", _differences)
-    row("numpy: ediff1d", "$ary", lambda ary: (sizes.larger(sizes.count(ary) - 1, 0),))
+    row("numpy: ediff1d", "$ary $to_end $to_begin", _flat_differences)
     row("numpy: gradient", "$f $spacing... axis edge_order", _gradient, extent=3)
     row("numpy: trapezoid", "$y $x dx axis", _integrated)
-    row("numpy: cov", "$m $y rowvar bias ddof dtype", _covariance, extent=2)
+    row("numpy: cov", "$m $y rowvar bias ddof $fweights $aweights dtype", _covariance, extent=2)
     row(
         "numpy: corrcoef",
         "$x $y rowvar dtype",

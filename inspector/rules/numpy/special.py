@@ -22,7 +22,12 @@ def _off_the_poles(x: Any) -> Any:
 
 
 def _moderate(*shapes: Any) -> Any:
-    return functools.reduce(jnp.logical_and, [(a > 1e-6) & (a < 1e4) for a in shapes])
+    return functools.reduce(jnp.logical_and, [(a > 1e-3) & (a < 1e4) for a in shapes])
+
+
+def _betaln(a: Any, b: Any) -> Any:
+    """JAX's own has only six digits."""
+    return jsp.gammaln(a) + jsp.gammaln(b) - jsp.gammaln(a + b)
 
 
 # The parameters, and where JAX's finite results hold. With None, all its results do.
@@ -37,7 +42,11 @@ _DOMAINS: dict[str, tuple[str, Function | None]] = {
     "poch": ("z m", lambda z, m: _moderate(z, z + m)),
     "zeta": ("x q", lambda x, q: _moderate(x - 1, q)),
 }
-_JAX_NAMES = {"psi": "digamma"}
+_OTHERWISE: dict[str, Function] = {
+    "psi": jsp.digamma,
+    "betaln": _betaln,
+    "beta": lambda a, b: jnp.exp(_betaln(a, b)),
+}
 # The others lose digits to cancellation, and so are computed in 64 bits.
 _NARROW = frozenset(["erf", "erfc", "expit", "ndtr", "xlogy", "entr"])
 
@@ -45,7 +54,7 @@ _NARROW = frozenset(["erf", "erfc", "expit", "ndtr", "xlogy", "entr"])
 def _special(name: str, domain: Function | None, target: Target, *operands: Any) -> Any:
     dtype = target.dtype if name in _NARROW else np.float64
     operands = tuple(operand.astype(dtype) for operand in operands)
-    result = getattr(jsp, _JAX_NAMES.get(name, name))(*operands)
+    result = (_OTHERWISE.get(name) or getattr(jsp, name))(*operands)
     if domain is not None:
         target.require(domain(*operands) & jnp.isfinite(result))
     return result
