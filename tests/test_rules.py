@@ -26,6 +26,7 @@ from inspector.runtime.evaluation import Lowering
 from notebook_driver import assert_same
 
 SPECIAL = [0.0, -0.0, 1.0, -1.0, 0.5, -2.5, 49.0, 1e3, np.inf, -np.inf, np.nan, 3.5]
+NAN_AMONG_MANY = np.r_[np.ones(4999), np.nan].astype("f4")
 UFUNCS = [
     function
     for name in registry.rule_names()
@@ -213,7 +214,15 @@ def test_every_rule_is_exercised():
     ("function", "recorded", "fresh"),
     [
         (lambda x: np.floor(x / 49), np.array([1.0]), np.array([49.0])),
-        (lambda x: x.max(), np.ones(5000, "f4"), np.r_[np.ones(4999), np.nan].astype("f4")),
+        (lambda x: x.max(), np.ones(5000, "f4"), NAN_AMONG_MANY),
+        (lambda x: np.clip(np.maximum(x, 0), 0, 2), np.ones(5000, "f4"), NAN_AMONG_MANY),
+        (lambda x: [x.reshape(2, -1).min(1), x.argmax()], np.ones(5000, "f4"), NAN_AMONG_MANY),
+        (lambda x: np.maximum.reduceat(x, [0, 9]), np.ones(5000, "f4"), NAN_AMONG_MANY),
+        (lambda x: np.linspace(x[0], x[1], 50), np.arange(2.0), np.array([0.1, 7.3])),
+        (lambda x: x.argsort(), np.arange(40.0), np.arange(40.0) % 2),
+        (lambda x: np.convolve(x, x), np.arange(2), np.array([2**31 + 1, 3])),
+        (lambda x: np.sqrt(x).imag, np.ones(1, "c16"), np.array([complex(-4, -0.0)])),
+        (lambda x: np.insert(x, x.argmax(), 0), np.arange(3), np.array([5, 1, 2])),
         (lambda x: 7 // x, np.array([2]), np.array([0])),
         (lambda x: x.astype(np.uint8), np.array([1.0]), np.array([-1.0])),
         (lambda x: x**0.5, np.array([4.0]), np.array([-np.inf])),

@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from inspector.ir.meta import is_array
 from inspector.ir.tree import leaves_of
 from inspector.rules.numpy.rows import NONEMPTY, REAL, Function, Given, dtype_of, option, row, rule
 from inspector.rules.numpy_values import as_array, cast, require_finite
@@ -223,7 +224,14 @@ def register_rules() -> None:
         lambda target, arr, values, axis=None: _concatenate(target, [arr, values], axis),
     )
     rule("numpy: block", "%arrays", _block)
-    rule("numpy: insert", "&arr obj &values axis", _insert, NONEMPTY)
+    rule(
+        "numpy: insert",
+        "&arr obj &values axis",
+        _insert,
+        NONEMPTY,
+        # The host can follow a computed position, which a rule would have to guard.
+        lambda given: not any(map(is_array, leaves_of(given["obj"]))),
+    )
     rule("numpy: delete", "$arr obj axis", _delete, NONEMPTY)
     register(
         "operator.getitem/joined ndarray.getitem/joined",

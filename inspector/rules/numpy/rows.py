@@ -90,7 +90,7 @@ class _Row:
         if given.get("dtype") is not None:
             return bool(out.dtype == given["dtype"])
         typed = leaves_of([v for name, v in given.items() if self.marks[name] in "&~^"])
-        typed = [leaf for leaf in typed if leaf is not None]
+        typed = [0 if type(leaf) is range else leaf for leaf in typed if leaf is not None]
         return not typed or out.dtype == np.result_type(*typed)
 
     def lower(self, target: Target, /, *args: Any, **kwargs: Any) -> Any:

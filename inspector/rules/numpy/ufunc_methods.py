@@ -62,8 +62,9 @@ def _reduce(name: str, target: Target, array: Any, axis: Any = 0, **options: Any
     if name in _REDUCTIONS:
         return _REDUCTIONS[name](array, axis=axis, **options)
     rows = jnp.moveaxis(reductions.along_last(array, axis), -1, 0)
-    if options.get("initial") is not None:
-        rows = jnp.concatenate([jnp.broadcast_to(options["initial"], rows[:1].shape), rows])
+    if (initial := options.get("initial", getattr(np, name).identity)) is not None:
+        first = jnp.asarray(initial).astype(rows.dtype)
+        rows = jnp.concatenate([jnp.broadcast_to(first, rows[:1].shape), rows])
     return _accumulate(name, target, rows)[-1].reshape(target.shape)
 
 
@@ -85,7 +86,6 @@ def _outer(name: str, target: Target, a: Any, b: Any, **settings: Any) -> Any:
 
 
 def _at(name: str, target: Target, a: Any, indices: Any, *others: Any) -> Any:
-    # Unlike a call, `at` gives a Python number a dtype of its own.
     dtypes = ufuncs.loop_dtypes(name, (a, *others))
     positions = selections.positions_of(target, a.shape, indices)
     values = [

@@ -197,6 +197,24 @@ def compute(name: str, target: Target, *arrays: Any) -> Any:
     return result
 
 
+def _constant_power(target: Target, base: Any, exponent: float) -> Any:
+    """Without XLA's simplifier, nothing else would spare these a call of `pow`."""
+    is_float = base.dtype.kind == "f"
+    if exponent in (1, 2, 3, 4) or (is_float and exponent in (-1, -2)):
+        result = jax.lax.integer_pow(base, int(exponent))
+        if result.dtype.kind == "c":
+            require_finite(target, result)
+        return result
+    if not is_float:
+        return compute("power", target, base, cast(target, exponent, base.dtype))
+    if exponent != 0.5:
+        return jnp.power(base, cast(target, exponent, base.dtype))
+    if not base.ndim:
+        # NumPy takes the square root of an array, and may call `pow` for a scalar.
+        target.require(base != -np.inf)
+    return jnp.sqrt(base)
+
+
 def lower(
     name: str, target: Target, /, *args: Any, out: Any = None, where: Any = True, **settings: Any
 ) -> Any:
@@ -212,10 +230,8 @@ def lower(
     if getattr(np, name).signature and not all(array.size for array in arrays):
         # XLA's compiler crashes on some empty products.
         result = jnp.zeros(target.shape, target.dtype)
-    elif name == "power" and type(operands[1]) in (int, float) and operands[1] in (1, 2, 3, 4):
-        result = jax.lax.integer_pow(arrays[0], int(operands[1]))
-        if result.dtype.kind == "c":
-            require_finite(target, result)
+    elif name == "power" and type(operands[1]) in (int, float):
+        result = _constant_power(target, arrays[0], operands[1])
     else:
         result = compute(name, target, *arrays)
     if isinstance(result, tuple):
