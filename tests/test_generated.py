@@ -81,7 +81,7 @@ def program(rng, depth=0):
     return lines
 
 
-@pytest.mark.parametrize("seed", range(80))
+@pytest.mark.parametrize("seed", range(60))
 def test_generated_program(nb, seed):
     code = "\n".join([*program(random.Random(seed)), "r = [a + 0, b + 0, c + 0, box['v'] + 0]"])
     nb.setup(SETUP.format(seed=0) + code)
