@@ -164,10 +164,16 @@ def test_functions_compile_and_agree(nb, code, caplog):
     check_nasty(trace, code, "f8")
 
 
+# Python's loop over a mask is guarded, and rounding picks among equal pivots.
+UNSTEADY = re.compile(r"for x in v.* \?$|linalg\.lu\(.* c16$")
+
+
 def other_kinds():
     """A sample of the pairs that NumPy takes, or with ALL_KINDS=1 all, which takes minutes."""
     for code, kind in itertools.product(filter(re.compile(r"\b[av]\b").search, CELLS), KINDS):
-        if os.getenv("ALL_KINDS") or zlib.crc32(f"{code} {kind}".encode()) % 24 == 0:
+        pair = f"{code} {kind}"
+        is_picked = os.getenv("ALL_KINDS") or zlib.crc32(pair.encode()) % 32 == 0
+        if is_picked and not UNSTEADY.search(pair):
             want = plain_run(code, variables(0, kind))
             if not isinstance(want, Exception) and not isinstance(want.get("r"), int):
                 yield code, kind

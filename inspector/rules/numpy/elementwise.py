@@ -49,6 +49,9 @@ def round_to(target: Target, a: Any, decimals: int = 0) -> Any:
 
 
 def _nan_to_num(x: Any, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+    if x.dtype.kind == "c":
+        fills = [None if fill is None else jnp.real(fill) for fill in (nan, posinf, neginf)]
+        return jax.lax.complex(*(_nan_to_num(part, *fills) for part in (x.real, x.imag)))
     if x.dtype.kind != "f":
         return x
     limits = np.finfo(x.dtype)
@@ -127,7 +130,7 @@ def register_rules() -> None:
     row("numpy: sinc", "&x", REAL | FINITE | FINITE_OPERANDS)
     row("numpy: i0", "&x", REAL | FINITE)
     rule("numpy: angle", "$z deg", _angle)
-    row("numpy: nan_to_num", "$x -copy &nan &posinf &neginf", REAL, _nan_to_num)
+    row("numpy: nan_to_num", "$x -copy &nan &posinf &neginf", function=_nan_to_num)
     rule("numpy: isclose", "%a %b $rtol $atol equal_nan", _isclose, REAL)
     rule(
         "numpy: polyval",

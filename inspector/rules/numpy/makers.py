@@ -80,6 +80,10 @@ def _frequencies(function: Any, target: Target, *, n: int, d: Any = 1.0) -> Any:
     return np.rint(function(n) * n) * (1.0 / (n * d))
 
 
+def _by_shape(function: Any, arr: Any, **options: Any) -> Any:
+    return function(np.broadcast_to(0, arr.shape), **options)
+
+
 def _unless_constant(function: Any, target: Target, *args: Any, **kwargs: Any) -> Any:
     """NumPy's own result is exact to the last bit."""
     if any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves((args, kwargs))):
@@ -137,4 +141,7 @@ def register_rules() -> None:
             REAL | RAISES,
             lambda given: dtype_of(given.get("d", 1.0)).itemsize == 8,
         )
+    for name in ("diag", "tril", "triu"):
+        function = getattr(np, f"{name}_indices_from")
+        row(f"numpy: {name}_indices_from", "$arr k", function=partial(_by_shape, function))
     row("numpy: meshgrid", "$xi... ; indexing sparse -copy")

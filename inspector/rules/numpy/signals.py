@@ -119,6 +119,12 @@ def _are_signals(given: Given) -> bool:
     return 0 < len(shapes[0]) <= 3 and is_cut_alike and is_numeric
 
 
+def _are_real_if_valid(given: Given) -> bool:
+    """In that mode SciPy may swap the operands, and then conjugates the other one."""
+    is_complex = any(np.iscomplexobj(given[name]) for name in ("in1", "in2"))
+    return _are_signals(given) and not (is_complex and given.get("mode") == "valid")
+
+
 def _register_transforms() -> None:
     for name in "fft ifft rfft irfft hfft ihfft".split():  # noqa: SIM905
         function = functools.partial(_transform, name)
@@ -160,7 +166,7 @@ def register_rules() -> None:
                 f"&in1 &in2 mode {more}",
                 partial(_convolution, partial(_convolve_nd, name)),
                 NONEMPTY | FINITE | FINITE_OPERANDS,
-                _are_signals,
+                _are_real_if_valid if name == "correlate2d" else _are_signals,
             )
     row(
         "scipy.signal: detrend",
