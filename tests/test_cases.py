@@ -16,8 +16,6 @@ CASES = [
     for case in tomllib.loads(path.read_text())["case"]
 ]
 RAISING = {"shape-error", "traceback"}
-# These replay through a host call, where a rule could compile them.
-ON_THE_HOST = {"eigh-triangle"}
 
 
 def prepare(nb, case, seed):
@@ -59,7 +57,7 @@ def test_case(nb, case):
         for seed in (0, 1):
             check_replay(nb, case, trace, seed)
         may_break = case.get("may_break") or case.get("may_refuse")
-        assert may_break or case["id"] in ON_THE_HOST or not trace.breaks
+        assert may_break or not trace.breaks
 
 
 def check_replay(nb, case, trace, seed):

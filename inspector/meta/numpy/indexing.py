@@ -200,7 +200,7 @@ def register_rules() -> None:
         ),
     )
     row(
-        "numpy: choose",
+        "numpy ndarray: choose",
         "%a @choices out mode",
         lambda a, choices: broadcast(shape_of(a), *choices),
     )
