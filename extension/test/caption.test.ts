@@ -49,7 +49,8 @@ test.each([
     'queries @ … / (D // H) ** 0.5',
   ],
   ['x', 'parameters["embedding"][tokens[:, 1]]', 'getitem', ' = parameters…[tokens[:, 1]]'],
-  ['x', 'a.reshape(batch, length, heads, width)', 'reshape', ' = … .reshape(batch, length…'],
+  ['x', 'a.reshape(batch, length, heads, width)', 'reshape', ' = a.reshape(batch, length,…'],
+  ['x', 'hidden.reshape(batch, length, heads)', 'reshape', ' = … .reshape(batch, length…'],
 ])('a long expression keeps its own operation: %s %s', (label, expr, op, expected) => {
   const { runs } = captionOf(item('method', { label, expr, op }), false, 240, measure);
   expect(runs.find(({ style }) => style === 'code')?.text).toBe(expected);

@@ -43,12 +43,13 @@ export function paintRoute(
   if (arrives) pen.path(ARROW, end, { fill: colour, opacity: stopped ? STOPPED.opacity : 1 });
 }
 
-/** Writes each link's shape beside its arrowhead, unless a label or an arrow is in the way. */
+/** Writes each link's shape beside its arrowhead, where there is room for it up to `right`. */
 export function paintRouteLabels(
   pen: Pen,
   routes: Route[],
   { colours, fonts }: Theme,
   measure: Measure,
+  right: number,
 ): void {
   const ends = routes.flatMap(({ points }) => points.at(-1) ?? []);
   const taken: Rect[] = ends.map(({ x, y }) => ({ x: x - 4, y: y - 12, width: 8, height: 12 }));
@@ -62,7 +63,8 @@ export function paintRouteLabels(
     const y = end.y - LABEL.height - 4;
     const spot = [end.x + LABEL.gap, end.x - LABEL.gap - width]
       .map((x) => ({ x, y, width, height: LABEL.height }))
-      .find((rect) => rect.x >= 0 && !taken.some((other) => overlaps(rect, other)));
+      .filter(({ x }) => x >= 0 && x + width <= right)
+      .find((rect) => !taken.some((other) => overlaps(rect, other)));
     if (!spot) continue;
     taken.push(spot);
     pen.rect(spot, 3, { fill: colours.background });

@@ -56,7 +56,8 @@ export function paintScene(pen: Pen, picture: Picture, inView: Rect, scale: numb
     if (box.open) painter.header(box);
     else painter.node(box);
   }
-  if (withText) paintRouteLabels(pen, lit, theme, picture.measure);
+  const right = Math.max(picture.scene.width, area.x + area.width);
+  if (withText) paintRouteLabels(pen, lit, theme, picture.measure, right);
 }
 
 /** From afar, and in the minimap. No block is thinner than a pixel, so none vanishes. */

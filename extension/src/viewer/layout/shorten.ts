@@ -31,7 +31,9 @@ export function shorten(text: string, end: string, fits: (text: string) => boole
     const start = words.slice(0, count).join('');
     if (!start.endsWith('.') && fits(start + rest)) return start + rest;
   }
-  return cutShort(text.slice(0, least) + rest, fits);
+  // A short first operand takes no more room than the ellipsis would.
+  const isShort = text.length - end.length - least <= 3;
+  return cutShort(isShort ? text : text.slice(0, least) + rest, fits);
 }
 
 function cutShort(text: string, fits: (text: string) => boolean): string {
