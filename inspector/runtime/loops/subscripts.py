@@ -48,6 +48,8 @@ def plan(writer: Writer, row: Row, operands: Sequence[Any]) -> Subscript | None:
     )
     if not is_plain or args[0] != _Cell(0):
         return None
+    if any(type(o := operands[c.position]) is Symbol and o.id in writer.extents for c in cells):
+        return None
     subscript = Subscript(writer, row, operands, parts)
     moves = any(row.operands[position] is not None for position in subscript.consumed)
     is_padded = any(type(o) is Symbol and o.id in writer.extents for o in operands)

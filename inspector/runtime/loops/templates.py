@@ -12,7 +12,7 @@ import numpy as np
 
 from inspector.ir.meta import NUMBER_TYPES
 from inspector.ir.nodes import Symbol
-from inspector.runtime.loops import padding, subscripts
+from inspector.runtime.loops import padded_rules, subscripts
 from inspector.runtime.loops.writer import UnfoldableError, Writer, refusal
 from inspector.runtime.tables import Row
 
@@ -31,13 +31,13 @@ def write(writer: Writer, row: Row, registers: Sequence[Symbol | None]) -> Seque
         if register and register.id not in writer.extents and _varies(row.shapes(position)):
             raise refusal(row, f"reads {register.name}, whose size changes")
     subscript = subscripts.plan(writer, row, operands)
-    ignored = subscript.consumed if subscript else padding.ignored(row) if is_ragged else ()
+    ignored = subscript.consumed if subscript else padded_rules.ignored(row) if is_ragged else ()
     for position in varying.difference(ignored):
         operands[position] = writer.number(_numbers(row, position))
     if subscript:
         return [subscript.write(operands)]
     if is_ragged:
-        return [padding.write(writer, row, operands)]
+        return [padded_rules.write(writer, row, operands)]
     outputs = [writer.register_like(symbol) for symbol in row.node.outputs]
     if _name(row) in _CONTRACTIONS and _has_empty_operand(row):
         meta = outputs[0].meta

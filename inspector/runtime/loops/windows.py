@@ -83,6 +83,25 @@ def mask(array: Any, fill: Any, *bounds: Any, axes: Sequence[int]) -> Any:
     return jnp.where(functools.reduce(jnp.logical_and, inside), array, fill)
 
 
+def extend(array: Any, start: Any, stop: Any) -> Any:
+    """The first and the last entry that count are repeated into the padding."""
+    return array[jnp.clip(jnp.arange(len(array)), start, stop - 1)]
+
+
+def count_from(start: Any, step: Any, *, size: int) -> Any:
+    return start + step * jnp.arange(size)
+
+
+def spread(array: Any, *bounds: Any, axes: Sequence[int], over: Any, ddof: int, root: bool) -> Any:
+    """The variance over the axes `over`, or its root, of what lies within the bounds."""
+    counts = mask(jnp.ones(array.shape, bool), False, *bounds, axes=axes)
+    count = counts.sum(over, keepdims=True)
+    mean = jnp.where(counts, array, 0).sum(over, keepdims=True) / jnp.maximum(count, 1)
+    squares = jnp.where(counts, array - mean, 0) ** 2
+    variance = squares.sum(over) / jnp.maximum(count.squeeze(over) - ddof, 0)
+    return jnp.sqrt(variance) if root else variance
+
+
 def shift(array: Any, distance: Any, *, axis: int) -> Any:
     return jnp.roll(array, distance, axis)
 
