@@ -82,7 +82,7 @@ def _same_leaf(a: Any, b: Any) -> bool:
     if is_array(a) and is_array(b):
         return a.shape == b.shape and _bytes(a) == _bytes(b)
     if is_generator(a) and is_generator(b):
-        return _state(a) == _state(b)
+        return generator_state(a) == generator_state(b)
     if type(a) is types.CodeType and type(b) is types.CodeType:
         return _instructions(a) == _instructions(b)
     if isinstance(a, type) and isinstance(b, type):
@@ -100,10 +100,10 @@ def _instructions(code: types.CodeType) -> tuple[Any, ...]:
     return code.co_code, code.co_names, constants
 
 
-def _state(generator: Any) -> str:
+def generator_state(generator: Any) -> list[Any]:
     is_new = isinstance(generator, np.random.Generator)
     state = generator.bit_generator.state if is_new else generator.get_state(legacy=False)
-    return repr(jax.tree.map(lambda x: x.tolist() if is_array(x) else x, state))
+    return [x.tobytes() if is_array(x) else x for x in jax.tree.leaves(state)]
 
 
 def _bytes(array: Any) -> bytes:

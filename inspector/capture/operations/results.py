@@ -12,6 +12,7 @@ from inspector.capture.state.provenance import Operand, has_identity
 from inspector.ir.meta import NUMBER_TYPES, is_array, is_generator, is_ndarray
 from inspector.ir.nodes import Node, Symbol
 from inspector.ir.tree import PLAIN_TYPES, Leaf
+from inspector.runtime.equality import generator_state
 
 
 def track(node: Node, arguments: Arguments, results: list[Leaf]) -> Symbol | None:
@@ -28,7 +29,7 @@ def _track_write(node: Node, arguments: Arguments, value: Any, symbol: Symbol) -
     if tracked is not None and is_ndarray(value):
         provenance.buffers.write(tracked, symbol, node.span)
     elif tracked is not None and is_generator(value):
-        tracked.symbol = symbol
+        tracked.symbol, tracked.state = symbol, generator_state(value)
     else:
         exposed = _expose(arguments)
         provenance.tracked[value] = Tracked(symbol, exposes=exposed)
@@ -67,6 +68,8 @@ def track_result(node: Node, arguments: Arguments, number: int, leaf: Leaf) -> S
         return symbol
     if is_ndarray(value) and value.base is not None:
         _track_view(node, arguments, number, value)
+    elif is_generator(value):
+        provenance.adopt(value, symbol)
     else:
         is_data = is_array(value) or type(value) in PLAIN_TYPES or type(value) in (list, tuple)
         provenance.tracked[value] = Tracked(symbol, exposes=() if is_data else _expose(arguments))

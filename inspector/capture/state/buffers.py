@@ -47,6 +47,8 @@ class Tracked:
     """Whether it shares memory with another array depends on their memory order."""
     watched: int | None = None
     """Its checksum, once a library may have kept a reference to it."""
+    state: Any = None
+    """For a generator, the state that the recorded statements left it in."""
     exposes: tuple[Tracked, ...] = ()
     """For a library's object, the arrays that went into it."""
 

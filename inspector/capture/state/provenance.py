@@ -23,6 +23,7 @@ from inspector.ir.nodes import Symbol
 from inspector.ir.sizes import Formula
 from inspector.ir.source import Span
 from inspector.ir.tree import PLAIN_TYPES, Leaf
+from inspector.runtime.equality import generator_state
 from inspector.runtime.inputs import is_long_sequence
 
 
@@ -108,12 +109,17 @@ class Provenance:
                 return None
             tracked = self.adopt(value, self.graph.untraced(MetaInfo.of(value), span))
             tracked.is_stale = False
+        if is_generator(value) and tracked.state != (state := generator_state(value)):
+            # A library drew from it, or another generator on the same bits did.
+            tracked.state, tracked.is_stale = state, True
         symbol = self.buffers.current(tracked, span)
         return None if symbol.id in self.graph.settled else symbol
 
     def adopt(self, value: Any, symbol: Symbol) -> Tracked:
         """Track an object that the recorded statements did not make."""
         tracked = self.tracked[value] = Tracked(symbol)
+        if is_generator(value):
+            tracked.state = generator_state(value)
         if is_ndarray(value):
             self.buffers.join_allocation(tracked, value, self.tracked)
         return tracked
