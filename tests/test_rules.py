@@ -1,13 +1,24 @@
 """Every NumPy rule against NumPy itself, on other values than it was recorded with."""
 
+import ast
+import copy
+import itertools
 import logging
+import os
 import pathlib
+import re
+import warnings
+import zlib
 
 import numpy as np
 import pytest
 import scipy.special
 
 import inspector
+from inspector.ir.meta import MetaInfo
+from inspector.ir.nodes import Symbol, walk_nodes
+from inspector.ir.tree import build, leaves_of
+from inspector.meta.numpy import NoMetaRuleError, infer
 from inspector.rules import registry
 from notebook_driver import assert_same
 
@@ -62,41 +73,137 @@ def test_ufunc(ufunc):
 
 
 CASES = pathlib.Path(__file__).with_name("cases")
-EXPRESSIONS = (CASES / "numpy-expressions.txt").read_text().splitlines()
+LINES = (CASES / "numpy-expressions.txt").read_text().splitlines()
+EXPRESSIONS = [ast.unparse(e) for line in LINES for e in ast.parse(f"[{line}]").body[0].value.elts]
 WRITES = (CASES / "numpy-writes.txt").read_text().splitlines()
-
-SETUP = """
-rng = np.random.default_rng({seed})
-a, v, i = rng.normal(size=(4, 4)), rng.normal(size=4), rng.integers(0, 6, (4, 4))
-b, z, s = a > 0, a + 1j * a.T, a @ a.T + np.eye(4)
-"""
+CELLS = [f"r = {expression}" for expression in EXPRESSIONS] + WRITES
+KINDS = ["f4", "i8", "i1", "u1", "?", "c16", "empty"]
 
 
-@pytest.mark.parametrize("code", [f"r = [{line}]" for line in EXPRESSIONS] + WRITES)
+def variables(seed, kind="f8", *, nasty=False):
+    """`a` and `v` are of the kind. Nasty ones have ties, zeros, NaN and indices out of range."""
+    rng = np.random.default_rng(seed)
+    a, v, i = rng.normal(size=(4, 4)), rng.normal(size=4), rng.integers(0, 6, (4, 4))
+    s = a @ a.T + np.eye(4)
+    if nasty:
+        odd = SPECIAL if seed % 2 else [x for x in SPECIAL if abs(x) < 4]
+        a, v = (np.where(rng.random(x.shape) < 0.4, rng.choice(odd, x.shape), x) for x in (a, v))
+        i, s = (i - 2, s) if seed % 2 else (i * 4, s - 2 * np.eye(4))
+    with np.errstate(invalid="ignore"):
+        found = {"i": i, "b": a > 0, "z": a + 1j * a.T, "s": s, "k": 0.5 + seed / 8}
+    if kind == "empty":
+        return found | {"a": a[:0], "v": v[:0]}
+    if kind == "c16":
+        return found | {"a": found["z"].copy(), "v": v + 1j * v[::-1]}
+    scale = 1 if kind[0] == "f" else 3
+    whole = (lambda x: x) if kind[0] == "f" else (lambda x: np.nan_to_num(x).clip(-99, 99) // 1)
+    return found | {"a": whole(a * scale).astype(kind), "v": whole(v * scale).astype(kind)}
+
+
+def plain_run(code, given):
+    """The variables afterwards, or the exception."""
+    names = {"np": np, "scipy": scipy} | copy.deepcopy(given)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            exec(code, names)
+    except Exception as error:
+        return error
+    return names
+
+
+def traced(nb, code, given):
+    nb.setup("import scipy")
+    nb.shell.user_ns.update(copy.deepcopy(given))
+    return nb.trace(code)
+
+
+def comparable(results, dtype):
+    """No more precise than the operands, and complex numbers in parts, each of which may be NaN."""
+    arrays = [np.asarray(leaf) for leaf in leaves_of(results)]
+    arrays = [np.stack([x.real, x.imag]) if x.dtype.kind == "c" else x for x in arrays]
+    return [x.astype("f4") if x.dtype == "f8" and dtype.itemsize < 8 else x for x in arrays]
+
+
+def check(trace, code, given):
+    want = plain_run(code, given)
+    inputs = {name: given[name] for name in trace.inputs}
+    if isinstance(want, Exception):
+        with pytest.raises(type(want)):
+            trace.run(inputs)
+    else:
+        got = trace.run(inputs)
+        got.pop("result", None)
+        assert got or want["r"] is None
+        want = {name: want[name] for name in got}
+        assert [*map(MetaInfo.of, leaves_of(got))] == [*map(MetaInfo.of, leaves_of(want))]
+        assert_same(*(comparable(side, given["a"].dtype) for side in (got, want)))
+
+
+def check_nasty(trace, code, kind):
+    # NumPy's own SVD may never return from an infinity.
+    for seed in (2, 4) if re.search("svd|pinv|lstsq|polyfit|rank|norm", code) else (2, 3, 5):
+        try:
+            check(trace, code, variables(seed, kind, nasty=True))
+        except inspector.GuardError as error:
+            # A result's dtype or size may depend on the values.
+            assert "now gives" in str(error)  # noqa: PT017
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("code", CELLS)
 def test_functions_compile_and_agree(nb, code, caplog):
-    nb.setup(SETUP.format(seed=0))
-    trace = nb.trace(code)
-    nb.setup(SETUP.format(seed=1))
+    trace = traced(nb, code, variables(0))
     with caplog.at_level(logging.INFO, logger="inspector"):
-        got = trace.run({name: nb[name] for name in trace.inputs})
-    nb.setup(code)
-
-    assert got
-    assert_same(got, {name: nb[name] for name in got})
+        check(trace, code, variables(1))
     assert not trace.breaks
     assert not caplog.records, "a statement fell back to the host"
+    check_nasty(trace, code, "f8")
+
+
+def other_kinds():
+    """A sample of the pairs that NumPy takes, or with ALL_KINDS=1 all, which takes minutes."""
+    for code, kind in itertools.product(filter(re.compile(r"\b[av]\b").search, CELLS), KINDS):
+        if os.getenv("ALL_KINDS") or zlib.crc32(f"{code} {kind}".encode()) % 24 == 0:
+            want = plain_run(code, variables(0, kind))
+            if not isinstance(want, Exception) and not isinstance(want.get("r"), int):
+                yield code, kind
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(("code", "kind"), list(other_kinds()))
+def test_functions_agree_on_other_kinds(nb, code, kind):
+    check_nasty(traced(nb, code, variables(0, kind)), code, kind)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("line", LINES, ids=lambda line: line[:24])
+def test_functions_infer(nb, line):
+    trace = traced(nb, f"r = [{line}]", variables(0))
+    unknown = []
+    for node in walk_nodes(trace.ir._nodes):
+        if node.place == "device" and node.picks:
+            given = (o.meta if type(o) is Symbol else o for o in node.operands)
+            try:
+                found = leaves_of(infer(node.operation, *build(node.form, given)))
+            except NoMetaRuleError as error:
+                unknown.append(str(error))
+                continue
+            metas = [
+                found[i] if type(found[i]) is MetaInfo else MetaInfo.of(found[i])
+                for i in node.picks
+            ]
+            assert all(map(MetaInfo.admits, metas, (s.meta for s in node.outputs))), node.span.text
+    assert [text for text in unknown if "depends on" not in text] == []
 
 
 def test_every_rule_is_exercised():
-    text = "\n".join(EXPRESSIONS + WRITES)
+    text = "\n".join(CELLS).replace("np.", "numpy.")
     tested = {f"{prefix}.{u.__name__}" for u in UFUNCS for prefix in ("numpy", "scipy.special")}
-    functions = [name for name in registry.rule_names() if name.startswith("numpy.")]
-    missing = [
-        name
-        for name in functions
-        if name not in tested and f"np.{name.removeprefix('numpy.')}(" not in text
-    ]
-    assert missing == ["numpy.constant"]
+    # One function lowers each method for all ufuncs, and each transform for both libraries.
+    shared = re.compile(r"\.(at|outer|accumulate)$|^scipy\.fft|^ndarray|^operator")
+    names = {name.partition("/")[0].removeprefix("builtins.") for name in registry.rule_names()}
+    missing = [n for n in names - tested if f"{n}(" not in text and not shared.search(n)]
+    assert sorted(missing) == ["jax", "jax.device_put", "numpy.constant"]
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from inspector.ir import tree as trees
@@ -30,7 +30,8 @@ class _Step(NamedTuple):
 class Composite:
     """Takes the values of `inputs(nodes)`, and returns the outputs of all the nodes."""
 
-    def __init__(self, nodes: Sequence[Node]) -> None:
+    def __init__(self, nodes: Sequence[Node], *, makes_a_layer: bool = False) -> None:
+        self.makes_a_layer = makes_a_layer
         symbols = [*self.inputs(nodes), *(symbol for node in nodes for symbol in node.outputs)]
         slots = {symbol.id: _Slot(position) for position, symbol in enumerate(symbols)}
         self._input_count = len(symbols) - sum(len(node.outputs) for node in nodes)
@@ -51,6 +52,17 @@ class Composite:
         defined = {symbol.id for node in nodes for symbol in node.outputs}
         read = {s.id: s for node in nodes for s in node.symbols() if s.id not in defined}
         return list(read.values())
+
+    def is_like(self, other: Composite, same_constant: Callable[[Any, Any], bool]) -> bool:
+        """Whether either can stand for the other, as in two iterations of a loop."""
+        return (self._input_count, len(self._steps)) == (
+            other._input_count,
+            len(other._steps),
+        ) and all(
+            ours._replace(operands=()) == theirs._replace(operands=())
+            and all(map(same_constant, ours.operands, theirs.operands))
+            for ours, theirs in zip(self._steps, other._steps, strict=True)
+        )
 
     @functools.cached_property
     def flows(self) -> list[int]:

@@ -36,6 +36,8 @@ class Variants:
         self.compilations: list[str] = []
         self._new_recording = new_recording
         self._replays: dict[Hashable, Replay] = {}
+        self._autocast: Any = None
+        """Of the newest of them."""
         self._dropped: set[Hashable] = set()
         self._last: dict[str, str] = {}
         self._devices: set[tuple[Hashable, Any]] = set()
@@ -59,20 +61,39 @@ class Variants:
 
     def run(self, given: Mapping[str, Any] | None, device: Any, autocast: Any) -> dict[str, Any]:
         device = devices.resolve(device)
+        key, replay = next(reversed(self._replays.items()), (None, None))
+        inputs = replay.bind_as_before(given) if replay and self._autocast is autocast else None
+        if replay is None or inputs is None:
+            key, replay = self._replay_for(given, autocast)
+            inputs = replay.bind(given)
+        compiled = replay.times_compiled
+        try:
+            results = replay.execute(inputs, device)
+        except RuntimeError:
+            # It may be an array that was deleted, which the full check names.
+            replay.bind(given)
+            raise
+        if replay.times_compiled > compiled or (compiled and (key, device) not in self._devices):
+            self._note_compilation(key, self._binder.arrays(given), device, autocast)
+        return results
+
+    def replay(self, given: Mapping[str, Any] | None, autocast: Any) -> Replay:
+        """The one for the sizes of these inputs."""
+        return self._replay_for(given, autocast)[1]
+
+    def _replay_for(
+        self, given: Mapping[str, Any] | None, autocast: Any
+    ) -> tuple[Hashable, Replay]:
         found = self._binder.arrays(given)
         shapes = {s.id: array.shape for s, array in found if array.shape != s.meta.shape}
         moved = overlaps.changes(self.recorded.inputs.overlaps, found)
         key = tuple(sorted(shapes.items())), autocast, moved
         replay = self._replays.pop(key, None) or Replay(*self.program(given, autocast))
-        self._replays[key] = replay
+        self._replays[key], self._autocast = replay, autocast
         if len(self._replays) > MOST_VARIANTS:
             self._dropped.add(oldest := next(iter(self._replays)))
             del self._replays[oldest]
-        compiled = replay.times_compiled
-        results = replay.run(given, device)
-        if replay.times_compiled > compiled or (compiled and (key, device) not in self._devices):
-            self._note_compilation(key, found, device, autocast)
-        return results
+        return key, replay
 
     @functools.cached_property
     def _binder(self) -> Binder:

@@ -12,9 +12,10 @@ import numpy as np
 from inspector.capture.functions import Follower
 from inspector.capture.library.boundary import LibraryCall
 from inspector.capture.library.routes import without_wrappers
-from inspector.capture.operations import placement, sequences
+from inspector.capture.operations import extremes, placement, sequences, stops
 from inspector.capture.operations.arguments import Arguments
 from inspector.capture.operations.call import Call, decorated_call, python_function
+from inspector.capture.operations.grids import OnGrid
 from inspector.capture.operations.measures import Measuring, guard_shapes
 from inspector.capture.operations.moves import Moving
 from inspector.capture.operations.operators import Operators
@@ -26,9 +27,9 @@ from inspector.capture.operations.staged import Staged
 from inspector.capture.operations.staging import Stager
 from inspector.capture.recovery.description import Describer
 from inspector.capture.rewrite.syntax import SUSPENDS
-from inspector.capture.state.provenance import Operand, Provenance
+from inspector.capture.state.provenance import Operand, Picked, Provenance
 from inspector.capture.state.variables import Variables
-from inspector.frameworks import packages
+from inspector.frameworks import layers, packages
 from inspector.ir import tree as trees
 from inspector.ir.meta import MetaInfo, is_array, is_generator, is_ndarray
 from inspector.ir.nodes import Operation
@@ -125,10 +126,16 @@ class Calls:
             callee if isinstance(callee, type) else type(callee)
         )
         operands = [*held, *call.operands]
+        is_layer = issubclass(type(callee), type) and layers.framework_of(callee) is not None
         return self.saver.around(
             call,
             lambda: LibraryCall(
-                self._provenance, call.span, call.text, operands, is_trusted=is_trusted
+                self._provenance,
+                call.span,
+                call.text,
+                operands,
+                is_trusted=is_trusted,
+                makes_a_layer=is_layer,
             ),
         )
 
@@ -213,6 +220,16 @@ class Calls:
         name, effect = self.effect(call.callee.value, first.value)
         if name == "builtins.abs" and len(call.operands) == 1:
             return self.operators.operator("abs", call.args, call.span)
+        if pending := extremes.for_call(provenance, name, call):
+            return pending
+        is_plain_function = type(first.value) is types.FunctionType
+        if (
+            name == "numpy.fromfunction"
+            and OnGrid.fits(call)
+            and is_plain_function
+            and self._is_followed(first.value)
+        ):
+            return OnGrid(provenance, call)
         if effect is Effect.INSPECTS:
             if name not in effects.MEASURING or not provenance.measure(first, call.span):
                 return self._inspection(call, name)
@@ -227,20 +244,26 @@ class Calls:
             moving = Moving(provenance, call, name)
             moving.reads_callbacks = is_keyed
             return moving
-        if effect is Effect.STAGES:
-            return self._written_in_jax(call, name)
-        return self._record(call, name, effect)
+        is_staged = effect is Effect.STAGES
+        pending = (
+            self._written_in_jax(call, name) if is_staged else self._record(call, name, effect)
+        )
+        pending.stops_gradients = stops.stops_gradients(call, name)
+        return pending
 
     def _inspection(self, call: Call, name: str) -> Pending | None:
         provenance, last = self._provenance, name.rpartition(".")[2]
+        if type(call.first.shadow) is Picked:
+            provenance.drop_shadow(call.first, call.span)
         if last in ("ndim", "isscalar"):
             provenance.graph.sizes.note_rank(provenance.peek(call.first))
-        if name not in effects.MEASURING and last != "typeof":
+        reads_shapes = last in ("typeof", "einsum_path")
+        if name not in effects.MEASURING and not reads_shapes:
             return None
         if last == "len":
             return Measuring.of(provenance, call.first, 0)
         if (
-            last != "typeof"
+            not reads_shapes
             and len(call.args) == 1 == len(call.operands)
             and is_array(call.first.value)
         ):
@@ -286,6 +309,8 @@ class Calls:
         elif call.receiver is not None and not (public_name(owner) or isinstance(owner, type)):
             operation, first = _method(call.method), [call.receiver]
             is_pure &= type(owner) in (*PLAIN_TYPES, list, tuple)
+        elif type(function) is np.poly1d:
+            operation, first = _method("__call__"), [call.callee]
         elif not public_name(function) and not isinstance(function, _STATELESS):
             first, is_pure = [call.callee], False
         if effect is not Effect.SHOWS and (hidden := self._hidden_operands(call)):

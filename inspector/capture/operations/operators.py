@@ -54,6 +54,9 @@ def _attribute_operation(name: str) -> Operation:
     return Operation(name, "attribute", operator.attrgetter(name))
 
 
+_MATRIX_ATTRIBUTES = frozenset({"A", "A1", "H", "I"})
+
+
 class Operators:
     def __init__(self, provenance: Provenance, follower: Follower, saver: Saver) -> None:
         self._saver = saver
@@ -119,7 +122,7 @@ class Operators:
             Effect.SHOWS if kinds[0] is str and name in ("mod", "add", "iadd") else Effect.COMPUTES
         )
         if not has_array and any(
-            kind not in PLAIN_TYPES and trees.open_level(o.value) is None
+            kind not in PLAIN_TYPES and kind is not np.poly1d and trees.open_level(o.value) is None
             for kind, o in zip(kinds, operands, strict=True)
         ):
             effect = Effect.UNKNOWN
@@ -188,7 +191,7 @@ class Operators:
     def attribute(self, name: str, owner: Operand, span: Span) -> Pending | None:
         provenance, value = self._provenance, owner.value
         if not self._is_tracked(owner):
-            if issubclass(type(value), np.finfo):
+            if issubclass(type(value), (np.finfo, np.busdaycalendar)):
                 return self.record(span, _attribute_operation(name), Effect.COMPUTES, owner)
             if name in _SIZES and packages.derives(type(value)):
                 guard_shapes(provenance, value, span)
@@ -215,6 +218,11 @@ class Operators:
         if name in COMPUTED_ATTRIBUTES and (
             provenance.is_array(value) or type(value) in NUMBER_TYPES
         ):
+            return Effect.COMPUTES
+        if type(value) is np.matrix and name in _MATRIX_ATTRIBUTES:
+            return Effect.COMPUTES
+        is_field = type(value) is np.recarray and name in (value.dtype.names or ())
+        if is_field and not hasattr(np.recarray, name):
             return Effect.COMPUTES
         if callable(getattr(type(value), name, None)) and name != "__class__":
             return None
