@@ -31,6 +31,8 @@ COMPILED = [
     "r = [(x[m] ** 2).sum(axis=1).mean(), x[m].T @ x[m], (x[m] @ x[0]).sum(), a[m] @ b[m]]",
     "x[m] = (x[m] - x[m].mean(axis=0, keepdims=True)) / a[m][:, None]; b[m] = x[m][:, 1]",
     "x[m, 0] = a[m]; x.T[1:, m] = 7; x[~m] = x[0]; labels[m] = np.where(b[m] > 0, 9 * a[m], k)",
+    "r = [a[m].sum() / len(a[m]), b.astype('f4') * x[m].size, (a[m] / np.size(a[m])).sum()]",
+    "for j in range(9):\n    b[b > 0] -= b[b > 0].sum() / len(x[b > 0]) / (j + 2)",
     "r = np.stack([x[labels == j].mean(axis=0) for j in range(4)])",
     "for j in range(3):\n    damp(a, a > j / 4)\n    x[m, j] += b[m]",
     "r = b[m][b[m] > 0].sum() + np.linalg.norm(x[m]) + np.clip(a[m], 0, 1).astype('f4').sum()",
@@ -39,6 +41,7 @@ ON_THE_HOST = [
     "r = a[m]",
     "r = a[m][1:].sum() + np.cumsum(a[m]).sum()",
     "r = a[m].sum() / max(len(a[m]), 1)",
+    "r = a + 1 if len(a[m]) < 99 else a",
     "b[m[::-1]] = a[m]",
     "def f(s):\n    for j in range(3):\n        s = s * 2\n    return s.sum()\nr = f(a[m])",
     "r = (a[m][:, None] * a[m]).sum()",
@@ -83,7 +86,7 @@ def test_stays_right_on_the_host(nb, code):
 
 
 def test_other_sizes_compile_too(nb, caplog):
-    code = "a[m] = np.log(a[m])\nr = x[m].mean(axis=0)"
+    code = "a[m] = np.log(a[m])\nr = x[m].sum(axis=0) / len(x[m])"
     nb.setup(SETUP.format(seed=0, size=6, shift=0))
     trace = nb.trace(code)
     assert check(nb, trace, code, 1, 11, 0)
@@ -93,7 +96,8 @@ def test_other_sizes_compile_too(nb, caplog):
     inferred = trace.infer({"a": "N", "m": "N", "x": "N, D"})
     inferred.ir.lint()
     assert (str(inferred.outputs["r"]), inferred.breaks) == ("f64[D]", [])
-    assert [s.body for s in inferred.ir.statements if s.name == "getitem"] == [(), ()]
+    assert [s.body for s in inferred.ir.statements if s.name in ("getitem", "len")] == [()] * 4
+    assert trace.verify().ok
 
 
 def test_an_unused_maximum_of_nothing_raises(nb):

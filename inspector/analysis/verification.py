@@ -132,7 +132,8 @@ class _Comparison(Original):
             return None
         if results and isinstance(results[0], Selection):
             self._selections.setdefault(node.outputs[0].id, results[0])
-        return [as_recorded(s.meta, x) for s, x in zip(node.outputs, results, strict=True)]
+        pairs = zip(node.outputs, results, strict=True)
+        return [as_recorded(s.meta, x) if s.meta.is_array else x.item() for s, x in pairs]
 
     def _judge(
         self,

@@ -102,8 +102,15 @@ def can_lower(statement: Statement) -> bool:
     return _choose(statement) is not None
 
 
+def is_count(node: Node) -> bool:
+    """Whether it gives Python the length or the size of a selection."""
+    return node.operation.name in ("len", "size", "numpy.size") and len(node.operands) == 1
+
+
 def rule_name(node: Node) -> str:
     """An extreme of a selection raises if that is empty, and so has a rule that says so."""
+    if is_count(node):
+        return "selection.count"
     name = node.operation.rule.rpartition(".")[2]
     return f"selection.{name}" if name in _EXTREMES else node.operation.rule
 
@@ -128,7 +135,7 @@ def lower(statement: Statement, target: Target, read: Callable[[Symbol], Any]) -
         call.require_equal(selections[0].mask)
     with jax.default_matmul_precision("highest"):
         result = function(call)
-    if isinstance(result, Selection):
+    if isinstance(result, Selection) or is_count(statement._node):
         return result
     result, shape = jnp.asarray(result).astype(target.dtype), target.shape
     if None not in shape:
@@ -147,6 +154,8 @@ def _choose(statement: Statement) -> Lower | None:
     metas = [symbol.meta for symbol in (*node.symbols(), *node.outputs)]
     if len(node.outputs) != 1 or any(m.holder == "jax" or m.shape.count(None) > 1 for m in metas):
         return None
+    if is_count(node):
+        return _count
     args, kwargs = statement._arguments(lambda symbol: symbol.meta)
     containers = [part for part in (*args, *kwargs.values()) if not _is_sized(part)]
     name, result = node.operation.rule.rpartition(".")[2], node.outputs[0].meta
@@ -255,6 +264,12 @@ def _select(call: _Call) -> Selection:
     return Selection(masked.read(call.target, array), masked.mask.ravel(), masked.axis)
 
 
+def _count(call: _Call) -> Any:
+    node, selection = call.statement._node, call.selections[0]
+    shape = node.operands[0].meta.shape[: 1 if node.operation.name == "len" else None]
+    return jnp.asarray(math.prod(selection.mask.sum() if size is None else size for size in shape))
+
+
 def _narrow(call: _Call) -> Selection:
     array, mask = call.selections
     return Selection(array.values, mask.filled(False), 0)
@@ -309,6 +324,7 @@ def _as_numpy(name: str, target: Target, *args: Any, **kwargs: Any) -> Any:
 
 
 def register_rules() -> None:
+    registry.register("selection.count", _count, None)
     for name in _EXTREMES:
         lower = functools.partial(_as_numpy, name)
         registry.register(f"selection.{name}", lower, None, may_raise=True)

@@ -45,7 +45,8 @@ def place(ir: StatementIR) -> None:
         if region.compiles:
             node.place, node.cause = "device", None
             node.operation = node.operation._replace(rule=selections.rule_name(node))
-            node.kind = "method" if node.kind == "host" else node.kind
+            if node.kind == "host":
+                node.kind = "api" if node.operation.style == "function" else "method"
         elif node.place == "device" and not node.settings.jax:
             node.place = "host"
     ir._unfold.cache_clear()
@@ -70,6 +71,8 @@ class _Search:
                 self.keep_on_host({operand for row in inner.bindings for operand in _symbols(row)})
             if node.operation.style != "group":
                 self._makers.update((symbol.id, node) for symbol in node.outputs)
+                if node.implicit or node.cause:
+                    self._keep_counts_on_host(node)
                 if selections.involves(node):
                     self._add(node, run)
 
@@ -79,10 +82,21 @@ class _Search:
             if maker is not None and maker.id in self._by_id:
                 self.regions[self._by_id[maker.id]].compiles = False
 
+    def _keep_counts_on_host(self, reader: Node) -> None:
+        """A length that Python goes on to use is a break, wherever it is computed."""
+        for symbol in reader.symbols():
+            maker = self._makers.get(symbol.id)
+            if maker is not None and maker in self.regions and selections.is_count(maker):
+                self.regions[maker].compiles = False
+
     def _add(self, node: Node, run: Run | None) -> None:
         statement = Statement(node)
         is_plain = not (node.settings.numpy_errors or node.is_guard or node.raised)
-        compiles = is_plain and node.place != "nowhere" and node.cause in (None, "sized")
+        compiles = (
+            is_plain
+            and node.place != "nowhere"
+            and (node.cause in (None, "sized") or selections.is_count(node))
+        )
         compiles = compiles and precision.option_in(node.contexts) is None
         self.regions[node] = _Region([node], compiles and selections.can_lower(statement))
         self._by_id[node.id] = node
