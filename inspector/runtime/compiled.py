@@ -3,24 +3,23 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
-from inspector.ir.meta import MetaInfo, is_tracer
-from inspector.ir.nodes import Symbol
+from inspector.ir.meta import is_tracer
 from inspector.ir.statement import Statement
 from inspector.rules import precision
+from inspector.runtime import stacks
 from inspector.runtime.evaluation import LoweringError, uses_x64
 from inspector.runtime.host import Values
-from inspector.runtime.loops.blocks import NONE, Block, Facts, Loop, Stack
-from inspector.runtime.loops.lowering import BlockLowering, LoopLoweringError, dtype_of
+from inspector.runtime.loops.blocks import NONE, Block, Facts, Loop
+from inspector.runtime.loops.lowering import BlockLowering, LoopLoweringError
 from inspector.runtime.loops.writer import Gamble, UnfoldableError
 from inspector.runtime.plan import Part
-from inspector.runtime.tables import Row, Table, end_of, rows_of
+from inspector.runtime.tables import Row, end_of, rows_of
 
 # The simplifier rewrites `x / c` and `x * mask` in ways that change NumPy's results, and
 # folding a large constant array takes XLA minutes.
@@ -84,9 +83,9 @@ class Compiled:
             if any(table[0] in sized for table in (*row.reads(), *row.outputs)):
                 raise LoweringError(row.statement) from TypeError("its size depends on the data")
 
-    def _compute(self, reads: Any, stacks: Any, execution: Any, *, is_nested: bool) -> Any:
+    def _compute(self, reads: Any, stacked: Any, execution: Any, *, is_nested: bool) -> Any:
         symbols = [*(s for s, _ in self.block.reads), *(stack.symbol for stack in self.stacked_in)]
-        values = dict(zip((symbol.id for symbol in symbols), (*reads, *stacks), strict=True))
+        values = dict(zip((symbol.id for symbol in symbols), (*reads, *stacked), strict=True))
         lowering = BlockLowering(
             values, is_nested=is_nested, gambles=self._gambles and not is_nested
         )
@@ -106,40 +105,40 @@ class Compiled:
             arguments = self._arguments(values, execution)
             if device is not None:
                 arguments = jax.device_put(arguments, device)
-            results, stacks, failed = self._alone(*arguments)
+            results, stacked, failed = self._alone(*arguments)
             if self._gambles and np.asarray(failed):
                 self._gambles, self._alone = False, self._jit()
-                results, stacks, failed = self._alone(*arguments)
+                results, stacked, failed = self._alone(*arguments)
             if failed is not None and np.asarray(failed):
                 return False
-            self._store(values, execution, results, stacks)
+            self._store(values, execution, results, stacked)
         return True
 
     def trace(self, values: Values, execution: int) -> Any:
         """Under the caller's transforms. Returns what `BlockLowering` calls `failed`, or None."""
         with jax.enable_x64(self.is_wide):
-            results, stacks, failed = self._nested(
+            results, stacked, failed = self._nested(
                 *self._arguments(values, execution, is_traced=True)
             )
-            self._store(values, execution, results, stacks)
+            self._store(values, execution, results, stacked)
         return failed
 
     def _arguments(self, values: Values, execution: int, *, is_traced: bool = False) -> Any:
         if self._is_repeated or is_traced:
-            reads = [_read(values, s, table.item(execution)) for s, table in self.block.reads]
+            reads = [stacks.read(values, s, table.item(execution)) for s, table in self.block.reads]
         else:
             reads = list(map(values.__getitem__, self._first_reads))
-        stacks = [_stacked(values, stack, execution) for stack in self.stacked_in]
-        return reads, stacks, execution if self._is_repeated else None
+        stacked = [stacks.stacked(values, stack, execution) for stack in self.stacked_in]
+        return reads, stacked, execution if self._is_repeated else None
 
-    def _store(self, values: Values, execution: int, results: Any, stacks: Any) -> None:
+    def _store(self, values: Values, execution: int, results: Any, stacked: Any) -> None:
         for (symbol, table), result in zip(self.outputs, results, strict=True):
             if (symbol_id := table.item(execution)) != NONE:
                 is_number = not symbol.meta.is_array and not is_tracer(result)
                 values[symbol_id] = result.item() if is_number else result
-        for stack, array in zip(self.stacked_out, stacks, strict=True):
-            ids: Table = stack.ids[execution]
-            for symbol_id, item in zip(ids.tolist(), _items(array, stack.item), strict=False):
+        for stack, array in zip(self.stacked_out, stacked, strict=True):
+            items = stacks.items_of(array, stack.item)
+            for symbol_id, item in zip(stack.ids[execution].tolist(), items, strict=False):
                 values[symbol_id] = item
 
 
@@ -153,57 +152,3 @@ def _add(block: Block, step: Row | Loop) -> None:
         if isinstance(step, Row):
             raise LoweringError(step.statement) from error
         raise LoopLoweringError(step.repeat.loop) from error
-
-
-class Item:
-    """A row of a traced stack, which is only sliced off if it is used alone."""
-
-    def __init__(self, stack: Any, position: int) -> None:
-        self.stack, self.position = stack, position
-
-    def get(self) -> Any:
-        return jax.lax.index_in_dim(self.stack, self.position, keepdims=False)
-
-
-def plain(value: Any) -> Any:
-    return value.get() if type(value) is Item else value
-
-
-def stack_of(items: Sequence[Any]) -> Any:
-    """Neighbours from one traced stack stay together."""
-    if not any(type(item) is Item or isinstance(item, jax.Array) for item in items):
-        return np.array(items)
-    pieces: list[Any] = []
-    for item in items:
-        last = pieces[-1] if pieces else None
-        if type(item) is not Item:
-            pieces.append(jnp.asarray(item)[None])
-        elif type(last) is list and last[0] is item.stack and last[2] == item.position:
-            last[2] += 1
-        else:
-            pieces.append([item.stack, item.position, item.position + 1])
-    return jnp.concatenate([p[0][p[1] : p[2]] if type(p) is list else p for p in pieces])
-
-
-def _read(values: Values, symbol: Symbol, symbol_id: int) -> Any:
-    if symbol_id == NONE:
-        return jnp.zeros(symbol.meta.shape, dtype_of(symbol.meta))
-    return plain(values[symbol_id])
-
-
-def _stacked(values: Values, stack: Stack, execution: int) -> Any:
-    size, ids = stack.symbol.meta.shape[0], stack.ids[execution].tolist()
-    if not ids:
-        return _read(values, stack.symbol, NONE)
-    array = stack_of([values[symbol_id] for symbol_id in ids + ids[-1:] * (size - len(ids))])
-    if array.dtype == object:
-        raise OverflowError("an integer has more than 64 bits")
-    return array
-
-
-def _items(array: Any, meta: MetaInfo) -> Any:
-    if is_tracer(array):
-        return (Item(array, position) for position in range(len(array)))
-    if meta.holder == "jax":
-        return iter(array)
-    return iter(np.asarray(array) if meta.is_array else np.asarray(array).tolist())

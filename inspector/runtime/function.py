@@ -19,13 +19,13 @@ from inspector.ir.nodes import Symbol
 from inspector.ir.statement import Statement
 from inspector.rules import contexts, python_numbers
 from inspector.runtime import plan
-from inspector.runtime.compiled import Item, plain, stack_of
 from inspector.runtime.equality import same_value
 from inspector.runtime.evaluation import LoweringError, uses_x64
 from inspector.runtime.host import Host, Values
 from inspector.runtime.inputs import Binder, fit
 from inspector.runtime.loops.lowering import BlockLowering
 from inspector.runtime.replay import Replay, in_order, pin_message, results_of
+from inspector.runtime.stacks import Item, plain, stack_of
 from inspector.runtime.tables import Row, rows_of
 
 # These do the same with a list of like arrays as with one array of them.
