@@ -83,6 +83,15 @@ def test_narrowed_inputs_are_refused_unless_allowed():
     assert not jax.config.jax_enable_x64
 
 
+def test_a_jitted_gradient_is_batched_with_64_bits_off():
+    replay = inspector.trace(factorize)(arrays(0)[:6, :6], 0.1).as_function(narrow=True)
+    f = jax.jit(jax.value_and_grad(lambda a: replay({"a": a})["result"]))
+    batch = arrays(1, [2])[:, :6, :6]
+    values, gradients = jax.vmap(f)(batch)
+    np.testing.assert_allclose(values, [factorize(a, 0.1) for a in batch], rtol=1e-6)
+    np.testing.assert_allclose(gradients[1], f(batch[1])[1], rtol=1e-6)
+
+
 def test_float32_numpy_code_needs_no_setting():
     def code(a):
         for i in range(1, 9):

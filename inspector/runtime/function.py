@@ -18,7 +18,7 @@ from inspector.ir.meta import MetaInfo, is_array, is_tracer
 from inspector.ir.nodes import Symbol
 from inspector.ir.statement import Statement
 from inspector.rules import contexts, python_numbers
-from inspector.runtime import plan
+from inspector.runtime import plan, wide
 from inspector.runtime.equality import same_value
 from inspector.runtime.evaluation import LoweringError, uses_x64
 from inspector.runtime.host import Host, Values
@@ -46,10 +46,10 @@ def call(replay: Replay, given: Mapping[str, Any] | None, *, narrow: bool) -> di
     has_x64 = contexts.jax_flag("enable_x64")
     if not is_tracer(jnp.zeros((), bool)) and not any(map(is_tracer, inputs.values())):
         values = None
-    elif has_x64 or not _has_wide_floats(replay, inputs):
+    elif has_x64 or not is_wide:
         values = _compute(replay, inputs)
     else:
-        values = _with_wide_gradients(functools.partial(_compute, replay), inputs)
+        values = wide.call(functools.partial(_compute, replay), inputs)
     results = (
         replay.run(given, None) if values is None else results_of(replay.ir, lambda s: values[s.id])
     )
@@ -70,39 +70,6 @@ def _compute(replay: Replay, inputs: dict[int, Any]) -> dict[int, Any]:
         return tracing
 
     return replay.with_plan(attempt).checked(replay.ir.outputs)
-
-
-def _has_wide_floats(replay: Replay, inputs: dict[int, Any]) -> bool:
-    made = (s.meta for row in rows_of(replay.selection.steps) for s in row.node.outputs)
-    dtypes = (str(x.dtype) for x in (*filter(is_tracer, inputs.values()), *made))
-    return any(dtype in ("float64", "complex128", "float") for dtype in dtypes)
-
-
-def _with_wide_gradients(compute: Callable[..., Any], inputs: dict[int, Any]) -> dict[int, Any]:
-    """The caller's JAX would run the backward pass without 64 bits, which fails."""
-    others: dict[int, Any] = {}
-
-    def on_arrays(traced: dict[int, Any]) -> dict[int, Any]:
-        with jax.enable_x64(True):
-            values = compute(inputs | traced)
-        others.update((i, value) for i, value in values.items() if not is_tracer(value))
-        return {i: value for i, value in values.items() if is_tracer(value)}
-
-    @jax.custom_vjp
-    def whole(traced: dict[int, Any]) -> Any:
-        return jax.jit(on_arrays)(traced)
-
-    def forward(traced: dict[int, Any]) -> Any:
-        with jax.enable_x64(True):
-            return jax.vjp(jax.jit(on_arrays), traced)
-
-    def backward(pull_back: Any, cotangents: Any) -> Any:
-        with jax.enable_x64(True):
-            return pull_back(cotangents)
-
-    whole.defvjp(forward, backward)
-    with jax.enable_x64(True):
-        return whole({i: value for i, value in inputs.items() if is_tracer(value)}) | others  # type: ignore[no-any-return]
 
 
 def _as_jax(leaf: Any) -> Any:
