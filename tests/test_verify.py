@@ -10,6 +10,7 @@ import pytest
 import inspector
 from inspector.analysis import single
 from inspector.rules import registry
+from inspector.runtime.loops.lowering import BlockLowering
 
 
 @pytest.fixture
@@ -88,12 +89,17 @@ def test_chaos_is_inherited(nb, spoil):
     assert report.first.error < 1e-6 < report.outputs["x"].error
 
 
-def test_judges_the_program_as_it_was_compiled(nb):
+def test_judges_the_program_as_it_was_compiled(nb, monkeypatch):
+    """As a fusion can, this fault shows in the whole program and in no statement alone."""
+    apply = BlockLowering.apply
+
+    def faulty(self, statement):
+        return [x + (statement.name == "sub") for x in apply(self, statement)]
+
+    monkeypatch.setattr(BlockLowering, "apply", faulty)
     nb.setup("a = jnp.array([0.3])")
-    trace = nb.trace("b = a * 2\nr = ((b + 1e10) - 1e10) * 3")
-    assert trace.run()["r"] != nb["r"], "XLA no longer reassociates constants"
-    first = trace.verify().first
-    assert (first.statement.span.text, first.inherited) == ("(b + 1e10) - 1e10", True)
+    first = nb.trace("b = a * 2\nr = (b - 1) * 3").verify().first
+    assert (first.statement.span.text, first.inherited) == ("b - 1", True)
 
 
 def test_guard_that_only_the_replay_passes(nb, spoil):

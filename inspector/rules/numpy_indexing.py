@@ -212,7 +212,13 @@ def _fill_diagonal(target: Target, array: Any, value: Any) -> Any:
     return write(target, array, (jnp.arange(min(array.shape)),) * array.ndim, value)
 
 
+def _open_mesh(target: Target, *indices: Any) -> tuple[Any, ...]:
+    pairs = zip(indices, target.outputs, strict=True)
+    return tuple(as_array(index).reshape(meta.shape) for index, meta in pairs)
+
+
 def register_rules() -> None:
+    register("numpy.ix_", _open_mesh, "$indices...", accepts=lambda args, _: not has_mask(args))
     options = {"accepts": _is_supported, "may_raise": True}
     register("ndarray.getitem", read, "$array $index", **options)
     register("ndarray.setitem", write, "$a $index $value", **options)
