@@ -48,6 +48,8 @@ def plan(writer: Writer, row: Row, operands: Sequence[Any]) -> Subscript | None:
     )
     if not is_plain or args[0] != _Cell(0):
         return None
+    if any(type(o := operands[c.position]) is Symbol and o.id in writer.extents for c in cells):
+        return None
     subscript = Subscript(writer, row, operands, parts)
     moves = any(row.operands[position] is not None for position in subscript.consumed)
     is_padded = any(type(o) is Symbol and o.id in writer.extents for o in operands)
@@ -178,6 +180,9 @@ class Subscript:
         if not all(extent.is_full for extent in self._extents):
             before = self._read(window, array)
             value = padding.masked(writer, row, value, before, like=before)
+            if window.is_little_of_it and value.meta.dtype.kind == "f":
+                # Fused with the write, its reads would make XLA copy the whole array.
+                writer.unfused.add(value.id)
         output = writer.padded(row.node.outputs[0], writer.extents_of(array))
         writer.stores[output.id] = given, window
         behind = writer.slices_behind(given) if is_symbol and window.is_most_of_it else ()
