@@ -11,6 +11,8 @@ import scipy.ndimage
 import inspector
 from notebook_driver import assert_same
 
+pytestmark = pytest.mark.filterwarnings("error:Explicitly requested dtype")
+
 
 def diffuse(u, rate):
     u, energies = u.copy(), []
@@ -100,7 +102,7 @@ def test_float32_numpy_code_needs_no_setting():
 
     replay = inspector.trace(code)(np.ones(9, "f")).as_function()
     a = np.linspace(0, 1, 9, dtype="f")
-    value, gradient = jax.value_and_grad(lambda a: replay({"a": a})["result"])(a)
+    value, gradient = jax.jit(jax.value_and_grad(lambda a: replay({"a": a})["result"]))(a)
     assert float(value) == pytest.approx(code(a.copy()), 1e-5)
     assert float(gradient[-1]) == pytest.approx(2)
 

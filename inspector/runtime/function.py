@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
@@ -19,6 +19,7 @@ from inspector.ir.nodes import Symbol
 from inspector.ir.statement import Statement
 from inspector.rules import contexts, python_numbers
 from inspector.runtime import plan, wide
+from inspector.runtime.checks import Checks
 from inspector.runtime.equality import same_value
 from inspector.runtime.evaluation import LoweringError, uses_x64
 from inspector.runtime.host import Host, Values
@@ -30,8 +31,6 @@ from inspector.runtime.tables import Row, rows_of
 
 # These do the same with a list of like arrays as with one array of them.
 _TAKE_A_STACK = "array asarray stack vstack hstack concatenate column_stack mean max min std var"
-
-Fault = Callable[[int], Exception]
 
 
 def call(replay: Replay, given: Mapping[str, Any] | None, *, narrow: bool) -> dict[str, Any]:
@@ -45,31 +44,43 @@ def call(replay: Replay, given: Mapping[str, Any] | None, *, narrow: bool) -> di
         ) from None
     has_x64 = contexts.jax_flag("enable_x64")
     if not is_tracer(jnp.zeros((), bool)) and not any(map(is_tracer, inputs.values())):
-        values = None
-    elif has_x64 or not is_wide:
-        values = _compute(replay, inputs)
+        results = replay.run(given, None)
     else:
-        values = wide.call(functools.partial(_compute, replay), inputs)
-    results = (
-        replay.run(given, None) if values is None else results_of(replay.ir, lambda s: values[s.id])
-    )
+        checks = Checks()
+        compute = functools.partial(_compute, replay, checks)
+        if is_wide and not has_x64:
+            values = wide.call(compute, checks.enforce, inputs)
+        else:
+            values = checks.enforce(*compute(inputs))
+        results = results_of(replay.ir, lambda symbol: values[symbol.id])
     with jax.enable_x64(has_x64 or not narrow):
         return jax.tree.map(_as_jax, results)  # type: ignore[no-any-return]
 
 
-def _compute(replay: Replay, inputs: dict[int, Any]) -> dict[int, Any]:
-    def attempt(stages: Sequence[plan.Stage]) -> _Tracing:
-        tracing = _Tracing(Values(inputs, replay.selection.last_use))
-        tracing.check_pins(replay)
-        for part, execution in in_order(stages):
-            tracing.run(part.before, execution)
-            if compiled := replay.compiled.get(part):
-                failed = compiled.trace(tracing.values, execution)
-                tracing.check(failed, functools.partial(_fault, compiled.checked))
-            tracing.run(part.after, execution)
-        return tracing
+def _compute(replay: Replay, checks: Checks, inputs: dict[int, Any]) -> tuple[dict[int, Any], Any]:
+    """The outputs, and the codes of the checks that have to wait until it runs."""
 
-    return replay.with_plan(attempt).checked(replay.ir.outputs)
+    def attempt(stages: Sequence[plan.Stage]) -> Values:
+        checks.clear()
+        host = _TracingHost(Values(inputs, replay.selection.last_use), checks)
+        _check_pins(replay, inputs, checks)
+        for part, execution in in_order(stages):
+            host.run(part.before, execution)
+            if compiled := replay.compiled.get(part):
+                failed = compiled.trace(host.values, execution)
+                checks.add(failed, functools.partial(_fault, compiled.checked))
+            host.run(part.after, execution)
+        return host.values
+
+    values = replay.with_plan(attempt)
+    return {symbol.id: plain(values[symbol.id]) for symbol in replay.ir.outputs}, checks.codes()
+
+
+def _check_pins(replay: Replay, inputs: dict[int, Any], checks: Checks) -> None:
+    for symbol, guard in replay.selection.pins.items():
+        value, kept = inputs[symbol.id], replay.inputs.kept[symbol].get(symbol.name)
+        same = jnp.array_equal(value, kept, True) if is_tracer(value) else same_value(value, kept)
+        checks.add(same ^ True, functools.partial(_changed, pin_message(symbol, guard)))
 
 
 def _as_jax(leaf: Any) -> Any:
@@ -105,30 +116,12 @@ def _fit(path: str, symbol: Symbol, value: Any, *, narrow: bool, is_wide: bool) 
     return value if is_tracer(value) or meta.is_array else value.item()
 
 
-class _Tracing(Host):
+class _TracingHost(Host):
     """Host statements run as ever on known values, and by their rules on traced ones."""
 
-    def __init__(self, values: Values) -> None:
+    def __init__(self, values: Values, checks: Checks) -> None:
         super().__init__(values)
-        self._checks: list[tuple[Any, Fault]] = []
-
-    def check_pins(self, replay: Replay) -> None:
-        for symbol, guard in replay.selection.pins.items():
-            value, kept = self.values[symbol.id], replay.inputs.kept[symbol].get(symbol.name)
-            with jax.enable_x64(True):
-                is_traced = is_tracer(value)
-                same = jnp.array_equal(value, kept, True) if is_traced else same_value(value, kept)
-            error = GuardError(pin_message(symbol, guard))
-            self.check(same ^ True, lambda _, error=error: error)  # type: ignore[misc]
-
-    def check(self, failed: Any, fault: Fault) -> None:
-        try:
-            code = 0 if failed is None else int(failed)
-        except jax.errors.ConcretizationTypeError:
-            self._checks.append((failed.astype(np.int32), fault))
-            return
-        if code:
-            raise fault(code)
+        self._checks = checks
 
     def row(self, row: Row, execution: int) -> None:
         statement = row.instance(execution)
@@ -149,36 +142,7 @@ class _Tracing(Host):
                 raise _blocked(statement, "JAX cannot compute it.") from error.__cause__
         for symbol in node.outputs:
             self.values[symbol.id] = lowering.read(symbol)
-        self.check(lowering.failed, functools.partial(_fault, [statement]))
-
-    def checked(self, outputs: Sequence[Symbol]) -> dict[int, Any]:
-        is_valid = self._run_time_check() if self._checks else None
-
-        def finish(symbol: Symbol) -> Any:
-            value = plain(self.values[symbol.id])
-            if is_valid is None or not is_tracer(value):
-                return value
-            # Neither a result nor its gradient may get ahead of the check.
-            with jax.enable_x64(True):
-                return jax.lax.select(is_valid, value, jnp.zeros_like(value))
-
-        return {symbol.id: finish(symbol) for symbol in outputs}
-
-    def _run_time_check(self) -> Any:
-        faults = [fault for _, fault in self._checks]
-        codes = jnp.stack([failed for failed, _ in self._checks])
-
-        def report(found: Any) -> Any:
-            found = np.asarray(found)
-            for place in np.argwhere(found):
-                raise faults[place[-1]](found[tuple(place)])
-            return np.ones(found.shape[:-1], bool)
-
-        def ask_the_host() -> Any:
-            answer = jax.ShapeDtypeStruct((), bool)  # type: ignore[no-untyped-call]
-            return jax.pure_callback(report, answer, codes, vmap_method="broadcast_all")
-
-        return jax.lax.cond(codes.any(), ask_the_host, lambda: True)
+        self._checks.add(lowering.failed, functools.partial(_fault, [statement]))
 
 
 def _with_stack(statement: Statement, values: dict[int, Any]) -> Statement:
@@ -205,6 +169,10 @@ def _blocked(statement: Statement, reason: str) -> ReplayError:
         f"A JAX transform cannot pass through the host statement {statement._where()}. {reason} "
         "Trace.run() can replay it."
     )
+
+
+def _changed(message: str, code: int) -> Exception:
+    return GuardError(message)
 
 
 def _fault(checked: Sequence[Statement], code: int) -> Exception:

@@ -129,6 +129,10 @@ def _may_raise(node: Node) -> bool:
     if node.settings.jax and node.operation.style == "function":
         # A scalar may set the result's shape, as in `jnp.arange(n)`, which must then be checked.
         return node.place == "host" or any(not s.meta.shape for s in node.symbols())
+    dtypes = [symbol.meta.dtype for symbol in node.symbols() if not node.settings.jax]
+    if any(type(dtype) is str and dtype == "int" for dtype in dtypes):
+        # A Python integer may not fit the array that it meets.
+        return True
     rule = registry.lookup(node.operation.rule)
     return node.place == "host" or (rule is not None and rule.may_raise)
 

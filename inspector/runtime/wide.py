@@ -1,7 +1,7 @@
 """Run 64-bit code under transforms that were called with 64 bits off.
 
-JAX differentiates and batches a jaxpr after the code that made it has returned, and would then
-narrow what it adds. So both are done here, with 64 bits on.
+JAX differentiates, batches and lowers a jaxpr after the code that made it has returned, and would
+then narrow what it adds. So all three are done here, with 64 bits on.
 """
 
 from __future__ import annotations
@@ -17,25 +17,36 @@ from inspector.ir.meta import is_tracer
 Values = dict[int, Any]
 
 
-def call(compute: Callable[[Values], Values], inputs: Values) -> Values:
-    """Only reverse derivatives of the first order pass through it."""
+def call(
+    compute: Callable[[Values], tuple[Values, Any]],
+    check: Callable[[Values, Any], Values],
+    inputs: Values,
+) -> Values:
+    """`check` takes what `compute` returns. Only reverse derivatives of the first order pass."""
     untraced: Values = {}
 
     @jax.jit
-    def on_arrays(traced: Values) -> Values:
-        values = compute(inputs | traced)
+    def on_arrays(traced: Values) -> tuple[Values, Any]:
+        values, verdict = compute(inputs | traced)
         untraced.update((i, value) for i, value in values.items() if not is_tracer(value))
-        return {i: value for i, value in values.items() if is_tracer(value)}
+        return {i: value for i, value in values.items() if is_tracer(value)}, verdict
 
-    def pull_back(arguments: tuple[Values, Values]) -> Values:
+    def pull_back(arguments: tuple[Values, Values]) -> tuple[Values, Any]:
         traced, cotangents = arguments
-        _, pull = jax.vjp(lambda floats: _floats(on_arrays(traced | floats)), _floats(traced))
-        return pull(cotangents)[0]  # type: ignore[no-any-return]
+
+        def of_floats(floats: Values) -> tuple[Values, Any]:
+            values, verdict = on_arrays(traced | floats)
+            return _floats(values), verdict
+
+        _, pull, verdict = jax.vjp(of_floats, _floats(traced), has_aux=True)
+        return pull(cotangents)[0], verdict
+
+    def forward(traced: Values) -> Values:
+        return check(*_sealed(on_arrays, traced))
 
     def backward(traced: Values, cotangents: Values) -> tuple[Values]:
-        return (dict.fromkeys(traced) | _batchable(pull_back)((traced, _floats(cotangents))),)
+        return (dict.fromkeys(traced) | check(*_sealed(pull_back, (traced, _floats(cotangents)))),)
 
-    forward = _batchable(on_arrays)
     whole = jax.custom_vjp(forward)
     whole.defvjp(lambda traced: (forward(traced), traced), backward)
     with jax.enable_x64(True):
@@ -47,17 +58,16 @@ def _floats(values: Values) -> Values:
     return {i: value for i, value in values.items() if jnp.issubdtype(value.dtype, jnp.inexact)}
 
 
-def _batchable(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    custom = jax.custom_batching.custom_vmap(lambda argument: function(argument))  # noqa: PLW0108
+def _sealed(function: Callable[[Any], Any], argument: Any) -> Any:
+    @jax.custom_batching.custom_vmap
+    def lowered(argument: Any) -> Any:
+        return jax.export.export(jax.jit(function))(argument).call(argument)  # type: ignore[no-untyped-call]
 
-    @custom.def_vmap
+    @lowered.def_vmap
     def batch(size: int, are_batched: Any, argument: Any) -> Any:
         axes = jax.tree.map(lambda is_batched: 0 if is_batched else None, are_batched)
-        results = _batchable(jax.vmap(function, tuple(axes), axis_size=size))(argument)
+        results = _sealed(jax.vmap(function, tuple(axes), axis_size=size), argument)
         return results, jax.tree.map(lambda _: True, results)
 
-    def in_64_bits(argument: Any) -> Any:
-        with jax.enable_x64(True):
-            return custom(argument)
-
-    return in_64_bits
+    with jax.enable_x64(True):
+        return lowered(argument)
