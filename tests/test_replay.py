@@ -295,3 +295,21 @@ def test_call_that_raises_leaves_its_trace():
     with pytest.raises(TypeError):
         inspector.trace(affine)({"w": jnp.ones((5, 2))}, jnp.ones((4, 3)))
     assert inspector.last().error.statement.span.text == 'x @ params["w"]'
+
+
+def test_an_unused_integer_that_would_overflow_raises():
+    def f(x, k):
+        x + k
+        return x * 2
+
+    trace = inspector.trace(f)(np.ones(2, np.uint8), 3)
+    assert trace.run({"k": 255})["result"].tolist() == [2, 2]
+    with pytest.raises(OverflowError, match="300"):
+        trace.run({"k": 300})
+
+
+@pytest.mark.parametrize("product", [np.matmul, np.dot, np.inner, np.vecdot])
+def test_a_product_over_an_empty_axis(product):
+    trace = inspector.trace(lambda a, b: product(a + 1, b + 1))(np.ones((3, 0)), np.ones(0))
+    assert trace.run()["result"].tolist() == [0, 0, 0]
+    assert trace.verify().ok

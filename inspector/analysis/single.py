@@ -15,13 +15,11 @@ from inspector.ir.meta import MetaInfo
 from inspector.ir.nodes import Node, Symbol
 from inspector.ir.statement import Statement
 from inspector.ir.tree import PLAIN_TYPES
+from inspector.runtime.compiled import EXACT_OPTIONS, NUMPY_OPTIONS
 from inspector.runtime.evaluation import Lowering, LoweringError, Native, uses_x64
 
 # Past this many compilations for one place in the source, they get ever rarer.
 MOST_COMPILATIONS = 6
-
-_NUMPY_OPTIONS = {"xla_disable_hlo_passes": "algsimp,constant_folding"}
-_JAX_OPTIONS = {"xla_allow_excess_precision": False}
 
 
 def natively(statement: Statement, values: Mapping[int, Any]) -> Sequence[Any] | None:
@@ -113,5 +111,5 @@ def _compile(statement: Statement, positions: list[int]) -> Callable[..., Any]:
         results = lowering.apply(alone)
         return results, jnp.stack(lowering.conditions).all() if lowering.conditions else None
 
-    options: dict[str, Any] = _JAX_OPTIONS if node.settings.jax else _NUMPY_OPTIONS
+    options: dict[str, Any] = EXACT_OPTIONS if node.settings.jax else NUMPY_OPTIONS
     return jax.jit(compute, compiler_options=options)

@@ -10,6 +10,7 @@ import jax
 import numpy as np
 
 from inspector.ir.meta import is_tracer
+from inspector.ir.nodes import Node
 from inspector.ir.statement import Statement
 from inspector.rules import precision
 from inspector.runtime import stacks
@@ -17,15 +18,15 @@ from inspector.runtime.evaluation import LoweringError, uses_x64
 from inspector.runtime.host import Values
 from inspector.runtime.loops.blocks import NONE, Block, Facts, Loop
 from inspector.runtime.loops.lowering import BlockLowering, LoopLoweringError
-from inspector.runtime.loops.writer import Gamble, UnfoldableError
+from inspector.runtime.loops.writer import UnfoldableError
 from inspector.runtime.plan import Part
 from inspector.runtime.tables import Row, end_of, rows_of
 
 # The simplifier rewrites `x / c` and `x * mask` in ways that change NumPy's results, and
 # folding a large constant array takes XLA minutes.
-_NUMPY_OPTIONS = {"xla_disable_hlo_passes": "algsimp,constant_folding"}
+NUMPY_OPTIONS = {"xla_disable_hlo_passes": "algsimp,constant_folding"}
 # XLA would skip the very roundings that autocast is to show.
-_AUTOCAST_OPTIONS = {"xla_allow_excess_precision": False}
+EXACT_OPTIONS = {"xla_allow_excess_precision": False}
 
 
 class Compiled:
@@ -57,14 +58,9 @@ class Compiled:
         self._first_reads = [table.item(0) for _, table in block.reads]
         self._on_tracing = on_tracing
         self.checked: list[Statement] = []
-        options: dict[str, Any] = {}
-        if any(not node.settings.jax for node in nodes):
-            options |= _NUMPY_OPTIONS
-        if any(precision.dtype_in(node.contexts) is not None for node in nodes):
-            options |= _AUTOCAST_OPTIONS
-
-        self._options = options or None
-        self._gambles = any(type(i) is Gamble for inner in blocks for i in inner.instructions)
+        self._options = _compiler_options(nodes)
+        self._gambles = True
+        self._lost_gambles: set[int] = set()
         self._alone = self._jit()
         self._nested = jax.jit(functools.partial(self._compute, is_nested=True))
 
@@ -93,6 +89,8 @@ class Compiled:
         lowering.block(self.block, [execution], execution)
         if is_nested:
             self.checked = lowering.checked
+        else:
+            self._lost_gambles = lowering.lost_gambles
         return (
             [lowering.read(symbol) for symbol, _ in self.outputs],
             [lowering.read(stack.symbol) for stack in self.stacked_out],
@@ -106,7 +104,7 @@ class Compiled:
             if device is not None:
                 arguments = jax.device_put(arguments, device)
             results, stacked, failed = self._alone(*arguments)
-            if self._gambles and np.asarray(failed):
+            if self._lost_gambles and int(failed) in self._lost_gambles:
                 self._gambles, self._alone = False, self._jit()
                 results, stacked, failed = self._alone(*arguments)
             if failed is not None and np.asarray(failed):
@@ -140,6 +138,15 @@ class Compiled:
             items = stacks.items_of(array, stack.item)
             for symbol_id, item in zip(stack.ids[execution].tolist(), items, strict=False):
                 values[symbol_id] = item
+
+
+def _compiler_options(nodes: list[Node]) -> dict[str, Any] | None:
+    options: dict[str, Any] = {}
+    if any(not node.settings.jax for node in nodes):
+        options |= NUMPY_OPTIONS
+    if any(precision.dtype_in(node.contexts) is not None for node in nodes):
+        options |= EXACT_OPTIONS
+    return options or None
 
 
 def _add(block: Block, step: Row | Loop) -> None:

@@ -44,6 +44,8 @@ class BlockLowering(Lowering):
         super().__init__(values)
         self.failed: Any = np.int32(0)
         self.checked: list[Statement] = []
+        self.lost_gambles: set[int] = set()
+        """The values of `failed` that only call for the careful statements."""
         self._gambles = gambles
         self.is_simplified = self._is_nested = is_nested
 
@@ -61,6 +63,7 @@ class BlockLowering(Lowering):
                     self.step(quick if self._gambles else careful)
                     if self._gambles:
                         self._note(quick, jnp.isfinite(self.read(quick._node.outputs[0])))
+                        self.lost_gambles.add(len(self.checked))
                 case Loop():
                     self._loop(instruction, counters, execution)
                 case Pick(stack, position, symbol):
