@@ -59,7 +59,7 @@ def _names(prefix: str, words: str) -> str:
 _TABLE = {
     Effect.INSPECTS: _names("builtins", "len isinstance issubclass type id callable hasattr dir")
     + _names("numpy", "shape ndim size result_type finfo iinfo isscalar iscomplexobj isrealobj")
-    + _names("numpy", "issubdtype can_cast dtype errstate einsum_path")
+    + _names("numpy", "issubdtype can_cast dtype errstate einsum_path common_type")
     + _names("jax.numpy", "shape ndim size result_type finfo iinfo isscalar issubdtype")
     + _names("jax.numpy", "iscomplexobj isrealobj can_cast isdtype")
     + _names("jax", "block_until_ready typeof tree.structure tree_util.tree_structure")

@@ -160,6 +160,18 @@ def _clipped(
     return broadcast(a, a_min, a_max, min, max)
 
 
+def _packed(a: Shape, axis: Any = None) -> Shape:
+    a, axis = sizes.flat_unless(a, axis)
+    return sizes.replaced(a, axis, (sizes.along(a, axis) + 7) // 8)
+
+
+def _unpacked(a: Shape, axis: Any = None, count: Any = None) -> Shape:
+    if count is not None:
+        refuse("it cuts or pads its result")
+    a, axis = sizes.flat_unless(a, axis)
+    return sizes.replaced(a, axis, sizes.along(a, axis) * 8)
+
+
 def _terms(polynomial: Shape) -> Any:
     return polynomial[0] if len(polynomial) == 1 else refuse("its coefficients are no vector")
 
@@ -206,6 +218,8 @@ def register_rules() -> None:
     row("numpy: polyval", "$p $x", lambda p, x: broadcast(sizes.ranked(p, 1)[1:], x), least=1)
     row("numpy: polyadd polysub", "$a1 $a2", lambda a1, a2: (sizes.larger(_terms(a1), _terms(a2)),))
     row("numpy: polyder", "$p m", lambda p, m=1: (sizes.larger(_terms(p) - m, 0),))
+    row("numpy: packbits", "$a axis bitorder", _packed)
+    row("numpy: unpackbits", "$a axis count bitorder", _unpacked)
     row("numpy: unwrap", "$p discont axis period", lambda p: p)
     row("scipy.special: softmax log_softmax", "$x axis", lambda x: x, least=1)
     row("scipy.special: polygamma", "$a $b", _pair)

@@ -103,6 +103,10 @@ def _polyder(p: Any, m: int = 1) -> Any:
     return p
 
 
+def _packbits(a: Any, **options: Any) -> Any:
+    return jnp.packbits(jnp.atleast_1d(a != 0), **options)
+
+
 def _vander(x: Any, N: int | None = None, increasing: bool = False) -> Any:  # noqa: N803
     columns = len(x) if N is None else N
     powers = jnp.cumprod(jnp.where(np.arange(columns) > 0, x[:, None], 1), axis=1)
@@ -147,4 +151,6 @@ def register_rules() -> None:
             when=lambda given: all(np.ndim(p) == 1 for p in given.values()),
         )
     row("numpy: polyder", "&p m", REAL, _polyder, lambda given: np.ndim(given["p"]) == 1)
+    row("numpy: packbits", "$a axis bitorder", NONEMPTY, _packbits)
+    row("numpy: unpackbits", "$a axis count bitorder", NONEMPTY, when=lambda g: np.ndim(g["a"]) > 0)
     row("numpy: vander", "&x N increasing", REAL, _vander)
