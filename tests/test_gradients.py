@@ -64,7 +64,7 @@ def flags(trace):
         ("y = jax.pure_callback(np.sin, jax.ShapeDtypeStruct((4,), x.dtype), x)", True),
         ("y = np.tanh(a) @ a", False),
         ("y = np.floor(a) + np.ones(4)", True),
-        ("y = np.unwrap(a)", True),
+        ("y = np.partition(a, 1)", True),
         ("y = np.random.default_rng(0).normal(size=4)", True),
         ("y = np.zeros(4)\ny[1:][0] = a[0]", False),
         ("y = np.zeros(4)\ny += a", False),
