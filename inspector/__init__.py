@@ -5,6 +5,7 @@ from typing import Any as _Any
 from inspector.errors import (
     AbstractValueError,
     DeviceError,
+    ExportError,
     GraphBreakError,
     GuardError,
     InputError,
@@ -26,6 +27,7 @@ from inspector.tracing.trace import Trace
 __all__ = [
     "AbstractValueError",
     "DeviceError",
+    "ExportError",
     "GraphBreakError",
     "GuardError",
     "InputError",

@@ -29,6 +29,10 @@ class ReplayError(InspectorError):
     """A trace cannot be replayed."""
 
 
+class ExportError(InspectorError):
+    """A trace cannot be written to that file."""
+
+
 class DeviceError(InspectorError):
     """A device is unknown or missing."""
 

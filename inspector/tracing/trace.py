@@ -20,9 +20,12 @@ from inspector.meta import hazards
 from inspector.meta.inference import specs
 from inspector.rules import precision
 from inspector.runtime import devices, function, primitives
+from inspector.tracing import files
 from inspector.view import bundle, model
 
 if TYPE_CHECKING:
+    import os
+
     import graphviz
 
     from inspector.ir.program import StatementIR
@@ -149,6 +152,14 @@ class Trace:
             return function.call(variants.replay(inputs, autocast), inputs, narrow=narrow)
 
         return replay
+
+    def export(self, path: str | os.PathLike[str]) -> None:
+        """Write a `.py` file of JAX source, whose `run` needs only JAX and NumPy.
+
+        Where that cannot be done, an `InspectorError` names the statement, and no file changes.
+        """
+        self._check_runnable()
+        files.export(path, *self._variants.program(None, self._autocast))
 
     def _check_runnable(self) -> None:
         if not self.complete:

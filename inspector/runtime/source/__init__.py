@@ -1,0 +1,1 @@
+"""Write a program as JAX source that runs without this package."""
