@@ -15,7 +15,7 @@ from inspector.rules.jax_internals import is_jit_equation
 from inspector.runtime.source import library
 
 _MOST_ELEMENTS = 1 << 24
-_MOST_OPERANDS = 64
+_MOST_OPERANDS = 2048
 _FEW_ELEMENTS = 16
 _ROUNDINGS = 16
 _SPECIAL = [0.0, -0.0, 1.0, -1.0, 0.5, -2.5, 49.0, 1e-30, 1e30, np.inf, -np.inf, np.nan]
@@ -64,14 +64,22 @@ def _terms(closed: Any, inputs: Sequence[Any], terms: dict[Hashable, int]) -> li
         elif name in ("convert_element_type", "copy") and types[0] == types[1]:
             results = operands
         else:
-            options = sorted((k, str(v)) for k, v in equation.params.items() if _matters(k, v))
-            results = [term(name, *options, *operands, n) for n in range(len(equation.outvars))]
+            options = sorted((k, _text(v)) for k, v in equation.params.items() if _matters(k, v))
+            results = [
+                term(name, *options, *types, *operands, n) for n in range(len(equation.outvars))
+            ]
         known.update(zip(equation.outvars, results, strict=True))
     return list(map(read, jaxpr.outvars))
 
 
 def _matters(name: str, value: Any) -> bool:
-    return "sharding" not in name and name != "weak_type" and not hasattr(value, "call_wrapped")
+    """The types of the results are compared anyway."""
+    is_type = "sharding" in name or name in ("weak_type", "preferred_element_type")
+    return not is_type and not hasattr(value, "call_wrapped")
+
+
+def _text(option: Any) -> str:
+    return f"({', '.join(map(_text, option))})" if type(option) is tuple else str(option)
 
 
 class Probes:
@@ -106,7 +114,7 @@ def _inputs(types: Sequence[Any]) -> Iterator[tuple[bool, list[Any]]]:
     rng = np.random.default_rng(0)
     sizes = [aval.size for aval in types] or [0]
     # A scalar shows only one value in each round.
-    rounds = 24 if min(sizes) < _FEW_ELEMENTS and max(sizes) < 1 << 14 else 2
+    rounds = 24 if min(sizes) < _FEW_ELEMENTS and sum(sizes) < 1 << 14 and len(sizes) < 16 else 2
     for kind in ["positive", "signed", "special", "wide"] * rounds:
         with np.errstate(all="ignore"):
             inputs = [_sample(kind, aval.shape, aval.dtype, rng) for aval in types]

@@ -44,6 +44,7 @@ _SPELLINGS: dict[str, Spelling] = {
     "neg": lambda x, p: f"-{x[0]}",
     "not": lambda x, p: f"~{x[0]}",
     "copy": lambda x, p: x[0],
+    "random_fold_in": lambda x, p: call("jax.random.fold_in", x),
     "concatenate": lambda x, p: call("lax.concatenate", [x, p["dimension"]]),
     "stack": lambda x, p: call("jnp.stack", [x, p["axis"]]),
     "iota": lambda x, p: call("lax.broadcasted_iota", [p["dtype"], p["shape"], p["dimension"]]),
@@ -95,7 +96,8 @@ class JaxprWriter:
         _, live = live_equations(closed.jaxpr, results)
         pairs = [(v, x) for v, x in zip(closed.jaxpr.invars, operands, strict=True) if v in live]
         hints = {variable: self._code.hints.get(operand) for variable, operand in pairs}
-        return call(self._define(name, closed, hints, results, shape), [x for _, x in pairs])
+        function = self._define(name, closed, hints, results, shape, takes_numbers=True)
+        return call(function, [operand for _, operand in pairs])
 
     def _function(
         self, name: str, closed: Any, shape: Callable[[list[Text]], str] = packed
@@ -110,11 +112,17 @@ class JaxprWriter:
         hints: dict[Any, str | None],
         results: Sequence[Any],
         shape: Callable[[list[Text]], str],
+        *,
+        takes_numbers: bool = False,
     ) -> Text:
         code, jaxpr = self._code, getattr(closed, "jaxpr", closed)
         known = {variable: code.variable(hint or "x") for variable, hint in hints.items()}
         parameters: list[str] = list(known.values())
         with code.nested() as body:
+            for variable, parameter in known.items():
+                aval = variable.aval
+                if takes_numbers and not aval.shape and (aval.weak_type or aval.dtype == bool):
+                    known[variable] = code.let(None, f"jnp.asarray({parameter})", is_cheap=True)
             values = self._body(jaxpr, getattr(closed, "consts", ()), known, results)
         return code.define(f"_{name.strip('_')}", parameters, body, parse(shape(values)))
 
@@ -314,14 +322,21 @@ def _verified(equation: Any, types: list[Any]) -> str:
     raise UnspellableError(f"its primitive {equation.primitive.name} has no spelling")
 
 
+def _plain(option: Any) -> Any:
+    """Batching leaves NumPy's integers among axes."""
+    if type(option) is tuple:
+        return tuple(map(_plain, option))
+    return int(option) if isinstance(option, np.integer) else option
+
+
 def _proposals(equation: Any, names: list[Text]) -> Iterator[str]:
     name, options = equation.primitive.name.replace("-", "_"), {}
     for key, value in equation.params.items():
         with contextlib.suppress(UnspellableError):
-            options[key] = Text(literal(value))
+            options[key] = Text(literal(_plain(value)))
     if name in _SPELLINGS:
         with contextlib.suppress(UnspellableError, KeyError):
-            yield _SPELLINGS[name](names, equation.params)
+            yield _SPELLINGS[name](names, {k: _plain(v) for k, v in equation.params.items()})
     for prefix, module in _MODULES.items():
         if callable(function := getattr(module, name, None)):
             accepted = inspect.signature(function).parameters

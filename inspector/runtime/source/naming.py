@@ -48,8 +48,8 @@ def local_names(
             last_use[name] = max(last_use.get(name, 0), until)
     busy: dict[str, int] = {}
 
-    def bind(variable: str, position: int) -> None:
-        names[variable] = unused(code.hints[variable], reserved, closed_over, busy)
+    def bind(variable: str, position: int, hint: str | None = None) -> None:
+        names[variable] = unused(code.hints[variable] or hint, reserved, closed_over, busy)
         busy[names[variable]] = last_use.get(variable, position)
 
     for parameter in function.parameters:
@@ -57,7 +57,7 @@ def local_names(
             names[parameter] = outer[parameter]
             busy[outer[parameter]] = last_use.get(parameter, 0)
         else:
-            bind(parameter, 0)
+            bind(parameter, 0, "x")
     for position, item in enumerate(function.body):
         busy = {name: end for name, end in busy.items() if end > position}
         for variable in defined(item):

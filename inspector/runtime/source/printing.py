@@ -159,6 +159,13 @@ def _wrapped(before: str, node: ast.expr, indent: str, after: str = "") -> list[
             parts = [(f"{ast.unparse(k)}: ", v) for k, v in zip(keys, values, strict=True) if k]
         case ast.BinOp() if is_whole:
             return [f"{indent}{before}(", *_terms(node, indent + _INDENT), f"{indent})"]
+        case ast.ListComp(item, [loop]):
+            lines = _wrapped("", item, indent + _INDENT)
+            source = f"{indent}{_INDENT}{ast.unparse(loop).strip()}"
+            return [f"{indent}{before}[", *lines, source, f"{indent}]{after}"]
+        case ast.BinOp() if not before:
+            *lines, last = _terms(node, indent)
+            return [*lines, last + after]
         case _:
             return [line]
     inner, texts = indent + _INDENT, [label + ast.unparse(part) for label, part in parts]
@@ -175,8 +182,10 @@ def _terms(node: ast.BinOp, indent: str) -> list[str]:
     if len(indent + text) <= _WIDTH:
         return [indent + text]
     if not ast.unparse(ast.BinOp(node.left, node.op, ast.Name("x"))).startswith(f"{left} "):
-        left = f"({left})"
-    return [indent + left, indent + text.removeprefix(f"{left} ")]
+        lines, left = [f"{indent}({left})"], f"({left})"
+    else:
+        lines = _wrapped("", node.left, indent)
+    return [*lines, indent + text.removeprefix(f"{left} ")]
 
 
 def _filled(parts: Sequence[str], indent: str) -> list[str]:

@@ -102,8 +102,8 @@ def for_numpy(node: Node, texts: Mapping[int, str]) -> Iterator[str]:
         with contextlib.suppress(UnspellableError):
             found |= dict.fromkeys(_in_jax(node, *arguments(node, variant)))
     yield from found
-    if node.returned is None:
-        yield from (call(f"({text}).astype", [dtype]) for text in reversed(found))
+    if node.returned is None or node.writes:
+        yield from (call("jnp.asarray", [Text(text), dtype]) for text in reversed(found))
 
 
 def _index(node: Node) -> Any:
@@ -124,6 +124,8 @@ def _in_jax(node: Node, args: list[Any], kwargs: dict[str, Any]) -> Iterator[str
         yield call(f"{literal(args[0])}.at[{subscript(args[1])}].{update}", args[2:])
     elif node.operation.style != "function":
         yield as_called(node, args, kwargs, "")
+    elif rule == "builtins.sum":
+        yield f"{call('jnp.asarray', args[:1])}.sum(0)"
     elif function := _jax_function(public_name(node.operation.function) or rule):
         if node.writes and rule in ("numpy.fill_diagonal", "numpy.put", "numpy.put_along_axis"):
             kwargs["inplace"] = False

@@ -44,6 +44,11 @@ def spell(node: Node, values: Mapping[int, Any]) -> str:
         window = _read(operands[0], sizes, options["starts"], spans, (1, 1), spans)
         matrix = call("_mask", [Text(window), 0, *operands[2:]], {"axes": (0, 1)})
         return " @ ".join((matrix, operands[1]) if options["axis"] else (operands[1], matrix))
+    if function is windows.read_window:
+        spans = options["spans"]
+        return call("lax.dynamic_slice", [operands[0], tuple(operands[1:]), spans])
+    if function is windows.write_window:
+        return call("lax.dynamic_update_slice", [*operands[:2], tuple(operands[2:])])
     if function is windows.read_slice:
         return _read(operands[0], sizes, operands[1:], **options)
     if function is windows.write_slice and (text := _write(node, operands, **options)):

@@ -14,7 +14,7 @@ from inspector.ir.meta import MetaInfo
 from inspector.ir.nodes import Node, Symbol
 from inspector.ir.statement import Statement
 from inspector.ir.tree import build, leaves_of
-from inspector.rules import selections
+from inspector.rules import registry, selections
 from inspector.runtime.evaluation import LoweringError
 from inspector.runtime.loops.lowering import BlockLowering, dtype_of
 from inspector.runtime.source import agreement, jaxprs, proposals, settings
@@ -29,6 +29,9 @@ from inspector.runtime.source.code import (
 from inspector.runtime.source.literals import call, literal, place, python_type
 from inspector.runtime.source.naming import identifier
 from inspector.runtime.source.tidying import SET_ONCE
+
+
+_GATHERING = registry.expand("numpy jax.numpy: array asarray stack")
 
 
 class Selected(NamedTuple):
@@ -57,6 +60,12 @@ class StatementWriter:
         symbols = list(dict.fromkeys(node.symbols()))
         with settings.entered(node, is_wide=self._is_wide) as code.contexts:
             operands, types = self._operands(node, symbols)
+            if _only_gathers(node):
+                texts = dict(zip((symbol.id for symbol in symbols), operands, strict=True))
+                (items,), _ = proposals.arguments(node, texts)
+                text = call("jnp.array", [list(items), node.outputs[0].meta.dtype])
+                self._values[node.outputs[0].id] = code.let(node.outputs[0].name, text)
+                return
             rule, shapes = self._rule(statement, symbols, types)
             count = len(jax.tree.leaves(shapes))
             self._conditions(statement, rule, count, operands)
@@ -153,7 +162,9 @@ class StatementWriter:
                 arguments = [self._values[index.id], size, place(statement)]
                 self._code.effect(call("_check_index", arguments))
             return
-        if _holds_always(rule, conditions):
+        if (holds_always := _constant_truth(rule, conditions)) is not None:
+            if not holds_always:
+                raise NoRuleError("its rule does not cover these constants")
             return
         name = f"{_label(node)}_is_safe"
         holds = self._jaxprs.apply(name, rule, operands, conditions, " & ".join)
@@ -180,6 +191,21 @@ class StatementWriter:
 def type_of(meta: MetaInfo) -> Any:
     is_weak = meta.weak_type or (not meta.is_array and meta.dtype != "bool")
     return jax.ShapeDtypeStruct(meta.shape, dtype_of(meta), weak_type=is_weak)  # type: ignore[no-untyped-call]
+
+
+def _only_gathers(node: Node) -> bool:
+    """Whether it stacks a list of like items. That needs no trial, however long the list is."""
+    if node.operation.name not in _GATHERING or node.contexts or selections.involves(node):
+        return False
+    args, kwargs = build(node.form, iter(node.operands))
+    meta = node.outputs[0].meta
+    if kwargs or len(args) != 1 or type(args[0]) not in (list, tuple) or meta.weak_type:
+        return False
+    return len(args[0]) > 1 and all(
+        type(item) is Symbol
+        and (item.meta.shape, dtype_of(item.meta)) == (meta.shape[1:], meta.dtype)
+        for item in args[0]
+    )
 
 
 def _label(node: Node) -> str:
@@ -257,10 +283,11 @@ def _indices(node: Node) -> Iterator[tuple[Symbol, int]]:
             yield part, math.prod(taken)
 
 
-def _holds_always(rule: Any, conditions: Sequence[Any]) -> bool:
+def _constant_truth(rule: Any, conditions: Sequence[Any]) -> bool | None:
+    """Whether they hold, if that does not depend on the operands."""
     equations, live = jaxprs.live_equations(rule.jaxpr, conditions)
     if not live.isdisjoint(rule.jaxpr.invars):
-        return False
+        return None
     jaxpr = rule.jaxpr.replace(invars=[], outvars=list(conditions), eqns=equations)
     with jax.ensure_compile_time_eval():
         return all(map(np.all, jax.core.eval_jaxpr(jaxpr, rule.consts)))

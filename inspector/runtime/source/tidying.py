@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import ast
 import collections
+import copy
 import itertools
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from inspector.runtime.source.code import (
     Code,
@@ -23,14 +25,16 @@ from inspector.runtime.source.code import (
 
 SET_ONCE = "set_once"
 """Stands for `.at[index].set`, where the index names no element twice."""
-_LONGEST_EXPRESSION = 110
+_LONGEST_EXPRESSION = 80
 _SHORTEST_RUN = 3
 _UPDATES = {ast.Add: "add", ast.Sub: "subtract", ast.Mult: "multiply"}
 
 
 def tidy(code: Code, entry: Function) -> None:
     _prune(entry)
-    _outline(code, entry, 0)
+    rows = {defined(item)[0]: item for item in entry.body if _is_row(item)}
+    _outline(code, entry, 0, rows)
+    _prune(entry)
     for function in (entry, *code.functions.values()):
         _inline(code, function)
 
@@ -46,7 +50,11 @@ def _prune(function: Function) -> None:
     function.body = kept[::-1]
 
 
-def _outline(code: Code, function: Function, depth: int) -> None:
+def _is_row(item: Item) -> bool:
+    return isinstance(item, Line) and item.is_cheap and _row(0, item.value) is not None
+
+
+def _outline(code: Code, function: Function, depth: int, rows: dict[str, Any]) -> None:
     """Move the lines of each call that the user made into a function."""
     last_use = {name: at for at, item in enumerate(function.body) for name in used(item)}
     last_use |= dict.fromkeys(variables(function.result), len(function.body))
@@ -57,13 +65,18 @@ def _outline(code: Code, function: Function, depth: int) -> None:
         end += len(items)
         if not groups:
             for inner in (item for item in items if isinstance(item, Function)):
-                _outline(code, inner, len(inner.scope))
+                _outline(code, inner, len(inner.scope), rows)
             body += items
             continue
         results = [name for item in items for name in defined(item) if last_use.get(name, 0) >= end]
+        # A function that reads many rows of one list takes the list.
+        read = [rows[name] for name in free(items) if name in rows]
+        counts = collections.Counter(used(row)[0] for row in read)
+        items[:0] = [copy.copy(row) for row in read if counts[used(row)[0]] >= _SHORTEST_RUN]
         arguments = [name for name in free(items) if name not in code.functions.keys() | shared]
         callee = Function("", arguments, items, parse(packed(results) if results else "None"))
-        _outline(code, callee, depth + 1)
+        _outline(code, callee, depth + 1, rows)
+        _prune(callee)
         name = code.define(groups[0].name, arguments, callee.body, callee.result)
         target = parse(packed(results)) if results else None
         has_effects = any(isinstance(item, Line) and item.is_fixed for item in items)
@@ -90,6 +103,13 @@ def _inline(code: Code, function: Function) -> None:
             continue
         item.value = substituted(item.value, lambda name: pending.get(name) or ast.Name(name))
         item.value = _Idioms().visit(item.value)
+        if (
+            _is_row(item)
+            and isinstance(item.value, ast.Subscript)
+            and None not in uses[defined(item)[0]]
+        ):
+            pending[defined(item)[0]] = item.value
+            continue
         if isinstance(item.target, ast.Name) and set(uses[name := item.target.id]) == {
             item.contexts
         }:
@@ -136,7 +156,7 @@ class _Idioms(ast.NodeTransformer):
                     method.attr, node.args = _UPDATES[type(value.op)], [value.right]
             case ast.Call(
                 func=ast.Attribute(ast.Name("jnp"), "stack" | "array" | "asarray"),
-                args=[ast.List([ast.Starred(rows)]), *others],
+                args=[ast.Call(ast.Name("list"), [rows]), *others],
             ):
                 node.args = [rows, *others]
         return node
@@ -150,7 +170,11 @@ class _Idioms(ast.NodeTransformer):
 
     def visit_List(self, node: ast.List) -> ast.expr:
         self.generic_visit(node)
-        return ast.List(list(_joined(node.elts)))
+        match list(_joined(node.elts)):
+            case [ast.Starred(rows)]:
+                return ast.Call(ast.Name("list"), [rows], [])
+            case parts:
+                return ast.List(parts)
 
 
 def _joined(parts: Sequence[ast.expr]) -> Iterator[ast.expr]:

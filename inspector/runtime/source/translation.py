@@ -17,6 +17,7 @@ from inspector.rules import python_numbers
 from inspector.runtime.loops import merging, windows
 from inspector.runtime.loops.blocks import NONE, Facts, Loop, Pick, Put, birth_clocks
 from inspector.runtime.loops.lowering import dtype_of
+from inspector.runtime.loops.series import Series
 from inspector.runtime.loops.writer import UnfoldableError
 from inspector.runtime.selection import Selection
 from inspector.runtime.source import counters, hosts, settings, slices
@@ -50,7 +51,8 @@ class Translation:
         # Registers are numbered after the symbols, and so share `values` with them.
         self._facts = Facts(born, last_use, set(), itertools.count(len(last_use)))
         self._statements = StatementWriter(code, values, is_wide=is_wide)
-        self.needs_values = False
+        self._reversed: set[int] = set()
+        self._needs_values = False
         """Whether the code calls NumPy, which takes no traced arrays."""
 
     def write(self) -> None:
@@ -90,7 +92,7 @@ class Translation:
             code.contexts = ()
 
     def _native(self, statement: Statement) -> None:
-        node, self.needs_values = statement._node, True
+        node, self._needs_values = statement._node, True
         with settings.entered(node, is_wide=self._is_wide) as self._code.contexts:
             results = hosts.native(self._code, statement, self._values)
         self._values.update(zip((symbol.id for symbol in node.outputs), results, strict=True))
@@ -136,7 +138,12 @@ class Translation:
         for symbol, table in loop.reads:
             values[symbol.id] = Text(_zeros(symbol.meta)) if table[0] == NONE else values[table[0]]
         for stack in loop.stacked_in:
-            items = [values[symbol_id] for symbol_id in stack.ids[0].tolist()]
+            ids = stack.ids[0].tolist()
+            if max(ids) < 0:
+                # The ids of inputs count down.
+                self._reversed.add(stack.symbol.id)
+                ids.reverse()
+            items = [values[symbol_id] for symbol_id in ids]
             stacked = call("jnp.stack" if stack.item.is_array else "jnp.array", [items])
             values[stack.symbol.id] = code.let(_plural(code.hints.get(items[0])), stacked)
         for stack in loop.stacked_out:
@@ -174,7 +181,7 @@ class Translation:
             for series in (loop.first, loop.count)
         )
         position = counter.variable + f" - {counter.start}" * bool(counter.start)
-        needed_values, self.needs_values = self.needs_values, False
+        needed_values, self._needs_values = self._needs_values, False
         with code.nested(scope) as body:
             inside = self._bind(state, hints)
             whole = inside[0] if len(inside) == 1 else code.variable("state")
@@ -191,12 +198,14 @@ class Translation:
         if loop.count.slopes is not None:
             stop = counters.affine(loop.count, around, counter.start)
         driver = f"lax.fori_loop({counter.start}, {stop}"
-        if self.needs_values or any(not s.meta.is_array and not python_type(s.meta) for s in state):
-            driver, self.needs_values = f"_python_loop({counter.start}, {stop}", True
+        if self._needs_values or any(
+            not s.meta.is_array and not python_type(s.meta) for s in state
+        ):
+            driver, self._needs_values = f"_python_loop({counter.start}, {stop}", True
         elif not loop.repeat.is_uniform:
             limit = counter.start + int(loop.repeat.counts.max())
             driver = f"_bounded_loop({counter.start}, {stop}, {limit}"
-        self.needs_values |= needed_values
+        self._needs_values |= needed_values
         target = packed(self._bind(state, hints)) if state else None
         code.assign(target, f"{driver}, {name}, {packed(initial)})", is_fixed=True)
 
@@ -208,7 +217,16 @@ class Translation:
     def _body(self, loop: Loop, around: list[counters.Counter], execution: str) -> None:
         """Rows are picked first and put last, so that they do not split the user's functions."""
         code, values, scope = self._code, self._values, self._code.scope
-        for symbol, series in loop.series:
+        picks, numbers = [i for i in loop.instructions if type(i) is Pick], dict(loop.series)
+        for at, pick in enumerate(picks):
+            if pick.stack.id in self._reversed:
+                last = pick.stack.meta.shape[0] - 1
+                if type(pick.position) is not Symbol:
+                    picks[at] = pick._replace(position=last - pick.position)
+                    continue
+                picks[at] = pick._replace(position=(own := loop.register_like(pick.position)))
+                numbers[own] = Series.fit(last - numbers[pick.position].table, loop.counters)
+        for symbol, series in numbers.items():
             text = counters.spell(code, series, around, loop.counters, execution)
             hint = code.hints.get(text, "n") if series.table.dtype.kind == "i" else "value"
             values[symbol.id] = code.let(
@@ -218,7 +236,7 @@ class Translation:
         def row(position: Any) -> str:
             return str(values[position.id]) if type(position) is Symbol else literal(position)
 
-        for pick in (i for i in loop.instructions if type(i) is Pick):
+        for pick in picks:
             stack = values[pick.stack.id]
             item = _typed(f"{stack}[{row(pick.position)}]", pick.symbol.meta)
             values[pick.symbol.id] = code.let(short_name(pick.symbol.name), item, is_cheap=True)
