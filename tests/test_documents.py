@@ -29,6 +29,7 @@ def test_tour_runs():
         "README.md",
         *(f"docs/{page}.md" for page in ("tracing", "replay", "models", "shapes", "precision")),
         "docs/verify.md",
+        "docs/export.md",
     ],
 )
 def test_examples_run(nb, page):

@@ -145,7 +145,7 @@ def _sample(kind: str, shape: tuple[int, ...], dtype: Any, rng: np.random.Genera
 def _is_close(got: Any, wanted: Any, *, is_tame: bool) -> bool:
     if not jnp.issubdtype(wanted.dtype, np.inexact):
         return bool(np.array_equal(got, wanted))
-    tolerance = _ROUNDINGS * float(jnp.finfo(wanted.dtype).eps)
+    tolerance = _ROUNDINGS * float(jnp.finfo(wanted.dtype).eps)  # type: ignore[no-untyped-call]
     got, wanted = (x.astype(complex if x.dtype.kind == "c" else float) for x in (got, wanted))
     with np.errstate(all="ignore"):
         scale = np.abs(wanted[np.isfinite(wanted)]).max(initial=0) * is_tame

@@ -103,3 +103,14 @@ def with_vjp(function: Any, derivative: Any) -> Any:
 def children(node: Any) -> list[Any]:
     """The parts of a pytree node that has no names for them."""
     return jax.tree.leaves(node, is_leaf=lambda part: part is not node)
+
+
+def divide(a: Any, b: Any) -> Any:
+    """XLA would multiply by the reciprocal, and so make `floor(49.0 / 49)` zero."""
+    shape, dtype = jnp.broadcast_shapes(jnp.shape(a), jnp.shape(b)), jnp.result_type(a, b)
+    return a / lax.optimization_barrier(jnp.broadcast_to(jnp.asarray(b, dtype), shape))  # type: ignore[no-untyped-call]
+
+
+def factor(flags: Any, dtype: Any) -> Any:
+    """Zeros and ones. XLA would turn a product with them into a choice, and lose a NaN."""
+    return lax.optimization_barrier(flags.astype(dtype))  # type: ignore[no-untyped-call]

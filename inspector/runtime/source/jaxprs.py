@@ -65,6 +65,15 @@ _EQUIVALENTS: dict[str, Spelling] = {
     "random_unwrap": lambda x, p: call("jax.random.key_data", x),
     "device_put": lambda x, p: as_tuple(x),
     "name": lambda x, p: x[0],
+    "platform_index": lambda x, p: call(
+        "lax.platform_dependent",
+        [],
+        {
+            name: Text(f"lambda: np.int32({index})")
+            for index, names in enumerate(p["platforms"])
+            for name in names or ["default"]
+        },
+    ),
 }
 
 
@@ -297,7 +306,7 @@ def _operator(equation: Any, operands: list[Text]) -> str | None:
     if not is_strong:
         return call("lax.add", operands) if name == "add_any" else None
     texts = [
-        _shortest(atom) if type(atom) is core.Literal and not atom.aval.shape else operand
+        _shortest(atom) if type(atom) is core.Literal and not np.ndim(atom.val) else operand
         for atom, operand in zip(atoms, operands, strict=True)
     ]
     return f" {_OPERATORS[name]} ".join(texts)

@@ -32,7 +32,7 @@ IMPORTED = frozenset({*_STANDARD, *_INSTALLED})
 @functools.cache
 def sources() -> dict[str, str]:
     found = {
-        name: inspect.getsource(function)
+        name: re.sub(r"  # type: ignore.*", "", inspect.getsource(function))
         for module in (helpers, windows)
         for name, function in vars(module).items()
         if inspect.isfunction(function) and function.__module__ == module.__name__

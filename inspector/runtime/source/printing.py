@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import builtins
 import itertools
-
 from collections.abc import Iterator, Mapping, Sequence
 
 from inspector.runtime.source import library, naming

@@ -33,7 +33,7 @@ _JAX_FUNCTIONS = {
     "numpy.asfortranarray": "jnp.asarray",
     "numpy.constant": "jnp.asarray",
 }
-_UFUNC_UPDATES = {"add": "add", "subtract": "subtract", "multiply": "multiply", "maximum": "max", "minimum": "min"}  # fmt: skip
+_UFUNC_UPDATES = {"add": "add", "multiply": "multiply", "maximum": "max", "minimum": "min"}
 
 
 def operator_sign(name: str) -> str | None:

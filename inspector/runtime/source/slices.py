@@ -82,7 +82,8 @@ def _write(
     if len(own) > len(shape) or 0 in shape:
         return None
     if (index := _index(target.meta.shape, starts, spans, steps, shape)) is not None:
-        return f"{array}.at[{subscript(index or slice(None)) if spans else '()'}].{SET_ONCE}({literal(value)})"
+        where = subscript(index or (slice(None) if spans else ()))
+        return call(f"{array}.at[{where}].{SET_ONCE}", [value])
     if own == tuple(spans) == shape and set(steps) == {1}:
         return call("lax.dynamic_update_slice", [array, value, tuple(starts)])
     return None

@@ -9,15 +9,17 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jax.extend import core
 
 from inspector.ir.meta import MetaInfo
 from inspector.ir.nodes import Node, Symbol
 from inspector.ir.statement import Statement
 from inspector.ir.tree import build, leaves_of
 from inspector.rules import registry, selections
+from inspector.rules.jax_internals import bind_equation
 from inspector.runtime.evaluation import LoweringError
 from inspector.runtime.loops.lowering import BlockLowering, dtype_of
-from inspector.runtime.source import agreement, jaxprs, proposals, settings
+from inspector.runtime.source import agreement, exactness, jaxprs, proposals, settings
 from inspector.runtime.source.code import (
     Code,
     Text,
@@ -29,7 +31,6 @@ from inspector.runtime.source.code import (
 from inspector.runtime.source.literals import call, literal, place, python_type
 from inspector.runtime.source.naming import identifier
 from inspector.runtime.source.tidying import SET_ONCE
-
 
 _GATHERING = registry.expand("numpy jax.numpy: array asarray stack")
 
@@ -50,7 +51,11 @@ class NoRuleError(UnspellableError):
 class StatementWriter:
     """`values` has the variable for each symbol, by id."""
 
-    def __init__(self, code: Code, values: dict[int, Any], *, is_wide: bool) -> None:
+    def __init__(
+        self, code: Code, values: dict[int, Any], *, is_wide: bool, has_jumps: bool
+    ) -> None:
+        self._has_jumps = has_jumps
+        self._masks: dict[tuple[int, str], tuple[Text, list[Any]]] = {}
         self._code, self._values, self._is_wide = code, values, is_wide
         self._jaxprs = jaxprs.JaxprWriter(code)
         self._spellings: dict[Any, str | None] = {}
@@ -84,13 +89,15 @@ class StatementWriter:
             if spelling is None:
                 code.assign(packed(outputs), self._by_jaxpr(node, rule, count, operands))
             elif node.returned is None or node.writes:
+                if not node.settings.jax:
+                    spelling = exactness.protected(node, spelling, texts, has_jumps=self._has_jumps)
                 code.assign(packed(outputs), filled(spelling, operands))
             else:
                 self._unpack(node, filled(spelling, operands), outputs)
 
     def _operands(self, node: Node, symbols: list[Symbol]) -> tuple[list[Text], list[Any]]:
         """As the statement's settings see them."""
-        operands, types = [], []
+        operands, types = list[Text](), list[Any]()
         is_narrowed = self._is_wide and not jax.config.jax_enable_x64  # type: ignore[attr-defined]
         for symbol in symbols:
             value, meta = self._values[symbol.id], symbol.meta
@@ -112,13 +119,13 @@ class StatementWriter:
         """Its jaxpr, which gives its results and then its conditions, and the results' shapes."""
 
         def lower(*arguments: Any) -> Any:
-            given, values = iter(arguments), {}
+            given, values, masks = iter(arguments), {}, dict[str, Any]()
             for symbol in symbols:
                 value = self._values[symbol.id]
                 values[symbol.id] = next(given)
                 if isinstance(value, Selected):
-                    parts = values[symbol.id], next(given), value.axis
-                    values[symbol.id] = selections.Selection(*parts)
+                    mask = masks.setdefault(value.mask, next(given))
+                    values[symbol.id] = selections.Selection(values[symbol.id], mask, value.axis)
             lowering = BlockLowering(values, differentiable=True)
             return list(lowering.apply(statement)), lowering.conditions
 
@@ -175,17 +182,30 @@ class StatementWriter:
         self, node: Node, symbols: list[Symbol], operands: list[Text], rule: Any, shape: Any
     ) -> None:
         code, (output,) = self._code, node.outputs
-        types, results = rule.out_avals, rule.jaxpr.outvars
+        types = rule.out_avals
         proposed = list(_for_masks(node, symbols, self._values, types[0]))
         spelling = self._choose(node, proposed, rule, len(jax.tree.leaves(shape)))
         text = filled(spelling, operands) if spelling else self._by_jaxpr(node, rule, 1, operands)
         self._values[output.id] = values = code.let(output.name, text)
         if isinstance(shape, selections.Selection):
-            given = dict(zip(rule.jaxpr.invars, operands, strict=True))
-            mask = given.get(results[1]) or code.let(
-                "selected", self._jaxprs.apply("selected", rule, operands, results[1:2])
-            )
+            mask = self._mask(rule, operands)
             self._values[output.id] = Selected(values, mask, shape.axis, tuple(types[:2]))
+
+    def _mask(self, rule: Any, operands: list[Text]) -> Text:
+        """The variable for a rule's second result. Equal masks get one, and so need no check."""
+        code, result = self._code, rule.jaxpr.outvars[1]
+        given = dict(zip(rule.jaxpr.invars, operands, strict=True))
+        if result in given:
+            return given[result]
+        (first, *others), _ = jaxprs.live_equations(rule.jaxpr, [result])
+        if first.primitive.name == "reshape" and not others:
+            text = f"{given[first.invars[0]]}.ravel()"
+        else:
+            text = self._jaxprs.apply("selected", rule, operands, [result])
+        # The body is kept, so that no other gets its id.
+        if (key := (id(code.body), text)) not in self._masks:
+            self._masks[key] = code.let("selected", text), code.body
+        return self._masks[key][0]
 
 
 def type_of(meta: MetaInfo) -> Any:
@@ -241,12 +261,13 @@ def _for_masks(
 ) -> Iterator[str]:
     """What is not selected is replaced before each operation, as the rule does."""
     names = iter(blanks(2 * len(symbols)))
-    plain, masks = dict[int, str](), dict[int, str]()
+    plain, masks, firsts = dict[int, str](), dict[int, str](), dict[str, str]()
     for symbol in symbols:
         plain[symbol.id] = next(names)
         if isinstance(value := values[symbol.id], Selected):
             after = ", None" * (value.types[0].ndim - value.axis - 1)
-            masks[symbol.id] = f"{next(names)}[:{after}]" if after else next(names)
+            mask = firsts.setdefault(value.mask, next(names))
+            masks[symbol.id] = f"{mask}[:{after}]" if after else mask
     with contextlib.suppress(UnspellableError):
         args, _ = proposals.arguments(node, plain)
         if node.operation.name == "getitem":
@@ -285,9 +306,19 @@ def _indices(node: Node) -> Iterator[tuple[Symbol, int]]:
 
 def _constant_truth(rule: Any, conditions: Sequence[Any]) -> bool | None:
     """Whether they hold, if that does not depend on the operands."""
-    equations, live = jaxprs.live_equations(rule.jaxpr, conditions)
-    if not live.isdisjoint(rule.jaxpr.invars):
-        return None
-    jaxpr = rule.jaxpr.replace(invars=[], outvars=list(conditions), eqns=equations)
-    with jax.ensure_compile_time_eval():
-        return all(map(np.all, jax.core.eval_jaxpr(jaxpr, rule.consts)))
+    known = dict(zip(rule.jaxpr.constvars, rule.consts, strict=True))
+
+    def read(atom: Any) -> Any:
+        return atom.val if isinstance(atom, core.Literal) else known.get(atom)
+
+    for equation in jaxprs.live_equations(rule.jaxpr, conditions)[0]:
+        operands, first = list(map(read, equation.invars)), equation.outvars[0]
+        given = [operand for operand in operands if operand is not None]
+        if len(given) == len(operands):
+            known.update(zip(equation.outvars, bind_equation(equation, operands), strict=True))
+        elif (
+            equation.primitive.name == "or" and first.aval.dtype == bool and any(map(np.all, given))
+        ):
+            known[first] = np.ones(first.aval.shape, bool)
+    found = list(map(read, conditions))
+    return None if any(value is None for value in found) else all(map(np.all, found))

@@ -34,8 +34,8 @@ def tidy(code: Code, entry: Function) -> None:
     _prune(entry)
     rows = {defined(item)[0]: item for item in entry.body if _is_row(item)}
     _outline(code, entry, 0, rows)
-    _prune(entry)
     for function in (entry, *code.functions.values()):
+        _prune(function)
         _inline(code, function)
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 
 from inspector.errors import ExportError
 from inspector.ir.meta import MetaInfo
@@ -20,7 +21,7 @@ from inspector.runtime.loops.lowering import dtype_of
 from inspector.runtime.loops.series import Series
 from inspector.runtime.loops.writer import UnfoldableError
 from inspector.runtime.selection import Selection
-from inspector.runtime.source import counters, hosts, settings, slices
+from inspector.runtime.source import counters, exactness, hosts, settings, slices
 from inspector.runtime.source.code import (
     Code,
     Function,
@@ -50,7 +51,12 @@ class Translation:
         born = birth_clocks(self._steps, len(last_use))
         # Registers are numbered after the symbols, and so share `values` with them.
         self._facts = Facts(born, last_use, set(), itertools.count(len(last_use)))
-        self._statements = StatementWriter(code, values, is_wide=is_wide)
+        self._statements = StatementWriter(
+            code,
+            values,
+            is_wide=is_wide,
+            has_jumps=exactness.has_jumps([row.node for row in rows_of(self._steps)]),
+        )
         self._reversed: set[int] = set()
         self._needs_values = False
         """Whether the code calls NumPy, which takes no traced arrays."""
@@ -272,8 +278,8 @@ def _zeros(meta: MetaInfo) -> str:
         return {"bool": "False", "int": "0", "float": "0.0", "complex": "0j"}.get(
             meta.dtype, "None"
         )
-    if jax.dtypes.issubdtype(dtype_of(meta), jax.dtypes.prng_key):
-        key = Text(literal(jax.numpy.zeros((), meta.dtype)))
+    if jnp.issubdtype(dtype_of(meta), jax.dtypes.prng_key):
+        key = Text(literal(jnp.zeros((), meta.dtype)))
         return call("jnp.broadcast_to", [key, meta.shape])
     return call("jnp.zeros", [meta.shape, dtype_of(meta)])
 
