@@ -28,7 +28,7 @@ def test_tour_runs():
     [
         "README.md",
         *(f"docs/{page}.md" for page in ("tracing", "replay", "models", "shapes", "precision")),
-        *(f"docs/{page}.md" for page in ("verify", "loops", "function")),
+        *(f"docs/{page}.md" for page in ("verify", "loops", "function", "export")),
     ],
 )
 def test_examples_run(nb, page):

@@ -18,7 +18,6 @@ from inspector.rules.jax_internals import weakly_typed
 from inspector.runtime.evaluation import Lowering, LoweringError
 from inspector.runtime.loops.blocks import Block, Loop, Pick, Put
 from inspector.runtime.loops.series import Series
-from inspector.runtime.loops.writer import Gamble
 
 _PYTHON_DTYPES = {**python_numbers.DTYPES, "complex": np.complex128}
 
@@ -55,15 +54,7 @@ class BlockLowering(Lowering):
         for instruction in block.instructions:
             match instruction:
                 case Statement():
-                    self.step(instruction)
-                    for symbol in () if self._is_nested else instruction._node.outputs:
-                        if symbol.id in block.unfused:
-                            self.values[symbol.id] = _stored(self.read(symbol))
-                case Gamble(careful, quick):
-                    self.step(quick if self._gambles else careful)
-                    if self._gambles:
-                        self._note(quick, jnp.isfinite(self.read(quick._node.outputs[0])))
-                        self.lost_gambles.add(len(self.checked))
+                    self._statement(instruction, block)
                 case Loop():
                     self._loop(instruction, counters, execution)
                 case Pick(stack, position, symbol):
@@ -74,6 +65,16 @@ class BlockLowering(Lowering):
                     self.values[stack.id] = lax.dynamic_update_index_in_dim(
                         self.read(stack), self._strong(symbol), self._number(position), 0
                     )
+
+    def _statement(self, statement: Statement, block: Block) -> None:
+        made = statement._node.outputs[0].id if statement._node.outputs else -1
+        quick = block.gambles.get(made) if self._gambles else None
+        self.step(quick or statement)
+        if quick:
+            self._note(quick, jnp.isfinite(self.values[made]))
+            self.lost_gambles.add(len(self.checked))
+        if made in block.unfused and not self._is_nested:
+            self.values[made] = _stored(self.values[made])
 
     def step(self, statement: Statement) -> None:
         super().step(statement)

@@ -11,7 +11,7 @@ import numpy as np
 from inspector.ir.nodes import Symbol
 from inspector.runtime.loops import windows
 from inspector.runtime.loops.padding import Padded, aligned, bounds_of
-from inspector.runtime.loops.writer import Extent, Gamble, Writer
+from inspector.runtime.loops.writer import Extent, Writer
 from inspector.runtime.tables import Row
 
 _BY_ELEMENT = "where clip astype copy array asarray conj real imag round abs zeros_like ones_like"
@@ -177,7 +177,7 @@ def _contract(call: Padded) -> Symbol:
     if is_by_vector and window and window.is_most_of_it and window.spans == window.shape:
         options = {"starts": tuple(window.starts), "spans": window.spans, "axis": 1 - side}
         writer.call(call.row, output, windows.whole_product, window.array, vector, **options)
-        writer.instructions[-2:] = [Gamble(*writer.instructions[-2:])]
+        writer.gambles[output.id] = writer.instructions.pop()
     return output
 
 

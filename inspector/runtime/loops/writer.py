@@ -40,13 +40,6 @@ class Extent(NamedTuple):
         return bool((self.size == self.padded).all())
 
 
-class Gamble(NamedTuple):
-    """Two statements for one result. The quick one holds only where its result is finite."""
-
-    careful: Statement
-    quick: Statement
-
-
 class Window(NamedTuple):
     """Where a subscript reads or writes `array`."""
 
@@ -86,6 +79,8 @@ class Writer:
         self.slices: dict[int, Window] = {}
         self.stores: dict[int, tuple[Any, Window]] = {}
         """For the result of a write, what was written where."""
+        self.gambles: dict[int, Statement] = {}
+        """Quicker ways to a register, which hold only where their result is finite."""
         self.unfused: set[int] = set()
         """The registers that XLA had better store than compute inside their readers."""
         self._operands: dict[int, list[Symbol]] = {}
