@@ -126,7 +126,7 @@ class StatementWriter:
                 if isinstance(value, Selected):
                     mask = masks.setdefault(value.mask, next(given))
                     values[symbol.id] = selections.Selection(values[symbol.id], mask, value.axis)
-            lowering = BlockLowering(values, differentiable=True)
+            lowering = BlockLowering(values, is_nested=False)
             return list(lowering.apply(statement)), lowering.conditions
 
         try:
