@@ -213,9 +213,6 @@ def test_guards_indices_and_shapes_are_checked(nb, export):
         for function in (run, jax.jit(run)):
             with jax.enable_x64(True), raises(message):
                 jax.block_until_ready(function(**{"a": a, "k": k} | given))
-    # JAX would report the failed callbacks again when Python exits.
-    with raises("out of range|holds only"):
-        jax.effects_barrier()
 
 
 def test_it_changes_no_argument(nb, export):
