@@ -111,7 +111,7 @@ params = model.init(jax.random.key(SEED), x)
 y = model.apply(params, x)
 grads = jax.grad(lambda p: jax.nn.logsumexp(model.apply(p, x)))(params)
 """
-    assert "\ndef Dense(" in assert_exports(nb, export, setup, cell).source
+    assert "\ndef layers(" in assert_exports(nb, export, setup, cell).source
 
 
 def test_it_runs_without_the_package(nb, tmp_path):

@@ -12,7 +12,7 @@ import numpy as np
 from inspector.ir.nodes import Node, Symbol
 from inspector.runtime.loops import windows
 from inspector.runtime.source.code import Text
-from inspector.runtime.source.literals import call, literal, subscript
+from inspector.runtime.source.literals import call, subscript
 from inspector.runtime.source.tidying import SET_ONCE
 
 
