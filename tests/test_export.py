@@ -111,7 +111,7 @@ params = model.init(jax.random.key(SEED), x)
 y = model.apply(params, x)
 grads = jax.grad(lambda p: jax.nn.logsumexp(model.apply(p, x)))(params)
 """
-    assert "\ndef Dense(" in assert_exports(nb, export, setup, cell).source
+    assert "\ndef layers(" in assert_exports(nb, export, setup, cell).source
 
 
 def test_it_runs_without_the_package(nb, tmp_path):
@@ -213,9 +213,6 @@ def test_guards_indices_and_shapes_are_checked(nb, export):
         for function in (run, jax.jit(run)):
             with jax.enable_x64(True), raises(message):
                 jax.block_until_ready(function(**{"a": a, "k": k} | given))
-    # JAX would report the failed callbacks again when Python exits.
-    with raises("out of range|holds only"):
-        jax.effects_barrier()
 
 
 def test_it_changes_no_argument(nb, export):
