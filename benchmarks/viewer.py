@@ -91,7 +91,8 @@ def time_to_paint(lab: Lab) -> float:
     lab.run(1)
     lab.viewer(1)
     lab.run(2)
-    return lab.page.evaluate("paintedAt") - float(lab.output(2).inner_text())
+    ended = lab.output(2).filter(has_text=".").inner_text()
+    return lab.page.evaluate("paintedAt") - float(ended)
 
 
 def saved_kilobytes(lab: Lab, notebook: Path) -> str:

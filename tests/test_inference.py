@@ -103,7 +103,7 @@ def test_generated_views_and_writes(nb, seed):
         with pytest.raises(inspector.GuardError, match=r"for row in|needs `.*shape\[0\]` to be 4"):
             trace.run(inputs)
         return
-    inferred = trace.infer({name: "N, N" for name in ("a", "b", "c", "box") if name in inputs})
+    inferred = trace.infer({name: "N, N" for name in ("a", "b", "c", "m", "box") if name in inputs})
     got = trace.run(inputs)["r"]
     resizing.assert_metas_equal(inferred, nb.trace(code), {"N": 5})
     assert_same([r.astype("f4") for r in got], [r.astype("f4") for r in nb["r"]])
