@@ -115,7 +115,7 @@ def test_a_reduction_is_replaced_as_a_scalar_would_be():
     """
     bool(a.any()); float(a.sum()); int(a[0,0]); range(a.argmax()); a.item(0); a.tolist()
     a.tobytes()
-    1 in a; a[a>0]; np.unique(a); np.linalg.eig(a); np.allclose(a,a); a.data; max(a[0]); a.resize(9)
+    1 in a; a[a>0]; np.unique(a); np.roots(a[0]); np.allclose(a,a); a.data; max(a[0]); a.resize(9)
     round(a.sum()); deferred(np.zeros)(a.argmax()); a[:a.argmax()]; np.save("never",a); "%d"%a.sum()
     """.strip().replace("\n    ", "; ").split("; "),
 )  # fmt: skip
@@ -125,6 +125,18 @@ def test_values_are_refused(code):
     with pytest.raises(kind) as caught:
         eval(code, {"np": np, "deferred": deferred, "a": unfilled((3, 3), float)})
     assert kind is TypeError or isinstance(caught.value, inspector.InspectorError)
+
+
+def test_eigenvalues_are_refused_where_their_dtype_follows_the_values():
+    a = unfilled((3, 3), float)
+    if np.linalg.eigvals(np.eye(3)).dtype == complex:  # from NumPy 2.5 on
+        assert [repr(part) for part in np.linalg.eig(a)] == [
+            "<abstract c128[3]>",
+            "<abstract c128[3,3]>",
+        ]
+    else:
+        with pytest.raises(AbstractValueError, match="dtype depends on the values"):
+            np.linalg.eig(a)
 
 
 def test_shapes_that_do_not_fit_raise_as_in_numpy():

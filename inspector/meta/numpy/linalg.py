@@ -277,10 +277,14 @@ def _lu(a: Shape, permute_l: bool = False) -> list[Shape]:
     return [lower, upper] if permute_l else [_factors(a, True)[0], lower, upper]
 
 
-def _cho_factor(a: Any, lower: bool = False, *args: Any, **kwargs: Any) -> tuple[Any, bool]:
+def _cho_factor(a: Any, lower: bool = False, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
+    import scipy.linalg
+
     if len(shape_of(a)) != 2:
         refuse("it factors a batch")
-    return _CHOLESKY.named("scipy.linalg.cholesky", a), lower
+    # SciPy hands the flag back as it came, or from 1.18 on as an array.
+    _, flag = scipy.linalg.cho_factor(np.eye(1), lower)
+    return _CHOLESKY.named("scipy.linalg.cholesky", a), flag
 
 
 def _solved_by_factors(factors: Any, b: Any, *args: Any, **kwargs: Any) -> Any:
