@@ -183,6 +183,15 @@ def test_what_differs_each_time_is_refused(nb, code):
         trace.run()
 
 
+@pytest.mark.parametrize(
+    "code", ["np.ndarray(2)", "np.recarray(2, [('x', int)])", "np.char.chararray(2)"]
+)
+def test_memory_that_was_never_filled_is_refused(nb, code):
+    trace = nb.trace(f"a = {code}")
+    with pytest.raises(inspector.ReplayError, match="not known to depend on its arguments"):
+        trace.run()
+
+
 def test_breaks_have_a_reason_a_hint_and_a_count(nb):
     nb.setup("from scipy import ndimage\na = np.arange(5.0)")
     trace = nb.trace("for _ in range(3):\n    a = ndimage.median_filter(a * 2, 3)")

@@ -99,7 +99,8 @@ _TABLE = {
     + _names("IPython.core.interactiveshell.InteractiveShell", "run_line_magic run_cell_magic")
     + "IPython.core.interactiveshell.InteractiveShell.run_cell",
     Effect.UNKNOWN: _names("numpy", "load loadtxt genfromtxt fromfile fromregex memmap frombuffer")
-    + _names("numpy", "ndarray nditer ndenumerate nested_iters flatiter seterr seterrcall")
+    + _names("numpy", "ndarray recarray char.chararray")  # they hand out memory as they find it
+    + _names("numpy", "nditer ndenumerate nested_iters flatiter seterr seterrcall")
     + _names("numpy", "set_printoptions setbufsize shares_memory may_share_memory random")
     + _names("numpy", "bmat vectorize frompyfunc ctypeslib lib.format lib._format_impl from_dlpack")
     + _names("numpy.lib.stride_tricks", "as_strided")
