@@ -18,7 +18,7 @@ def test_tour_runs():
 
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
     views = [output.data[MIME] for output in outputs if MIME in output.get("data", ())]
-    assert [view["name"] for view in views] == ["cell_3", "cell_6", "cell_10", "cell_15"]
+    assert [view["name"] for view in views] == ["cell_3", "cell_6", "cell_12", "cell_17"]
     assert any(n["label"] == "block" and n.get("count") == 12 for n in views[0]["nodes"])
     assert [output.text for output in outputs if output.get("name") == "stderr"] == []
 
