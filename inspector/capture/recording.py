@@ -39,6 +39,7 @@ from inspector.ir.source import Span
 from inspector.ir.tree import plain_form
 from inspector.meta.failure import Failure
 from inspector.runtime import masks
+from inspector.runtime.execution import Execution
 from inspector.runtime.inputs import Inputs
 from inspector.runtime.kept import Kept
 
@@ -54,6 +55,9 @@ class Captured:
     """Why recording stopped early, if it did."""
     refusal: str | None = None
     """Why it cannot be replayed, though it is complete."""
+    execution: Execution | None = None
+    layout: Any = None
+    """How the inputs were split over devices, if they were."""
 
 
 class Recording:

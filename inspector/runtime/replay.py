@@ -26,6 +26,7 @@ from inspector.runtime.loops.lowering import LoopLoweringError
 from inspector.runtime.progress import Progress
 from inspector.runtime.selection import select
 from inspector.runtime.shortcut import Shortcut
+from inspector.runtime.speed import EXACT, Speed
 
 logger = logging.getLogger("inspector")
 
@@ -35,8 +36,8 @@ Result = TypeVar("Result")
 class Replay:
     """Plans once, compiles on first use, and then only runs."""
 
-    def __init__(self, ir: StatementIR, inputs: Inputs) -> None:
-        self.ir, self.inputs = ir, inputs
+    def __init__(self, ir: StatementIR, inputs: Inputs, speed: Speed = EXACT) -> None:
+        self.ir, self.inputs, self.speed = ir, inputs, speed
         self.selection = select(ir)
         self._binder = Binder(inputs, self.selection.needed)
         self._shortcut: Shortcut | None = None

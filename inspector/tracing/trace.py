@@ -10,7 +10,7 @@ import weakref
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from inspector.analysis import verification
+from inspector.analysis import lowering, verification
 from inspector.errors import ReplayError
 from inspector.ir import findings
 from inspector.ir import tree as trees
@@ -20,8 +20,10 @@ from inspector.meta import hazards
 from inspector.meta.inference import specs
 from inspector.rules import precision
 from inspector.runtime import devices, function, primitives
+from inspector.runtime.speed import Speed
 from inspector.tracing import files
 from inspector.view import bundle, model
+from inspector.view.execution import with_execution
 
 if TYPE_CHECKING:
     import os
@@ -31,6 +33,7 @@ if TYPE_CHECKING:
     from inspector.ir.program import StatementIR
     from inspector.meta.failure import Failure
     from inspector.meta.inference.leaves import CacheInfo
+    from inspector.runtime.execution import Execution
     from inspector.runtime.inputs import Inputs
     from inspector.tracing.variants import Variants
 
@@ -44,6 +47,7 @@ class Trace:
         ir: The statements.
         error: None, or the failure that ended the code: its `exception` and `statement`.
         result: The return value of a call that `inspector.trace` traced.
+        execution: Under `--device`, where each part ran and how the time split; else None.
     """
 
     def __init__(self, variants: Variants, result: Any = None) -> None:
@@ -54,6 +58,7 @@ class Trace:
         self._show(captured.ir, captured.inputs, captured.error)
         self._conditions: list[findings.Guard] = []
         self._autocast: Any = None
+        self.execution: Execution | None = variants.recorded.execution
 
     def _show(self, ir: StatementIR, inputs: Inputs, error: Failure | None) -> None:
         self.ir, self._inputs, self.error = ir, inputs, error
@@ -127,16 +132,32 @@ class Trace:
         return self._variants.source.leaves.cache_info()
 
     def run(
-        self, inputs: Mapping[str, Any] | None = None, *, device: Any = None, autocast: Any = None
+        self,
+        inputs: Mapping[str, Any] | None = None,
+        *,
+        device: Any = None,
+        autocast: Any = None,
+        narrow: bool = False,
+        fast: bool = False,
     ) -> dict[str, Any]:
         """Replay through `jax.jit`, and return the outputs by name.
 
         `inputs` replaces recorded inputs by name, also by arrays of other sizes. No array of yours
         is changed, no generator is advanced and no side effect is repeated. Where the result could
         differ from that of the code itself, this raises an `InspectorError` instead.
+
+        `narrow` computes NumPy's 64-bit statements in 32 bits, and `fast` lets the device multiply
+        float32 matrices at its quickest precision.
         """
         self._check_runnable()
-        return self._variants.run(inputs, device, self._low_dtype(autocast))
+        return self._variants.run(inputs, device, self._low_dtype(autocast), Speed(narrow, fast))
+
+    def lower(self, platform: str, *, narrow: bool = False) -> lowering.Lowered:
+        """Whether a `"gpu"` or a `"tpu"` can take the program. It needs no such device.
+
+        With `libtpu` installed, `"tpu:v5e:2x2"` compiles for that machine and reports its memory.
+        """
+        return lowering.lower(self.ir, self._inputs, self._fault, platform, Speed(narrow))
 
     def as_function(self, *, narrow: bool = False) -> Callable[..., dict[str, Any]]:
         """The replay as a JAX function from a dict of inputs to a dict of outputs.
@@ -204,7 +225,8 @@ class Trace:
         return findings.collect(self.ir)
 
     def _view(self) -> model.View:
-        return model.build(self.ir, self._id, self.breaks, self.error, self._fault)
+        view = model.build(self.ir, self._id, self.breaks, self.error, self._fault)
+        return view if self.execution is None else with_execution(view, self.ir, self.execution)
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
         return bundle.mime_bundle(self.ir, self._view())

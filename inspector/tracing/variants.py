@@ -19,6 +19,7 @@ from inspector.meta.inference.resizing import Source
 from inspector.runtime import devices, masks, overlaps
 from inspector.runtime.inputs import Binder, Inputs
 from inspector.runtime.replay import Replay
+from inspector.runtime.speed import EXACT, Speed
 
 logger = logging.getLogger("inspector")
 
@@ -59,12 +60,15 @@ class Variants:
             inferred = solver.infer(self.source, shapes, autocast, replays=False)
         return inferred, _inputs_of(inferred.ir, self.recorded.inputs, shapes)
 
-    def run(self, given: Mapping[str, Any] | None, device: Any, autocast: Any) -> dict[str, Any]:
+    def run(
+        self, given: Mapping[str, Any] | None, device: Any, autocast: Any, speed: Speed = EXACT
+    ) -> dict[str, Any]:
         device = devices.resolve(device)
         key, replay = next(reversed(self._replays.items()), (None, None))
-        inputs = replay.bind_as_before(given) if replay and self._autocast is autocast else None
+        is_alike = replay is not None and self._autocast is autocast and replay.speed == speed
+        inputs = replay.bind_as_before(given) if replay and is_alike else None
         if replay is None or inputs is None:
-            key, replay = self._replay_for(given, autocast)
+            key, replay = self._replay_for(given, autocast, speed)
             inputs = replay.bind(given)
         compiled = replay.times_compiled
         try:
@@ -77,18 +81,20 @@ class Variants:
             self._note_compilation(key, self._binder.arrays(given), device, autocast)
         return results
 
-    def replay(self, given: Mapping[str, Any] | None, autocast: Any) -> Replay:
+    def replay(
+        self, given: Mapping[str, Any] | None, autocast: Any, speed: Speed = EXACT
+    ) -> Replay:
         """The one for the sizes of these inputs."""
-        return self._replay_for(given, autocast)[1]
+        return self._replay_for(given, autocast, speed)[1]
 
     def _replay_for(
-        self, given: Mapping[str, Any] | None, autocast: Any
+        self, given: Mapping[str, Any] | None, autocast: Any, speed: Speed
     ) -> tuple[Hashable, Replay]:
         found = self._binder.arrays(given)
         shapes = {s.id: array.shape for s, array in found if array.shape != s.meta.shape}
         moved = overlaps.changes(self.recorded.inputs.overlaps, found)
-        key = tuple(sorted(shapes.items())), autocast, moved
-        replay = self._replays.pop(key, None) or Replay(*self.program(given, autocast))
+        key = tuple(sorted(shapes.items())), autocast, moved, speed
+        replay = self._replays.pop(key, None) or Replay(*self.program(given, autocast), speed)
         self._replays[key], self._autocast = replay, autocast
         if len(self._replays) > MOST_VARIANTS:
             self._dropped.add(oldest := next(iter(self._replays)))

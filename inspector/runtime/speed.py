@@ -1,0 +1,15 @@
+"""The precision that the user gives up for speed. By default, none."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+
+class Speed(NamedTuple):
+    narrow: bool = False
+    """NumPy's 64-bit statements compute in 32 bits. Their results keep NumPy's dtypes."""
+    fast: bool = False
+    """NumPy's float32 products use the device's quickest precision, such as TF32 or bfloat16."""
+
+
+EXACT = Speed()
