@@ -20,6 +20,8 @@ from inspector.runtime.loops.blocks import NONE, Block, Facts, Loop
 from inspector.runtime.loops.lowering import BlockLowering, LoopLoweringError
 from inspector.runtime.loops.writer import UnfoldableError
 from inspector.runtime.plan import Part
+from inspector.runtime.sharding.placement import placed
+from inspector.runtime.sharding.transfer import readable
 from inspector.runtime.tables import Row, end_of, rows_of
 
 # The simplifier rewrites `x / c` and `x * mask` in ways that change NumPy's results, and
@@ -98,11 +100,14 @@ class Compiled:
         )
 
     def run(self, values: Values, execution: int, device: Any) -> bool:
-        """Add the results to `values`, unless a rule could not vouch for its own."""
+        """Add the results to `values`, unless a rule could not vouch for its own.
+
+        `device` is None, a device or a mesh.
+        """
         with jax.enable_x64(self.is_wide):
             arguments = self._arguments(values, execution)
             if device is not None:
-                arguments = jax.device_put(arguments, device)
+                arguments = placed(arguments, device)
             results, stacked, failed = self._alone(*arguments)
             if self._lost_gambles and int(failed) in self._lost_gambles:
                 self._gambles, self._alone = False, self._jit()
@@ -135,7 +140,9 @@ class Compiled:
                 is_number = not symbol.meta.is_array and not is_tracer(result)
                 values[symbol_id] = result.item() if is_number else result
         for stack, array in zip(self.stacked_out, stacked, strict=True):
-            items = stacks.items_of(array, stack.item)
+            items = stacks.items_of(
+                array if stack.item.holder == "jax" else readable(array), stack.item
+            )
             for symbol_id, item in zip(stack.ids[execution].tolist(), items, strict=False):
                 values[symbol_id] = item
 

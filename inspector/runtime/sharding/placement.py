@@ -1,0 +1,51 @@
+"""Where the arguments of a compiled part go."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import jax
+from jax.sharding import Mesh
+
+from inspector.errors import DeviceError
+from inspector.ir.meta import is_array
+from inspector.runtime import devices
+from inspector.runtime.sharding import transfer
+
+
+def mesh_for(values: Iterable[Any], device: Any) -> Mesh | None:
+    """That of the values that are sharded already, or else `device` if it is one."""
+    sharded = next(filter(transfer.is_sharded, values), None)
+    if sharded is None:
+        return transfer.automatic(device) if isinstance(device, Mesh) else None
+    mesh = transfer.mesh_of(sharded)
+    is_elsewhere = device is not None and (
+        set(device.devices.flat) != set(mesh.devices.flat)
+        if isinstance(device, Mesh)
+        else device.platform != mesh.devices.flat[0].platform
+    )
+    if is_elsewhere:
+        raise DeviceError(
+            f"Cannot run on {devices.label(device)}: an input is sharded over another set, of "
+            f"{devices.label(mesh)}. Move it with jax.device_put, or name it in `shard`."
+        )
+    return mesh
+
+
+def placed(arguments: Any, device: Any) -> Any:
+    """On a device or a mesh. What is sharded stays so, and the rest then joins it."""
+    leaves, structure = jax.tree.flatten(arguments)
+    mesh = mesh_for(leaves, device)
+    if mesh is None:
+        return jax.device_put(arguments, device)
+    everywhere = transfer.replicated(mesh)
+    return jax.tree.unflatten(structure, [_joined(leaf, everywhere) for leaf in leaves])
+
+
+def _joined(value: Any, everywhere: Any) -> Any:
+    if transfer.is_sharded(value) or not is_array(value):
+        return value
+    # `put` would keep 64 bits that the part is to narrow, as `jit` does.
+    dtype = jax.dtypes.canonicalize_dtype(value.dtype, allow_extended_dtype=True)
+    return transfer.put(value if dtype == value.dtype else value.astype(dtype), everywhere)
