@@ -180,6 +180,20 @@ def inner_jaxprs(equation: Any) -> list[Inner]:
     return [Inner(jaxpr, consts, _last(atoms, len(jaxpr.invars))) for jaxpr, consts in found]
 
 
+def jaxprs_on(equation: Any, platform: str) -> list[Any]:
+    """The jaxprs in an equation that are lowered for a platform, such as `cuda`."""
+    options = equation.params
+    if chosen := options.get("branches_platforms"):
+        pairs = zip(options["branches"], chosen, strict=True)
+        return [next(b.jaxpr for b, names in pairs if names is None or platform in names)]
+    return [
+        getattr(inner, "jaxpr", inner)
+        for option in options.values()
+        for inner in (option if isinstance(option, tuple) else (option,))
+        if hasattr(inner, "eqns")
+    ]
+
+
 def _last(atoms: list[Any], count: int) -> list[Any]:
     return [None] * (count - len(atoms)) + atoms[max(len(atoms) - count, 0) :]
 

@@ -55,9 +55,14 @@ def cast(target: Target, value: Any, dtype: Any) -> Any:
         array = array != 0 if dtype.kind == "b" else array.real
     if dtype.kind in "iu" and array.dtype != dtype:
         limits = np.iinfo(dtype)
-        if array.dtype.kind == "f" or from_python:
-            wide = array.astype(np.float64)
+        if array.dtype.kind == "f":
+            # These limits are powers of two, and so exact in 32 bits.
+            wide = array.astype(np.result_type(array.dtype, np.float32))
             target.require((wide >= float(limits.min)) & (wide < float(limits.max + 1)))
+        elif from_python and array.dtype.kind in "iu":
+            own = np.iinfo(array.dtype)
+            low, high = np.array([max(limits.min, own.min), min(limits.max, own.max)], array.dtype)
+            target.require((array >= low) & (array <= high))
     return array.astype(dtype)
 
 

@@ -6,6 +6,8 @@ import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from inspector.ir.meta import MetaInfo
 
 
@@ -18,6 +20,13 @@ class Target:
     conditions: list[Any]
     is_simplified: bool = False
     """Whether XLA's algebraic simplifier will see the result, as under the caller's `jit`."""
+    is_narrow: bool = False
+    """Whether 32 bits stand in for NumPy's 64-bit floats."""
+
+    @property
+    def widest(self) -> np.dtype[Any]:
+        """The real dtype to compute in where NumPy takes double precision."""
+        return np.dtype(np.float32 if self.is_narrow else np.float64)
 
     @property
     def dtype(self) -> Any:
@@ -79,6 +88,8 @@ class Rule:
     accepts: Callable[[Sequence[Any], Mapping[str, Any]], bool] | None = None
     may_raise: bool = False
     """The original raises on some values, so a replay runs it even if its result is unused."""
+    needs_lapack: bool = False
+    """It agrees with the original only on the CPU."""
 
 
 _rules: dict[str, Rule] = {}

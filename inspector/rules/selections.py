@@ -133,8 +133,7 @@ def lower(statement: Statement, target: Target, read: Callable[[Symbol], Any]) -
     call = _Call(statement, target, read, selections)
     if selections:
         call.require_equal(selections[0].mask)
-    with jax.default_matmul_precision("highest"):
-        result = function(call)
+    result = function(call)
     if isinstance(result, Selection) or is_count(statement._node):
         return result
     result, shape = jnp.asarray(result).astype(target.dtype), target.shape

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import dataclasses
 import functools
@@ -21,8 +22,9 @@ from inspector.ir.nodes import UNKNOWN_EXCEPTION, Node, Symbol
 from inspector.ir.statement import Statement
 from inspector.ir.text import constant_text
 from inspector.ir.tree import build, leaves_of
-from inspector.rules import casting, contexts, precision, registry, selections
+from inspector.rules import casting, contexts, narrowing, precision, registry, selections
 from inspector.runtime.equality import same_value
+from inspector.runtime.speed import EXACT
 
 
 class LoweringError(Exception):
@@ -48,23 +50,53 @@ class Lowering(Interpreter):
         super().__init__(values)
         self.conditions: list[Any] = []
         self.is_simplified = False
+        self.speed = EXACT
 
     def apply(self, statement: Statement) -> Sequence[Any]:
         try:
             with contexts.restored(statement._node.settings, statement.contexts):
+                if self.speed.narrow and not statement._node.settings.jax:
+                    return self._lower_narrowly(statement)
                 return self._lower(statement)
         except Exception as error:
             raise LoweringError(statement) from error
+
+    def _lower_narrowly(self, statement: Statement) -> list[Any]:
+        """The rule gets 32-bit operands. What it widens by itself is narrowed in its jaxpr."""
+        node, known = statement._node, len(self.conditions)
+        operands, outputs = (
+            tuple(map(_narrow_operand, each)) for each in (node.operands, node.outputs)
+        )
+        node = dataclasses.replace(node, operands=operands, outputs=outputs)
+        narrow = Statement(node, statement._ir, statement.parent, statement.indices)
+
+        def compute() -> tuple[list[Any], list[Any]]:
+            try:
+                return self._lower(narrow), self.conditions[known:]
+            finally:
+                del self.conditions[known:]
+
+        results, conditions = narrowing.call(compute, self.conditions)
+        self.conditions += conditions
+        return list(results)
+
+    def _products(self) -> contextlib.AbstractContextManager[Any]:
+        """GPUs and TPUs would multiply float32 matrices at a lower precision than NumPy."""
+        manager: contextlib.AbstractContextManager[Any] = jax.default_matmul_precision("highest")
+        return contextlib.nullcontext() if self.speed.fast else manager
 
     def _lower(self, statement: Statement) -> list[Any]:
         node = statement._node
         rule, function = registry.lookup(node.operation.rule), node.operation.function
         assert rule is not None and function is not None  # noqa: PT018
         metas = [symbol.meta for symbol in node.outputs]
-        target = registry.Target(function, metas, self.conditions, self.is_simplified)
+        target = registry.Target(
+            function, metas, self.conditions, self.is_simplified, self.speed.narrow
+        )
         wide = uses_x64(node)
         if selections.involves(node):
-            return [selections.lower(statement, target, lambda s: self._operand(s, wide=wide))]
+            with self._products():
+                return [selections.lower(statement, target, lambda s: self._operand(s, wide=wide))]
         args, kwargs = statement._arguments(lambda symbol: self._operand(symbol, wide=wide))
         if node.settings.jax:
             lower = precision.applied(node.contexts, functools.partial(rule.lower, target))
@@ -82,8 +114,7 @@ class Lowering(Interpreter):
                 )
                 if _goes_low(node):
                     lower = precision.applied([precision.context(metas[0].dtype)], lower)
-            # GPUs and TPUs would multiply float32 matrices at a lower precision than NumPy.
-            with jax.default_matmul_precision("highest"):
+            with self._products():
                 result = lower(*args, **kwargs)
             results = [result] if node.writes else _picked(node, result)
             results = [jnp.asarray(r).astype(m.dtype) for r, m in zip(results, metas, strict=True)]
@@ -96,10 +127,24 @@ class Lowering(Interpreter):
         value = self.read(symbol)
         if not symbol.meta.is_array:
             return value[wide]
+        if wide and self.speed.narrow and symbol.meta.is_floating:
+            return jax.tree.map(lambda part: _in_width(part, symbol.meta.dtype), value)
         if wide:
             return value
         dtype = jax.dtypes.canonicalize_dtype(value.dtype, allow_extended_dtype=True)
         return value if dtype == value.dtype else jax.lax.convert_element_type(value, dtype)
+
+
+def _narrow_operand(operand: Any) -> Any:
+    if type(operand) is not Symbol:
+        return operand
+    return Symbol(operand.id, operand.name, narrowing.narrow_meta(operand.meta))
+
+
+def _in_width(array: Any, dtype: Any) -> Any:
+    """Under `narrow`, a value may be held in the other width. A selection's mask is left alone."""
+    is_twin = narrowing.narrow_dtype(array.dtype) == narrowing.narrow_dtype(dtype)
+    return array.astype(dtype) if is_twin and array.dtype != dtype else array
 
 
 def _widened_meta(meta: MetaInfo) -> MetaInfo:
@@ -125,10 +170,12 @@ def _picked(node: Node, result: Any) -> list[Any]:
 def as_recorded(meta: MetaInfo, value: Any) -> Any:
     """A value that JAX computed in NumPy's place, as the NumPy object that it stands for."""
     if isinstance(value, selections.Selection):
-        return value.to_numpy()
-    if not meta.is_numpy or not isinstance(value, jax.Array):
+        return _in_width(value.to_numpy(), meta.dtype)
+    if not meta.is_numpy or not is_array(value):
         return value
-    return np.array(value) if meta.holder == "ndarray" else np.asarray(value)[()]
+    if isinstance(value, jax.Array):
+        value = np.array(value) if meta.holder == "ndarray" else np.asarray(value)[()]
+    return _in_width(value, meta.dtype)
 
 
 class Native(Interpreter):
@@ -166,7 +213,7 @@ class Native(Interpreter):
     def _private(self, symbol: Symbol, *, shared: bool = False) -> Any:
         value = self.read(symbol)
         if not shared and (is_ndarray(value) or is_generator(value)):
-            return copy.deepcopy(value)
+            value = copy.deepcopy(value)
         return as_recorded(symbol.meta, value)
 
     def _outputs(self, statement: Statement, operands: list[Any], result: Any) -> list[Any]:
@@ -194,7 +241,7 @@ class Native(Interpreter):
         written = {node.operands[position].id for position in node.writes}
         for operand, value in zip(node.operands, operands, strict=True):
             is_read = node.kind == "host" and is_ndarray(value) and operand.id not in written
-            if is_read and not same_value(value, _in_dtype(self.read(operand), MetaInfo.of(value))):
+            if is_read and not same_value(value, _like(self.read(operand), value)):
                 raise ReplayError(
                     f"{statement._where()} writes to {operand.name}, "
                     "which it did not when the trace was recorded."
@@ -219,6 +266,12 @@ def _as_cast_operand(node: Node, value: Any) -> Any:
 def _in_dtype(value: Any, meta: MetaInfo) -> Any:
     is_real = is_array(value) and casting.is_real(value.dtype) and casting.is_real(meta.dtype)
     return value.astype(meta.dtype) if is_real and value.dtype != meta.dtype else value
+
+
+def _like(array: Any, other: Any) -> Any:
+    if not is_array(array) or array.dtype == other.dtype:
+        return array
+    return _in_width(_in_dtype(np.asarray(array), MetaInfo.of(other)), other.dtype)
 
 
 def _guard_error(statement: Statement, outcome: str) -> GuardError:

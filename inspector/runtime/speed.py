@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 class Speed(NamedTuple):
     narrow: bool = False
-    """NumPy's 64-bit statements compute in 32 bits. Their results keep NumPy's dtypes."""
+    """NumPy's 64-bit floats are computed in 32 bits. Results keep NumPy's dtypes."""
     fast: bool = False
     """NumPy's float32 products use the device's quickest precision, such as TF32 or bfloat16."""
 

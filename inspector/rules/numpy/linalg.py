@@ -17,6 +17,7 @@ from inspector.rules.numpy.reductions import along_last
 from inspector.rules.numpy.rows import (
     FINITE,
     FINITE_OPERANDS,
+    LAPACK,
     NONEMPTY,
     RAISES,
     REAL,
@@ -33,16 +34,7 @@ from inspector.rules.registry import Target
 
 _SOLVES = NONEMPTY | FINITE | RAISES
 _FACTORS = _SOLVES | FINITE_OPERANDS
-
-
-def _as_lapack(function: Function) -> Function:
-    """Signs and orders are LAPACK's choice, and JAX calls LAPACK only on the CPU."""
-
-    def lower(target: Target, *args: Any, **kwargs: Any) -> Any:
-        target.require(jax.lax.platform_dependent(cpu=lambda: True, default=lambda: False))
-        return function(*args, **kwargs)
-
-    return lower
+_CHOOSES = _FACTORS | LAPACK
 
 
 def _hermitian(a: Any, *, lower: bool) -> Any:
@@ -84,8 +76,14 @@ def _solve(a: Any, b: Any) -> Any:
     return jnp.linalg.solve(*in_common(a, b))
 
 
-def _pinv(a: Any, rcond: Any = None, rtol: Any = 1e-15) -> Any:
-    return jnp.linalg.pinv(a, rtol=rtol if rcond is None else rcond)
+def _above_noise(target: Target, a: Any, cutoff: Any) -> Any:
+    """A cutoff that suits 64 bits would take the rounding of 32 for singular values."""
+    noise = max(a.shape[-2:]) * float(np.finfo(np.float32).eps)
+    return jnp.maximum(cutoff, noise) if target.is_narrow else cutoff
+
+
+def _pinv(target: Target, a: Any, rcond: Any = None, rtol: Any = 1e-15) -> Any:
+    return jnp.linalg.pinv(a, rtol=_above_noise(target, a, rtol if rcond is None else rcond))
 
 
 def _lstsq(target: Target, a: Any, b: Any, rcond: Any = None) -> Any:
@@ -93,7 +91,7 @@ def _lstsq(target: Target, a: Any, b: Any, rcond: Any = None) -> Any:
     rcond = np.finfo(float).eps * max(a.shape) if rcond is None else rcond
     rcond = jnp.where((rcond <= 0) | (rcond >= 1), np.finfo(float).eps / 2, rcond)
     a, b = in_common(a, b)
-    x, residuals, rank, singular = jnp.linalg.lstsq(a, b, rcond)
+    x, residuals, rank, singular = jnp.linalg.lstsq(a, b, _above_noise(target, a, rcond))
     # The residuals are left out unless the system is overdetermined and has full rank.
     has_residuals = target.outputs[1].shape != (0,)
     target.require(((rank == columns) & (rows > columns)) == has_residuals)
@@ -103,7 +101,8 @@ def _lstsq(target: Target, a: Any, b: Any, rcond: Any = None) -> Any:
 def _polyfit(target: Target, x: Any, y: Any, *, deg: int) -> Any:
     powers = jnp.vander(x, deg + 1)
     scale = jnp.sqrt((powers * powers).sum(0))
-    solution, _, rank, _ = jnp.linalg.lstsq(powers / scale, y, rcond=len(x) * np.finfo(float).eps)
+    rcond = len(x) * np.finfo(target.widest).eps
+    solution, _, rank, _ = jnp.linalg.lstsq(powers / scale, y, rcond=rcond)
     target.require(rank == deg + 1)
     return (solution.T / scale).T
 
@@ -181,14 +180,14 @@ def _register_numpy() -> None:
     row("numpy.linalg: cholesky", "^a ; upper", _SOLVES, _cholesky)
     row("numpy.linalg: matrix_power", "&a n", _SOLVES)
     row("numpy.linalg: eigvalsh", "^a UPLO", _FACTORS, lambda a, **how: _eigh(a, **how)[0])
-    rule("numpy.linalg: eigh", "^a UPLO", _as_lapack(_eigh), _FACTORS)
-    rule("numpy.linalg: eigvals", "^a", partial(_eig, jnp.linalg.eigvals), _FACTORS)
-    rule("numpy.linalg: eig", "^a", partial(_eig, jnp.linalg.eig), _FACTORS)
+    row("numpy.linalg: eigh", "^a UPLO", _CHOOSES, _eigh)
+    rule("numpy.linalg: eigvals", "^a", partial(_eig, jnp.linalg.eigvals), _CHOOSES)
+    rule("numpy.linalg: eig", "^a", partial(_eig, jnp.linalg.eig), _CHOOSES)
     row("numpy.linalg: svdvals", "^x", _FACTORS)
-    rule("numpy.linalg: svd", "^a full_matrices compute_uv", _as_lapack(jnp.linalg.svd), _FACTORS)
+    row("numpy.linalg: svd", "^a full_matrices compute_uv", _CHOOSES)
     modes = option("mode", "reduced", "complete", "r")
-    rule("numpy.linalg: qr", "^a mode", _as_lapack(jnp.linalg.qr), _FACTORS, modes)
-    row("numpy.linalg: pinv", "^a ^rcond", _FACTORS, _pinv)
+    row("numpy.linalg: qr", "^a mode", _CHOOSES, when=modes)
+    rule("numpy.linalg: pinv", "^a ^rcond", _pinv, _FACTORS)
     rule("numpy.linalg: lstsq", "^a ^b ^rcond", _lstsq, _FACTORS)
     rule(
         "numpy: polyfit",
@@ -213,7 +212,6 @@ def _register_numpy() -> None:
 def _register_scipy() -> None:
     partial = functools.partial
     plain = partial(row, traits=_FACTORS, when=_are_wide_matrices)
-    targeted = partial(rule, traits=_FACTORS, when=_are_wide_matrices)
     plain("scipy.linalg: inv", "&a ; -check_finite", function=jnp.linalg.inv)
     plain("scipy.linalg: det", "&a ; -check_finite", function=jnp.linalg.det)
     plain("scipy.linalg: expm", "&A", function=partial(jsl.expm, max_squarings=32))
@@ -249,17 +247,18 @@ def _register_scipy() -> None:
     plain("scipy.linalg: eigvalsh", "~a ; lower -check_finite", function=_scipy_eigvalsh)
     plain("scipy.linalg: svdvals", "~a ; -check_finite", function=jnp.linalg.svdvals)
     signature = "~a full_matrices compute_uv ; -check_finite"
-    targeted("scipy.linalg: svd", signature, _as_lapack(jnp.linalg.svd))
-    targeted(
+    plain("scipy.linalg: svd", signature, traits=_CHOOSES, function=jnp.linalg.svd)
+    plain(
         "scipy.linalg: qr",
         "&a ; mode -check_finite",
-        _as_lapack(jsl.qr),
+        traits=_CHOOSES,
+        function=jsl.qr,
         when=lambda g: _are_wide_matrices(g) and option("mode", "full", "economic", "r")(g),
     )
     plain(
         "scipy.linalg: pinv",
         "&a ; -check_finite",
-        function=lambda a: _pinv(a, max(a.shape) * np.finfo(a.dtype).eps),
+        function=lambda a: jnp.linalg.pinv(a, rtol=max(a.shape) * np.finfo(a.dtype).eps),
     )
     rule("scipy.linalg: norm", "~a ord axis keepdims -check_finite", _norm, _FACTORS)
     row(

@@ -50,9 +50,11 @@ class Trait(enum.Flag):
     """The original raises on some values."""
     PRODUCT = enum.auto()
     """It sums products. XLA's compiler crashes on some of those with an empty operand."""
+    LAPACK = enum.auto()
+    """Signs and orders are LAPACK's choice, and JAX calls LAPACK only on the CPU."""
 
 
-REAL, NONEMPTY, FINITE, FINITE_IF_COMPLEX, FINITE_OPERANDS, RAISES, PRODUCT = Trait
+REAL, NONEMPTY, FINITE, FINITE_IF_COMPLEX, FINITE_OPERANDS, RAISES, PRODUCT, LAPACK = Trait
 _PLAIN = Trait(0)
 
 
@@ -104,6 +106,8 @@ class _Row:
             return jnp.zeros(target.shape, target.dtype)
         if FINITE_OPERANDS in self.traits:
             given = {name: only_finite(target, value) for name, value in given.items()}
+        if LAPACK in self.traits:
+            target.require(jax.lax.platform_dependent(cpu=lambda: True, default=lambda: False))
         front: list[Any] = [target] if self.takes_target else []
         is_variadic = any(name.endswith("...") for name in given)
         for name, mark in self.marks.items():
@@ -140,7 +144,7 @@ def _converted(target: Target, mark: str, name: str, value: Any) -> Any:
         return cast(target, value, target.dtype)
     array = as_array(value)
     if mark == "^" or (mark == "~" and array.dtype.kind not in "fc"):
-        return array.astype(np.complex128 if array.dtype.kind == "c" else np.float64)
+        return array.astype(np.result_type(target.widest, 1j if array.dtype.kind == "c" else 1.0))
     return array
 
 
@@ -151,7 +155,8 @@ def _add(names: str, signature: str, function: Function | None, **fields: Any) -
     for name in expand(names):
         found = function or operator.attrgetter(name.partition(".")[2])(jnp)
         entry = _Row(found, marks=marks, **fields)
-        register(name, entry.lower, text, accepts=entry.accepts, may_raise=RAISES in entry.traits)
+        flags = {"may_raise": RAISES in entry.traits, "needs_lapack": LAPACK in entry.traits}
+        register(name, entry.lower, text, accepts=entry.accepts, **flags)
 
 
 def row(

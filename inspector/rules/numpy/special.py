@@ -52,7 +52,7 @@ _NARROW = frozenset(["erf", "erfc", "expit", "ndtr", "xlogy", "entr"])
 
 
 def _special(name: str, domain: Function | None, target: Target, *operands: Any) -> Any:
-    dtype = target.dtype if name in _NARROW else np.float64
+    dtype = target.dtype if name in _NARROW else target.widest
     operands = tuple(operand.astype(dtype) for operand in operands)
     result = (_OTHERWISE.get(name) or getattr(jsp, name))(*operands)
     if domain is not None:

@@ -15,6 +15,7 @@ from inspector.ir.nodes import Symbol
 from inspector.runtime.loops import templates
 from inspector.runtime.loops.series import Series
 from inspector.runtime.loops.writer import UnfoldableError, Writer
+from inspector.runtime.speed import EXACT, Speed
 from inspector.runtime.tables import Repeat, Row, Site, Step, Table, end_of, rows_of
 
 NONE = np.iinfo(np.int64).min
@@ -33,6 +34,7 @@ class Facts:
     static: set[Site]
     """Statements that turned out to need their constants while compiling."""
     numbers: Iterator[int] = dataclasses.field(default_factory=itertools.count)
+    speed: Speed = EXACT
 
 
 @dataclasses.dataclass(eq=False)

@@ -13,11 +13,12 @@ from jax import lax
 from inspector.ir.meta import MetaInfo
 from inspector.ir.nodes import Symbol
 from inspector.ir.statement import Statement
-from inspector.rules import python_numbers
+from inspector.rules import narrowing, python_numbers
 from inspector.rules.jax_internals import weakly_typed
 from inspector.runtime.evaluation import Lowering, LoweringError
 from inspector.runtime.loops.blocks import Block, Loop, Pick, Put
 from inspector.runtime.loops.series import Series
+from inspector.runtime.speed import EXACT, Speed
 
 _PYTHON_DTYPES = {**python_numbers.DTYPES, "complex": np.complex128}
 
@@ -26,9 +27,11 @@ class LoopLoweringError(LoweringError):
     """JAX took a loop's statements, but not the loop."""
 
 
-def dtype_of(meta: MetaInfo) -> Any:
+def dtype_of(meta: MetaInfo, speed: Speed = EXACT) -> Any:
     """In the width that JAX is set to."""
     dtype = meta.dtype if meta.is_array else _PYTHON_DTYPES[meta.dtype]
+    if speed.narrow and meta.is_numpy:
+        dtype = narrowing.narrow_dtype(dtype)
     return jax.dtypes.canonicalize_dtype(dtype, allow_extended_dtype=True)
 
 
@@ -49,6 +52,7 @@ class BlockLowering(Lowering):
         self.is_simplified = self._is_nested = is_nested
 
     def block(self, block: Block, counters: Sequence[Any], execution: Any) -> None:
+        self.speed = block.facts.speed
         for symbol, series in block.series:
             self.values[symbol.id] = _evaluate(series, counters, execution)
         for instruction in block.instructions:
@@ -111,14 +115,17 @@ class BlockLowering(Lowering):
                 self.conditions.append(narrowed.astype(value.dtype) == value)
         return narrowed
 
+    def _zeros(self, meta: MetaInfo) -> Any:
+        return jnp.zeros(meta.shape, dtype_of(meta, self.speed))
+
     def _strong(self, symbol: Symbol) -> Any:
-        value, dtype = self.read(symbol), dtype_of(symbol.meta)
+        value, dtype = self.read(symbol), dtype_of(symbol.meta, self.speed)
         return value if jnp.issubdtype(dtype, jax.dtypes.extended) else jnp.asarray(value, dtype)
 
     def _loop(self, loop: Loop, counters: Sequence[Any], execution: Any) -> None:
         self.values.update((inner.id, self.read(outer)) for inner, outer in loop.links)
         if loop.root is loop:
-            self.values.update((s.symbol.id, _zeros(s.symbol.meta)) for s in loop.stacked_out)
+            self.values.update((s.symbol.id, self._zeros(s.symbol.meta)) for s in loop.stacked_out)
         puts = (put for inner in loop.loops() for put in inner.instructions if type(put) is Put)
         stacks = [put.stack for put in puts]
         first = _evaluate(loop.first, counters, execution)
@@ -140,7 +147,7 @@ class BlockLowering(Lowering):
             return carried, list(map(self.read, stacks)), self.failed
 
         initial = [
-            self._strong(carry.initial) if carry.initial else _zeros(carry.symbol.meta)
+            self._strong(carry.initial) if carry.initial else self._zeros(carry.symbol.meta)
             for carry in loop.carries
         ]
         state = initial, list(map(self.read, stacks)), self.failed
@@ -178,7 +185,3 @@ def _stored(array: Any) -> Any:
     """The same values, by an operation that XLA does not fuse. It drops barriers too early."""
     ones = (1,) * array.ndim
     return lax.reduce_window(array, np.array(-0.0, array.dtype), lax.add, ones, ones, "VALID")
-
-
-def _zeros(meta: MetaInfo) -> Any:
-    return jnp.zeros(meta.shape, dtype_of(meta))
