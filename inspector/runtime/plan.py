@@ -12,10 +12,13 @@ import numpy as np
 
 from inspector.ir.statement import Statement
 from inspector.rules import python_numbers
+from inspector.runtime import platforms
+from inspector.runtime.evaluation import uses_x64
 from inspector.runtime.loops import hoisting, merging, templates
 from inspector.runtime.loops.blocks import Block, Facts, Loop, birth_clocks
 from inspector.runtime.loops.writer import UnfoldableError
 from inspector.runtime.selection import Selection
+from inspector.runtime.speed import EXACT, Speed
 from inspector.runtime.tables import Repeat, Row, Site, Step, Table, end_of, rows_of
 
 logger = logging.getLogger("inspector")
@@ -64,8 +67,11 @@ Stage: TypeAlias = Part | Driven
 
 @dataclasses.dataclass
 class Lessons:
-    """What turned out not to compile, by site."""
+    """What turned out not to compile on one platform, by site."""
 
+    platform: str = "cpu"
+    obstacles: dict[Statement, platforms.Obstacle | None] = dataclasses.field(default_factory=dict)
+    """For each statement that was examined."""
     on_host: set[Site] = dataclasses.field(default_factory=set)
     static: set[Site] = dataclasses.field(default_factory=set)
     """It may, with its constants known."""
@@ -73,10 +79,11 @@ class Lessons:
 
 
 class Planner:
-    def __init__(self, selection: Selection, lessons: Lessons) -> None:
-        self._lessons = lessons
+    def __init__(self, selection: Selection, lessons: Lessons, speed: Speed = EXACT) -> None:
+        self._lessons, self._speed = lessons, speed
         steps, last_use = merging.merge(selection.steps), selection.last_use
-        self.facts = Facts(birth_clocks(steps, len(last_use)), last_use, lessons.static)
+        born = birth_clocks(steps, len(last_use))
+        self.facts = Facts(born, last_use, lessons.static, speed=speed)
         self.unfolded: dict[Statement, str] = {}
         """The long loops that did not fold, each with the reason."""
         self._note_irregular(steps)
@@ -104,7 +111,17 @@ class Planner:
 
     def _has_rule(self, row: Row) -> bool:
         is_safe = row.site not in self._lessons.on_host and not templates.may_crash_xla(row)
-        return row.node.place == "device" and is_safe
+        return row.node.place == "device" and is_safe and self._platform_takes(row)
+
+    def _platform_takes(self, row: Row) -> bool:
+        platform, known, node = self._lessons.platform, self._lessons.obstacles, row.node
+        # What JAX's own statements lack shows when they compile. Only a loss of precision does not.
+        is_examined = not node.settings.jax or (platform == "tpu" and uses_x64(node))
+        if platform == "cpu" or not is_examined:
+            return True
+        if row.statement not in known:
+            known[row.statement] = platforms.find(node, platform, self._speed)
+        return known[row.statement] is None
 
     def _compiles_alone(self, row: Row) -> bool:
         is_gathering = len(row.operands) > _MOST_OPERANDS and row.node.kind != "transform"
@@ -115,7 +132,9 @@ class Planner:
 
     def _compiles_in_a_loop(self, row: Row) -> bool:
         is_arithmetic = row.site not in self._lessons.on_host and python_numbers.can_lower(row.node)
-        return is_arithmetic or self._has_rule(row)
+        if is_arithmetic and platforms.takes_numbers(row.node, self._lessons.platform, self._speed):
+            return True
+        return self._has_rule(row)
 
     def _arrange(self, steps: Sequence[Step]) -> Iterator[Row | Folded | Driven]:
         for step in steps:

@@ -87,6 +87,19 @@ def find(node: Node, platform: str, speed: Speed) -> Obstacle | None:
     return _remembered[key]
 
 
+def innermost(
+    statement: Statement, platform: str, speed: Speed
+) -> Iterator[tuple[Statement, Obstacle]]:
+    """The statements with an obstacle in a group, each body once, or else the statement itself."""
+    node = statement._node
+    is_group = node.operation.style == "group"
+    found = None if is_group else find(node, platform, speed)
+    if found is not None or is_group:
+        children = statement._children(unroll=False)
+        inner = [pair for child in children for pair in innermost(child, platform, speed)]
+        yield from inner if inner or found is None else [(statement, found)]
+
+
 def way_out(found: Obstacle, node: Node) -> str:
     """A sentence after a space, or nothing."""
     if not found.is_of_width:
@@ -115,6 +128,24 @@ def abstract(meta: MetaInfo, speed: Speed) -> Any:
         return Selection(values.to_struct(), mask.to_struct(), meta.shape.index(None))
     is_weak = meta.weak_type if meta.is_array else meta.dtype != "bool"
     return MetaInfo(meta.shape, dtype, weak_type=is_weak).to_struct()
+
+
+def alone(node: Node, speed: Speed) -> tuple[Any, list[Any]]:
+    """A leaf as a jitted function, with its abstract arguments in the width that JAX is set to."""
+    operands = tuple(
+        Symbol(position, o.name, o.meta) if type(o) is Symbol else o
+        for position, o in enumerate(node.operands)
+    )
+    statement = Statement(dataclasses.replace(node, operands=operands))
+    symbols = list(statement._node.symbols())
+
+    def compute(*arguments: Any) -> list[Any]:
+        values = {s.id: argument for s, argument in zip(symbols, arguments, strict=True)}
+        lowering = BlockLowering(values, is_nested=False)
+        lowering.speed = speed
+        return jax.tree.leaves((lowering.apply(statement), lowering.conditions))
+
+    return jax.jit(compute), [abstract(symbol.meta, speed) for symbol in symbols]
 
 
 def _key(node: Node, platform: str, narrow: bool) -> Hashable | None:
@@ -156,21 +187,10 @@ def _examine(node: Node, platform: str, speed: Speed) -> Obstacle | None:
 
 def _equations(node: Node, speed: Speed) -> Sequence[Any]:
     """Empty if JAX turns it down whatever the platform, which a replay finds out by itself."""
-    operands = tuple(
-        Symbol(position, o.name, o.meta) if type(o) is Symbol else o
-        for position, o in enumerate(node.operands)
-    )
-    alone = Statement(dataclasses.replace(node, operands=operands))
-
-    def compute(values: dict[int, Any]) -> Any:
-        lowering = BlockLowering(values, is_nested=False)
-        lowering.speed = speed
-        return lowering.apply(alone), lowering.conditions
-
     with jax.enable_x64(uses_x64(node)), warnings.catch_warnings(action="ignore"):
         try:
-            values = {symbol.id: abstract(symbol.meta, speed) for symbol in alone._node.symbols()}
-            equations: Sequence[Any] = jax.make_jaxpr(compute)(values).eqns
+            function, arguments = alone(node, speed)
+            equations: Sequence[Any] = function.trace(*arguments).jaxpr.eqns
         except (LoweringError, KeyError, TypeError):
             return ()
     return equations
@@ -231,11 +251,11 @@ def _trial(
         # A callback lowers only for a device that is there.
         if error is None or "callback" in primitive.name or "debug" in primitive.name:
             return None
+        if isinstance(error, NotImplementedError) and "translation rule" in str(error):
+            return f"a {platform.upper()} has no {primitive.name}"
         # A collective, for one, lowers nowhere when it is alone.
         if error_on("cpu") is not None:
             return None
-    if isinstance(error, NotImplementedError) and "translation rule" in str(error):
-        return f"a {platform.upper()} has no {primitive.name}"
     cause = str(error).partition("\n")[0].rstrip(".")
     return f"a {platform.upper()} cannot take this {primitive.name} ({cause})"
 

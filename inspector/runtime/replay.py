@@ -5,36 +5,39 @@ from __future__ import annotations
 import contextlib
 import copy
 import logging
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 import jax
 
-from inspector.errors import GuardError
+from inspector.errors import DeviceError, GuardError, InspectorError
 from inspector.ir import tree as trees
 from inspector.ir.meta import is_ndarray
 from inspector.ir.nodes import Symbol
 from inspector.ir.program import StatementIR
 from inspector.ir.statement import Statement
-from inspector.runtime import plan
+from inspector.runtime import devices, faults, plan, platforms
 from inspector.runtime.compiled import Compiled
 from inspector.runtime.equality import same_value
 from inspector.runtime.evaluation import LoweringError, as_recorded
 from inspector.runtime.host import Host, Values
 from inspector.runtime.inputs import Binder, Inputs
 from inspector.runtime.loops.lowering import LoopLoweringError
+from inspector.runtime.narrow_values import NarrowValues
 from inspector.runtime.progress import Progress
 from inspector.runtime.selection import select
 from inspector.runtime.shortcut import Shortcut
 from inspector.runtime.speed import EXACT, Speed
+from inspector.runtime.tables import rows_of
 
 logger = logging.getLogger("inspector")
 
 Result = TypeVar("Result")
+_Planned = tuple[list[plan.Stage] | None, dict[plan.Part, Compiled], plan.Lessons]
 
 
 class Replay:
-    """Plans once, compiles on first use, and then only runs."""
+    """Plans once for each platform, compiles on first use, and then only runs."""
 
     def __init__(self, ir: StatementIR, inputs: Inputs, speed: Speed = EXACT) -> None:
         self.ir, self.inputs, self.speed = ir, inputs, speed
@@ -45,7 +48,8 @@ class Replay:
         self.stages: list[plan.Stage] | None = None
         self.compiled: dict[plan.Part, Compiled] = {}
         self._lessons = plan.Lessons()
-        self._told: set[Statement] = set()
+        self._others: dict[str, _Planned] = {}
+        self._told: set[Hashable] = set()
         self._progress = Progress(ir.name, 0)
 
     def run(self, given: Mapping[str, Any] | None, device: Any) -> dict[str, Any]:
@@ -69,11 +73,35 @@ class Replay:
                     self._run_part(part, execution, host, device)
             return host.values
 
-        with jax.default_device(device) if device is not None else contextlib.nullcontext():
-            return self._results(self.with_plan(attempt), device)
+        chosen = None if device is None else devices.local(device)
+        try:
+            with contextlib.nullcontext() if chosen is None else jax.default_device(chosen):
+                return self._results(self.with_plan(attempt, devices.platform_of(device)), device)
+        except (jax.errors.JaxRuntimeError, ValueError) as error:
+            if isinstance(error, InspectorError) or not faults.is_of_device(error):
+                raise
+            # A device runs behind the host, so this may come from any part.
+            fault = faults.explain(error, list(self.compiled), device, self.speed)
+        except DeviceError as error:
+            fault = error
+        # The frames of a traceback would keep the device's memory in use.
+        fault.__context__ = None
+        raise fault.with_traceback(None)
 
-    def with_plan(self, attempt: Callable[[Sequence[plan.Stage]], Result]) -> Result:
-        """Whatever turns out not to compile is planned otherwise, and `attempt` starts again."""
+    def with_plan(
+        self, attempt: Callable[[Sequence[plan.Stage]], Result], platform: str | None = None
+    ) -> Result:
+        """Whatever turns out not to compile is planned otherwise, and `attempt` starts again.
+
+        Without a platform it is for the caller's own program, where nothing can go to the host.
+        """
+        if platform is None:
+            self._tell_rounding()
+            platform = "cpu"
+        if platform != self._lessons.platform:
+            self._others[self._lessons.platform] = self.stages, self.compiled, self._lessons
+            fresh: _Planned = None, {}, plan.Lessons(platform)
+            self.stages, self.compiled, self._lessons = self._others.pop(platform, fresh)
         while True:
             try:
                 return attempt(self._plan() if self.stages is None else self.stages)
@@ -82,7 +110,8 @@ class Replay:
                 self.stages = None
 
     def _plan(self) -> list[plan.Stage]:
-        planner = plan.Planner(self.selection, self._lessons)
+        planner = plan.Planner(self.selection, self._lessons, self.speed)
+        self._tell_obstacles()
         parts = [part for part in plan.parts_of(planner.stages) if part.compiled]
         self.compiled = {part: Compiled(part, planner.facts, self._on_tracing) for part in parts}
         is_long = sum(part.weight for part in parts) > plan.LONGEST_PART
@@ -91,7 +120,7 @@ class Replay:
             if loop not in self._told:
                 self._told.add(loop)
                 message = "The loop %s does not fold, since %s. It runs in parts, which is slower."
-                logger.warning(message, loop._where(), reason)
+                self._warn(message % (loop._where(), reason))
         self.stages = planner.stages
         return self.stages
 
@@ -110,8 +139,41 @@ class Replay:
             lessons.static.add(site)
         else:
             cause = str(error.__cause__).partition("\n")[0]
-            logger.warning("%s runs on the host: %s", error, cause)
+            self._leave_to_host(statement, cause)
             lessons.on_host.add(site)
+
+    def _leave_to_host(self, statement: Statement, cause: str) -> None:
+        self._warn(f"{statement._where()} runs on the host: {cause}")
+
+    def _warn(self, message: str) -> None:
+        logger.warning("%s", message)
+
+    def _tell_rounding(self) -> None:
+        if "rounding" in self._told or devices.platform_of(None) != "tpu":
+            return
+        self._told.add("rounding")
+        for row in rows_of(self.selection.steps):
+            found = platforms.find(row.node, "tpu", self.speed)
+            if found is not None and found.is_of_width:
+                self._warn(f"{row.statement._where()} needs 64 bits, and {found.reason}.")
+                return
+
+    def _tell_obstacles(self) -> None:
+        """NumPy's statements can run on the host. JAX's would run on the same device again."""
+        platform = self._lessons.platform
+        by_reason: dict[platforms.Obstacle, list[Statement]] = {}
+        for statement, found in self._lessons.obstacles.items():
+            if found is not None and statement._node.settings.jax:
+                inner, found = next(platforms.innermost(statement, platform, self.speed))  # noqa: PLW2901
+                advice = platforms.way_out(found, statement._node)
+                raise DeviceError(f"Cannot run {inner._where()}: {found.reason}.{advice}")
+            if found is not None and (statement, platform) not in self._told:
+                self._told.add((statement, platform))
+                by_reason.setdefault(found, []).append(statement)
+        for found, (first, *more) in by_reason.items():
+            others = f" So do {len(more)} more statements." if more else ""
+            advice = platforms.way_out(found, first._node)
+            self._warn(f"{first._where()} runs on the host: {found.reason}.{others}{advice}")
 
     def _check_pins(self, values: dict[int, Any]) -> None:
         for symbol, guard in self.selection.pins.items():
@@ -131,12 +193,17 @@ class Replay:
         except Exception:
             # It ran ahead of its turn, so a guard or an error before it may come first.
             return False
+        values = NarrowValues(host.values) if self.speed.narrow else host.values
         try:
-            if part.compiled and not self.compiled[part].run(host.values, execution, device):
+            if part.compiled and not self.compiled[part].run(values, execution, device):
                 return False
         except (OverflowError, KeyError):
-            # An integer that JAX cannot hold, or a value that this iteration gets only later.
+            # A number that JAX cannot hold, or a value that this iteration gets only later.
             return False
+        except Exception as error:
+            if not faults.is_of_device(error):
+                raise
+            raise faults.explain(error, [part], device, self.speed) from None
         host.run(part.after, execution)
         return True
 
@@ -145,7 +212,8 @@ class Replay:
             value = values[symbol.id]
             if is_ndarray(value):
                 # It may be the caller's array or our kept copy.
-                return value.copy(order="K") if not value.dtype.hasobject else copy.deepcopy(value)
+                value = copy.deepcopy(value) if value.dtype.hasobject else value.copy(order="K")
+                return as_recorded(symbol.meta, value)
             if not symbol.meta.is_array:
                 return copy.deepcopy(value)
             if device is not None and symbol.meta.holder == "jax":
