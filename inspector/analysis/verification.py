@@ -18,10 +18,13 @@ from inspector.ir.nodes import Symbol
 from inspector.ir.program import StatementIR
 from inspector.ir.statement import Statement
 from inspector.rules.selections import Selection
+from inspector.runtime import devices
 from inspector.runtime.equality import same_value
 from inspector.runtime.evaluation import as_recorded
-from inspector.runtime.inputs import Binder, Inputs
-from inspector.runtime.replay import Replay
+from inspector.runtime.inputs import Binder, Inputs, fit
+from inspector.runtime.sharding import transfer
+from inspector.runtime.sharding.recorded import Recorded
+from inspector.runtime.sharding.replay import MeshReplay
 
 _MOST_SHOWN = 5
 
@@ -191,12 +194,24 @@ def verify(
     given: Mapping[str, Any] | None,
     device: Any,
     returned: dict[str, Any],
+    shardings: Mapping[int, Any] | None = None,
 ) -> Verification:
-    """`returned` is what a replay gave for the `given` inputs."""
-    values = _bind(inputs, given)
-    comparison = _Comparison(ir, values, device)
-    drift = Drift(ir, values, lambda probed: Replay(probed, inputs).run(given, device))
-    with np.errstate(all="ignore"):
+    """`returned` is what a replay gave for the `given` inputs, split by `shardings`.
+
+    On a mesh, only the outputs show what the splitting did: statements are compared whole.
+    """
+
+    def replay(probed: StatementIR) -> dict[str, Any]:
+        again = MeshReplay(probed, inputs)
+        results = again.execute(again.bind(given), device, shardings)
+        return {name: transfer.local(value) for name, value in results.items()}
+
+    values, recorded = _bind(inputs, given), Recorded.of(ir)
+    is_sharded = recorded.places_arrays or any(map(transfer.is_sharded, values.values()))
+    alone = None if is_sharded or device is None else devices.local(device)
+    comparison = _Comparison(ir, values, alone)
+    drift = Drift(ir, values, replay)
+    with np.errstate(all="ignore"), recorded.context():
         comparison.compute()
         found = list(comparison.found.values())
         if comparison.failure is not None:
@@ -205,12 +220,12 @@ def verify(
             found.append(Difference(statement, gap, inherited=statement._node.is_guard))
         outputs = {}
         for path, symbol, value in _outputs(ir, returned):
-            is_known = symbol.id in comparison.values
-            if is_known and (off := drift.gap(symbol, comparison.read(symbol), value)):
+            is_known, whole = symbol.id in comparison.values, transfer.local(value)
+            if is_known and (off := drift.gap(symbol, comparison.read(symbol), whole)):
                 outputs[path] = off
                 if not found:
                     origin, off = drift.origin(symbol, off)
-                    found.append(_blame(ir, values, device, origin, off))
+                    found.append(_blame(ir, values, alone, origin, off))
     return Verification(
         [difference for difference in found if not difference.inherited],
         [difference for difference in found if difference.inherited],
@@ -245,7 +260,8 @@ def _bind(inputs: Inputs, given: Mapping[str, Any] | None) -> dict[int, Any]:
         except InputError:
             continue
         needed.add(symbol.id)
-    return Binder(inputs, needed).bind(given)
+    binder = Binder(inputs, needed, lambda path, s, value: fit(path, s, transfer.local(value)))
+    return {number: transfer.local(value) for number, value in binder.bind(given).items()}
 
 
 def _outputs(ir: StatementIR, returned: dict[str, Any]) -> Iterator[tuple[str, Symbol, Any]]:

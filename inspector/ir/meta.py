@@ -129,6 +129,18 @@ class MetaInfo:
             weak_type=self.weak_type,
         )
 
+    def with_sharding(self, sharding: Any) -> MetaInfo:
+        return dataclasses.replace(self, device=None, sharding=sharding)
+
+    @property
+    def text(self) -> str:
+        """Like `str()`, with the mesh's axes that split each of its own: `f32[32@data,20]`."""
+        if self.sharding is None:
+            return str(self)
+        pairs = zip(self.shape, _split_marks(self.sharding, len(self.shape)), strict=True)
+        sizes = ",".join(f"{'?' if size is None else size}{mark}" for size, mark in pairs)
+        return f"{_short_name(self.dtype)}[{sizes}]"
+
     def __str__(self) -> str:
         if not self.is_array:
             return str(self.dtype)
@@ -136,6 +148,23 @@ class MetaInfo:
         return f"{_short_name(self.dtype)}[{sizes}]"
 
     __repr__ = __str__
+
+
+@functools.lru_cache(maxsize=256)
+def _split_marks(sharding: Any, rank: int) -> list[str]:
+    """Where no whole axes of a mesh describe it, an axis has the number of its parts."""
+    if not isinstance(sharding, jax.sharding.NamedSharding):
+        count = sharding.num_devices
+        try:
+            sizes = sharding.shard_shape((count,) * rank)
+        except (IndexError, ValueError):
+            return [""] * rank
+        return [f"@{count // size}" if size < count else "" for size in sizes]
+    marks = []
+    for entry in (*sharding.spec, *[None] * rank)[:rank]:
+        names = entry if isinstance(entry, tuple) else (entry,)
+        marks.append("".join(f"@{n}" for n in names if sharding.mesh.shape.get(n, 1) > 1))
+    return marks
 
 
 @functools.lru_cache(maxsize=256)

@@ -35,7 +35,7 @@ class Symbol:
         return self.id
 
     def __str__(self) -> str:
-        return f"{self.name}: {self.meta}"
+        return f"{self.name}: {self.meta.text}"
 
 
 class Operation(NamedTuple):

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from inspector.ir import folding, lint, text
+from inspector.ir.collectives import Traffic
 from inspector.ir.nodes import Node, Symbol
 from inspector.ir.sizes import Formula, SizeGuard
 from inspector.ir.statement import Statement, data_symbols, visible, walk
@@ -47,6 +48,8 @@ class StatementIR:
         self._size_guards: Sequence[SizeGuard] = ()
         self._reads_ranks = False
         """Whether Python may have read the rank of an array that a statement made."""
+        self._traffic: dict[int, list[Traffic]] = {}
+        """The collectives of a sharded program, by the id of the statement that causes them."""
         # A backward pass asks for the same forward iteration once for each of its statements.
         self._unfold = functools.lru_cache(maxsize=16)(folding.unfold)
         self._primitives: Callable[[Statement], list[Node]] = lambda _: []
@@ -80,6 +83,20 @@ class StatementIR:
                 nodes, indices = self._unfold(run, offset), (*indices, run.first + offset)
         return found
 
+    def _origin(self, symbol_id: int) -> tuple[int, int] | None:
+        """Whatever its iteration, the id of a symbol's statement and its place in the outputs."""
+        nodes = self._nodes
+        while (node := _defining(nodes, symbol_id)) is not None:
+            for position, symbol in enumerate(node.outputs):
+                if symbol.id == symbol_id:
+                    return node.id, position
+            nodes = node.body
+            if node.runs:
+                after = bisect.bisect_right(node.runs, symbol_id, key=lambda run: run.start)
+                run = node.runs[after - 1]
+                nodes, symbol_id = run.body, run.start + (symbol_id - run.start) % run.stride
+        return None
+
     def copy(self, name: str | None = None) -> StatementIR:
         """An IR that a pass may rewrite without touching this one."""
 
@@ -94,7 +111,7 @@ class StatementIR:
             name or self.name, nodes, copies(self.inputs), copies(self.params), results
         )
         ir._primitives, ir._size_guards = self._primitives, self._size_guards
-        ir._reads_ranks = self._reads_ranks
+        ir._reads_ranks, ir._traffic = self._reads_ranks, self._traffic
         return ir
 
     def __copy__(self) -> StatementIR:

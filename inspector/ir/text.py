@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from inspector.ir.collectives import Traffic
 from inspector.ir.dimensions import Spelled
 from inspector.ir.nodes import Node, Symbol
 from inspector.ir.statement import TRANSPOSED
@@ -34,7 +35,7 @@ def lines(ir: StatementIR) -> Iterator[str]:
     if ir.params:
         yield f"  params:  {_listed(map(str, ir.params))}"
     yield f"  outputs: {', '.join(ir._results)}".rstrip()
-    yield from _Printer((*ir.inputs, *ir.params)).block(ir._nodes, "  ")
+    yield from _Printer((*ir.inputs, *ir.params), ir._traffic).block(ir._nodes, "  ")
 
 
 def constant_text(value: Any) -> str:
@@ -64,7 +65,8 @@ def _listed(items: Iterable[str]) -> str:
 class _Printer:
     """A name means its latest binding, as in Python; `x~1` is the binding before that."""
 
-    def __init__(self, given: Iterable[Symbol]) -> None:
+    def __init__(self, given: Iterable[Symbol], traffic: dict[int, list[Traffic]]) -> None:
+        self._traffic = traffic
         self._bindings: collections.Counter[str] = collections.Counter()
         self._ranks: dict[int, int] = {}
         self._define(given)
@@ -78,7 +80,7 @@ class _Printer:
             code = f"{_group_name(node)}:" if is_group else self._assignment(node)
             is_linked = node.backward and not is_group
             link = [f"backward of {self._operand(node.operands[-1])}"] if is_linked else []
-            yield _line(node, indent, code, *link)
+            yield _line(node, indent, code, *link, *map(str, self._traffic.get(node.id, ())))
             self._define(node.outputs if is_group else ())
             yield from self.block(node.body, indent + "  ")
             self._define(() if is_group else node.outputs)

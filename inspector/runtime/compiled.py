@@ -41,6 +41,7 @@ class Compiled:
         loops = [step for step in part.compiled if isinstance(step, Loop)]
         self.stacked_in = [stack for loop in loops for stack in loop.stacked_in]
         self.stacked_out = [stack for loop in loops for stack in loop.stacked_out]
+        self.parameters = [*(s for s, _ in block.reads), *(s.symbol for s in self.stacked_in)]
         read_after = {n for row in rows_of(part.after) for t in row.reads() for n in t.tolist()}
         self.outputs = [
             (symbol, table)
@@ -82,8 +83,9 @@ class Compiled:
                 raise LoweringError(row.statement) from TypeError("its size depends on the data")
 
     def _compute(self, reads: Any, stacked: Any, execution: Any, *, is_nested: bool) -> Any:
-        symbols = [*(s for s, _ in self.block.reads), *(stack.symbol for stack in self.stacked_in)]
-        values = dict(zip((symbol.id for symbol in symbols), (*reads, *stacked), strict=True))
+        values = dict(
+            zip((symbol.id for symbol in self.parameters), (*reads, *stacked), strict=True)
+        )
         lowering = BlockLowering(
             values, is_nested=is_nested, gambles=self._gambles and not is_nested
         )

@@ -6,20 +6,21 @@ import dataclasses
 import functools
 import types
 import uuid
+import warnings
 import weakref
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from inspector.analysis import lowering, verification
-from inspector.errors import ReplayError
-from inspector.ir import findings
+from inspector.analysis import lowering, partitioning, verification
+from inspector.errors import InspectorWarning, ReplayError
+from inspector.ir import collectives, findings
 from inspector.ir import tree as trees
 from inspector.ir.nodes import Symbol
 from inspector.ir.program import Variable
 from inspector.meta import hazards
 from inspector.meta.inference import specs
 from inspector.rules import precision
-from inspector.runtime import devices, function, primitives
+from inspector.runtime import function, primitives
 from inspector.runtime.speed import Speed
 from inspector.tracing import files
 from inspector.view import bundle, model
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 
     import graphviz
 
+    from inspector.ir.meta import MetaInfo
     from inspector.ir.program import StatementIR
     from inspector.meta.failure import Failure
     from inspector.meta.inference.leaves import CacheInfo
@@ -44,8 +46,6 @@ class Trace:
     """What one traced cell or call did with arrays. It displays as its graph.
 
     Attributes:
-        ir: The statements.
-        error: None, or the failure that ended the code: its `exception` and `statement`.
         result: The return value of a call that `inspector.trace` traced.
         execution: Under `--device`, where each part ran and how the time split; else None.
     """
@@ -61,29 +61,48 @@ class Trace:
         self.execution: Execution | None = variants.recorded.execution
 
     def _show(self, ir: StatementIR, inputs: Inputs, error: Failure | None) -> None:
-        self.ir, self._inputs, self.error = ir, inputs, error
-        self.ir._primitives = primitives.expand
+        self._program, self._inputs, self._error = ir, inputs, error
+        ir._primitives = primitives.expand
         self._id = uuid.uuid4().hex
         _alive[self._id] = self
 
     @property
     def name(self) -> str:
-        return self.ir.name
+        return self._program.name
+
+    @property
+    def ir(self) -> StatementIR:
+        """The statements. If they are sharded, the first use compiles them to learn how."""
+        return self._partitioned.ir
+
+    @functools.cached_property
+    def _partitioned(self) -> partitioning.Partitioned:
+        recorded = self._variants.recorded
+        if self._program is not recorded.ir:
+            return partitioning.Partitioned(self._program)
+        return partitioning.partitioned(recorded.ir, recorded.inputs, recorded.layout)
+
+    @functools.cached_property
+    def error(self) -> Failure | None:
+        """None, or the failure that ended the code: its `exception` and `statement`."""
+        is_recorded = self._error is None or self.ir is self._variants.recorded.ir
+        return self._error if is_recorded else _failure_in(self.ir, self._error)
 
     @property
     def complete(self) -> bool:
         """Whether the code ran to its end and all of it was recorded."""
-        return self.error is None and self._fault is None
+        return self._error is None and self._fault is None
 
     @property
     def inputs(self) -> Mapping[str, Any]:
         """A `MetaInfo`, or a structure of them, for each variable that `run` can replace."""
-        return _metas(self._inputs.variables)
+        shown = {symbol.id: symbol.meta for symbol in (*self.ir.inputs, *self.ir.params)}
+        return _metas(self._inputs.variables, shown)
 
     @property
     def outputs(self) -> Mapping[str, Any]:
         """A `MetaInfo`, or a structure of them, for each variable that `run` returns."""
-        return _metas(self.ir._results)
+        return _metas(self.ir._results, {})
 
     @property
     def breaks(self) -> list[findings.GraphBreak]:
@@ -102,6 +121,16 @@ class Trace:
     def warnings(self) -> list[hazards.Hazard]:
         """Silent promotions, and broadcasts that blow up a size, once for each place."""
         return hazards.collect(self.ir)
+
+    @property
+    def collectives(self) -> list[collectives.Collective]:
+        """What XLA has the devices exchange: each has a `statement`, `kind`, `nbytes` and `count`.
+
+        If some could not be found, an `InspectorWarning` says why.
+        """
+        if gap := self._partitioned.gap:
+            warnings.warn(gap, InspectorWarning, stacklevel=2)
+        return collectives.collect(self.ir)
 
     @property
     def compilations(self) -> list[str]:
@@ -123,7 +152,7 @@ class Trace:
         trace._autocast = self._low_dtype(autocast)
         inferred, inputs = self._variants.infer(changed, trace._autocast)
         trace._conditions = inferred.conditions
-        trace._show(inferred.ir, inputs, _failure_in(inferred.ir, recorded.error))
+        trace._show(inferred.ir, inputs, recorded.error)
         trace.ir._primitives = functools.partial(inferred.primitives, primitives.expand)
         return trace
 
@@ -136,6 +165,7 @@ class Trace:
         inputs: Mapping[str, Any] | None = None,
         *,
         device: Any = None,
+        shard: Any = None,
         autocast: Any = None,
         narrow: bool = False,
         fast: bool = False,
@@ -146,18 +176,22 @@ class Trace:
         is changed, no generator is advanced and no side effect is repeated. Where the result could
         differ from that of the code itself, this raises an `InspectorError` instead.
 
+        `device` may be a mesh. `shard` splits inputs over it, or over all devices of the platform:
+        `"x=0"`, or a mapping to axes or partition specs. Both default to the trace's own layout.
+
         `narrow` computes NumPy's 64-bit statements in 32 bits, and `fast` lets the device multiply
         float32 matrices at its quickest precision.
         """
         self._check_runnable()
-        return self._variants.run(inputs, device, self._low_dtype(autocast), Speed(narrow, fast))
+        low = self._low_dtype(autocast)
+        return self._variants.run(inputs, device, low, Speed(narrow, fast), shard)
 
     def lower(self, platform: str, *, narrow: bool = False) -> lowering.Lowered:
         """Whether a `"gpu"` or a `"tpu"` can take the program. It needs no such device.
 
         With `libtpu` installed, `"tpu:v5e:2x2"` compiles for that machine and reports its memory.
         """
-        return lowering.lower(self.ir, self._inputs, self._fault, platform, Speed(narrow))
+        return lowering.lower(self._program, self._inputs, self._fault, platform, Speed(narrow))
 
     def as_function(self, *, narrow: bool = False) -> Callable[..., dict[str, Any]]:
         """The replay as a JAX function from a dict of inputs to a dict of outputs.
@@ -190,15 +224,17 @@ class Trace:
             raise ReplayError(f"The trace {self.name} cannot run. {refusal}")
 
     def verify(
-        self, inputs: Mapping[str, Any] | None = None, *, device: Any = None
+        self, inputs: Mapping[str, Any] | None = None, *, device: Any = None, shard: Any = None
     ) -> verification.Verification:
         """Compare the replay with the original libraries. It refuses where `run` does.
 
         The report's `first` is the first statement that differs by more than rounding, or None.
         """
-        returned = self.run(inputs, device=device)
+        returned = self.run(inputs, device=device, shard=shard)
         ir, recorded = self._variants.program(inputs, self._autocast)
-        return verification.verify(ir, recorded, inputs, devices.resolve(device), returned)
+        device, layout = self._variants.place(device, shard)
+        split = layout.symbols(recorded, strict=False) if layout else None
+        return verification.verify(ir, recorded, inputs, device, returned, split)
 
     def _low_dtype(self, autocast: Any) -> Any:
         return self._autocast if autocast is None else precision.low_dtype(autocast)
@@ -226,6 +262,8 @@ class Trace:
 
     def _view(self) -> model.View:
         view = model.build(self.ir, self._id, self.breaks, self.error, self._fault)
+        if gap := self._partitioned.gap:
+            view["notes"].append(gap)
         return view if self.execution is None else with_execution(view, self.ir, self.execution)
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
@@ -247,9 +285,9 @@ def _failure_in(ir: StatementIR, failure: Failure | None) -> Failure | None:
     return dataclasses.replace(failure, statement=failed[-1] if failed else None)
 
 
-def _metas(variables: dict[str, Variable]) -> Mapping[str, Any]:
+def _metas(variables: dict[str, Variable], shown: Mapping[int, MetaInfo]) -> Mapping[str, Any]:
     def metas(variable: Variable) -> Any:
-        leaves = (leaf.meta if type(leaf) is Symbol else leaf for leaf in variable.leaves)
+        leaves = (shown.get(x.id, x.meta) if type(x) is Symbol else x for x in variable.leaves)
         return trees.build(trees.as_plain_data(variable.tree), leaves)
 
     return types.MappingProxyType({name: metas(variable) for name, variable in variables.items()})

@@ -19,6 +19,8 @@ from inspector.meta.inference.resizing import Source
 from inspector.runtime import devices, masks, overlaps
 from inspector.runtime.inputs import Binder, Inputs
 from inspector.runtime.replay import Replay
+from inspector.runtime.sharding import Layout, transfer
+from inspector.runtime.sharding.replay import MeshReplay
 from inspector.runtime.speed import EXACT, Speed
 
 logger = logging.getLogger("inspector")
@@ -36,7 +38,7 @@ class Variants:
         self.recorded = captured
         self.compilations: list[str] = []
         self._new_recording = new_recording
-        self._replays: dict[Hashable, Replay] = {}
+        self._replays: dict[Hashable, MeshReplay] = {}
         self._autocast: Any = None
         """Of the newest of them."""
         self._dropped: set[Hashable] = set()
@@ -61,25 +63,40 @@ class Variants:
         return inferred, _inputs_of(inferred.ir, self.recorded.inputs, shapes)
 
     def run(
-        self, given: Mapping[str, Any] | None, device: Any, autocast: Any, speed: Speed = EXACT
+        self,
+        given: Mapping[str, Any] | None,
+        device: Any,
+        autocast: Any,
+        speed: Speed = EXACT,
+        shard: Any = None,
     ) -> dict[str, Any]:
-        device = devices.resolve(device)
+        device, layout = self.place(device, shard)
         key, replay = next(reversed(self._replays.items()), (None, None))
         is_alike = replay is not None and self._autocast is autocast and replay.speed == speed
         inputs = replay.bind_as_before(given) if replay and is_alike else None
         if replay is None or inputs is None:
             key, replay = self._replay_for(given, autocast, speed)
             inputs = replay.bind(given)
+        split = _to_split(layout, replay.inputs, inputs, is_asked=shard is not None)
+        # Jitted code that is traced already still compiles anew for other shardings.
+        where = device, *split.items(), *_sharded(inputs)
         compiled = replay.times_compiled
         try:
-            results = replay.execute(inputs, device)
+            results = replay.execute(inputs, device, split)
         except RuntimeError:
             # It may be an array that was deleted, which the full check names.
             replay.bind(given)
             raise
-        if replay.times_compiled > compiled or (compiled and (key, device) not in self._devices):
-            self._note_compilation(key, self._binder.arrays(given), device, autocast)
+        if replay.times_compiled > compiled or (compiled and (key, where) not in self._devices):
+            self._devices.add((key, where))
+            self._note_compilation(key, self._binder.arrays(given), split, device, autocast)
         return results
+
+    def place(self, device: Any, shard: Any) -> tuple[Any, Layout | None]:
+        """The device or the mesh of a run with these options, and its layout if it has one."""
+        own = self.recorded.layout
+        layout = Layout.of(device, shard) if own is None else own.changed(device, shard)
+        return layout.mesh if layout else devices.resolve(device), layout
 
     def replay(
         self, given: Mapping[str, Any] | None, autocast: Any, speed: Speed = EXACT
@@ -89,12 +106,12 @@ class Variants:
 
     def _replay_for(
         self, given: Mapping[str, Any] | None, autocast: Any, speed: Speed
-    ) -> tuple[Hashable, Replay]:
+    ) -> tuple[Hashable, MeshReplay]:
         found = self._binder.arrays(given)
         shapes = {s.id: array.shape for s, array in found if array.shape != s.meta.shape}
         moved = overlaps.changes(self.recorded.inputs.overlaps, found)
         key = tuple(sorted(shapes.items())), autocast, moved, speed
-        replay = self._replays.pop(key, None) or Replay(*self.program(given, autocast), speed)
+        replay = self._replays.pop(key, None) or MeshReplay(*self.program(given, autocast), speed)
         self._replays[key], self._autocast = replay, autocast
         if len(self._replays) > MOST_VARIANTS:
             self._dropped.add(oldest := next(iter(self._replays)))
@@ -118,12 +135,18 @@ class Variants:
         return overlaps.applied(ir, moved) if moved else ir, inputs
 
     def _note_compilation(
-        self, key: Hashable, found: list[tuple[Symbol, Any]], device: Any, autocast: Any
+        self,
+        key: Hashable,
+        found: list[tuple[Symbol, Any]],
+        split: Mapping[int, Any],
+        device: Any,
+        autocast: Any,
     ) -> None:
         metas = {symbol: symbol.meta for symbol in self.recorded.inputs.kept}
         metas.update((symbol, MetaInfo.of(array)) for symbol, array in found)
-        now = {symbol.name: _described(meta) for symbol, meta in metas.items()}
-        now |= {"the device": str(device or "the default"), "autocast": str(autocast or "off")}
+        now = {s.name: _described(meta, split.get(s.id)) for s, meta in metas.items()}
+        now["the device"] = "the default" if device is None else devices.label(device)
+        now["autocast"] = str(autocast or "off")
         changes = [
             f"{name} is {text}, and was {self._last[name]}"
             for name, text in now.items()
@@ -138,13 +161,29 @@ class Variants:
         if self._last:
             logger.info("%s compiled again: %s", self.recorded.ir.name, reason)
         self._last = now
-        self._devices.add((key, device))
         self.compilations.append(reason)
 
 
-def _described(meta: MetaInfo) -> str:
-    place = meta.sharding or (meta.device if meta.device not in (None, "cpu:0") else None)
-    return f"{'a weakly typed ' * meta.weak_type}{meta}" + (f" on {place}" if place else "")
+def _sharded(values: dict[int, Any]) -> list[tuple[int, Any]]:
+    return [(n, value.sharding) for n, value in values.items() if transfer.is_sharded(value)]
+
+
+def _to_split(
+    layout: Layout | None, inputs: Inputs, values: dict[int, Any], *, is_asked: bool
+) -> dict[int, Any]:
+    """The trace's own layout gives way to an array that is sharded already."""
+    if layout is None:
+        return {}
+    wanted = layout.symbols(inputs, strict=is_asked).items()
+    return {n: to for n, to in wanted if is_asked or not transfer.is_sharded(values.get(n))}
+
+
+def _described(meta: MetaInfo, sharding: Any) -> str:
+    meta = meta if sharding is None else meta.with_sharding(sharding)
+    place = meta.device if meta.device not in (None, "cpu:0") else None
+    if meta.sharding is not None:
+        place = f"{meta.sharding.num_devices} devices"
+    return f"{'a weakly typed ' * meta.weak_type}{meta.text}" + (f" on {place}" if place else "")
 
 
 def _inputs_of(ir: StatementIR, recorded: Inputs, shapes: Shapes) -> Inputs:

@@ -12,6 +12,7 @@ from typing import Any
 
 import graphviz
 
+from inspector.view import amounts
 from inspector.view.model import View
 
 MOST_BOXES = 30
@@ -178,7 +179,14 @@ def _label(node: _Node, hazards: Iterable[str]) -> str:
     flags += [f"[hazard: {kind}]" for kind in hazards]
     # A symbolic shape may be long, and goes on in the next line.
     facts = textwrap.wrap(" ".join([node["meta"], *flags]).strip(), _MOST_LETTERS, max_lines=4)
-    return _text(*dict.fromkeys(filter(None, [_title(node), node["expr"], *facts, *_totals(node)])))
+    lines = [_title(node), node["expr"], *facts, *_collectives(node), *_totals(node)]
+    return _text(*dict.fromkeys(filter(None, lines)))
+
+
+def _collectives(node: _Node) -> Iterable[str]:
+    for sent in node.get("collectives", ()):
+        times = f" ×{sent['count']:,}" if sent["count"] > 1 else ""
+        yield f"[{sent['kind']}{times} · {amounts.memory(sent['bytes'])}]"
 
 
 def _text(*lines: str) -> str:

@@ -29,7 +29,7 @@ def lifted(links: Iterable[Link], owners: Sequence[int]) -> list[dict[str, Any]]
             continue
         edge = edges.get((start, end))
         if edge is None:
-            edge = edges[start, end] = {"from": start, "to": end, "meta": str(symbol.meta)}
+            edge = edges[start, end] = {"from": start, "to": end, "meta": symbol.meta.text}
             edge |= {"stop_gradient": True} | ({"carried": True} if is_carried else {})
         if not symbol.meta.stop_gradient:
             edge.pop("stop_gradient", None)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
+from inspector.ir.collectives import Traffic
 from inspector.ir.nodes import Node, Symbol
 from inspector.ir.source import Span
 from inspector.ir.statement import TRANSPOSED
@@ -47,7 +48,7 @@ def expression(node: Node) -> str:
 
 
 def metas(symbols: Sequence[Symbol]) -> str:
-    texts = [str(symbol.meta) for symbol in symbols]
+    texts = [symbol.meta.text for symbol in symbols]
     if len(texts) > 1 and len(set(texts)) == 1:
         return f"{len(texts)} × {texts[0]}"
     return ", ".join(texts) if len(texts) <= 2 else f"{len(texts)} values"
@@ -60,7 +61,7 @@ def gradient(symbols: Sequence[Symbol]) -> Fields:
 
 def values(symbols: Sequence[Symbol]) -> list[Fields]:
     return [
-        {"name": symbol.name[:_MOST_TEXT], "meta": str(symbol.meta)} | gradient([symbol])
+        {"name": symbol.name[:_MOST_TEXT], "meta": symbol.meta.text} | gradient([symbol])
         for symbol in symbols[:MOST_VALUES]
     ]
 
@@ -86,6 +87,15 @@ def totals(sums: Totals) -> dict[str, str]:
     if computed := sums.activation_bytes:
         texts["computed"] = amounts.memory(computed)
     return {key: text[:_MOST_TEXT] for key, text in texts.items()}
+
+
+def collectives(traffic: Iterable[Traffic]) -> list[Fields]:
+    """One entry for each kind."""
+    sums: dict[str, tuple[int, int]] = {}
+    for own in traffic:
+        count, nbytes = sums.get(own.kind, (0, 0))
+        sums[own.kind] = count + own.count, nbytes + own.count * own.nbytes
+    return [{"kind": kind, "count": own[0], "bytes": own[1]} for kind, own in sums.items()]
 
 
 def plain_node(node_id: int, kind: str, name: str, parent: int | None = None) -> Fields:

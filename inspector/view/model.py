@@ -45,6 +45,8 @@ def summary(ir: StatementIR, breaks: Sequence[GraphBreak]) -> str:
     totals = fields.totals(ledger(ir).whole)
     parts += [totals["params"]] if "params" in totals else []
     parts += [f"{totals['computed']} computed"] if "computed" in totals else []
+    if sent := sum(traffic.count for own in ir._traffic.values() for traffic in own):
+        parts.append(counted(sent, "collective"))
     parts += [counted(len(breaks), "graph break")] if breaks else []
     return ", ".join(parts)
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import bisect
+import itertools
 from collections.abc import Sequence
 
 from inspector.ir.nodes import GROUP_KINDS
@@ -30,6 +32,7 @@ class Describer:
         self._hierarchy, self._wiring = hierarchy, wiring
         self._hazards = [(hazard.kind, sorted(hazard.node_ids)) for hazard in hazards]
         self._totals: dict[Part, Totals] = {}
+        self._senders = sorted(ir._traffic)
 
     def node(self, part: Part, ir: StatementIR, statement: Statement | None = None) -> Fields:
         """`statement` is the iteration to speak of, if that is not the first."""
@@ -43,8 +46,15 @@ class Describer:
             node["totals"] = fields.totals(self.totals(part))
         if part.iterates is not None:
             node |= self._iterations(part, ir)
+        if ir._traffic:
+            inside = (ir._traffic[node_id] for node_id in self._senders_within(part.ids))
+            node["collectives"] = fields.collectives(itertools.chain.from_iterable(inside))
         required = ("id", "parent", "label", "op", "expr", "meta")
         return {k: v for k, v in node.items() if v or v == 0 or k in required}
+
+    def _senders_within(self, ids: range) -> list[int]:
+        start, stop = (bisect.bisect_left(self._senders, end) for end in (ids.start, ids.stop))
+        return self._senders[start:stop]
 
     def withheld(self, part: Part) -> Fields:
         """What stands in for the contents of a group that a view leaves to the kernel."""

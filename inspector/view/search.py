@@ -20,7 +20,9 @@ def index(ir: StatementIR) -> dict[str, Any]:
         node = known.nodes[node_id]
         results = () if node.operation.style == "group" else node.outputs
         label = Statement(node).name if node.kind in GROUP_KINDS else fields.label(results)
-        words = node.kind, label, fields.operation(node), fields.expression(node)
+        kinds = (traffic.kind for traffic in ir._traffic.get(node_id, ()))
+        operation = " ".join([fields.operation(node), *kinds])
+        words = node.kind, label, operation, fields.expression(node)
         row = (*words, fields.metas(results), node.span.file, node.span.line)
         row_of[node_id] = rows.setdefault(row, len(rows))
     return {"rows": list(map(list, rows)), "row_of": row_of}

@@ -29,6 +29,8 @@ const span = v.object({
   text: v.string(),
 });
 
+const collective = v.object({ kind: v.string(), count, bytes: count });
+
 const varyingName = v.union([
   v.object({ node: integer, names: v.array(v.string()) }),
   v.object({ node: integer, before: v.string(), start: integer, step: integer, after: v.string() }),
@@ -54,6 +56,7 @@ const node = v.object({
   params: values,
   param_arrays: v.nullish(integer),
   totals: v.nullish(totals),
+  collectives: listOf(collective),
   stop_gradient: flag,
   forward: v.nullish(integer),
   contexts: listOf(v.string()),
@@ -119,6 +122,7 @@ export type GraphBreak = v.InferOutput<typeof graphBreak>;
 export type Hazard = v.InferOutput<typeof hazard>;
 export type Span = v.InferOutput<typeof span>;
 export type Value = ViewNode['results'][number];
+export type Collective = v.InferOutput<typeof collective>;
 export type Flag = (typeof FLAGS)[number];
 
 /** A payload that cannot be drawn. The message is meant for the user. */

@@ -16,8 +16,9 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from inspector.errors import DeviceError, OptionError
 from inspector.ir import tree as trees
 from inspector.ir.meta import MetaInfo, is_array, is_tracer
+from inspector.ir.nodes import Symbol
 from inspector.runtime import devices
-from inspector.runtime.inputs import open_input
+from inspector.runtime.inputs import Inputs, open_input
 from inspector.runtime.sharding import requests, transfer, twins
 from inspector.runtime.sharding.requests import Request
 
@@ -41,6 +42,18 @@ class Layout:
         mesh = _mesh(device, asked)
         return cls(mesh, tuple(Request(r.path, _on_mesh(r, mesh)) for r in asked))
 
+    def changed(self, device: Any, shard: Any) -> Layout | None:
+        """For a run of a trace that was made with this one. What is not given stays."""
+        resolved = devices.resolve(device)
+        if not isinstance(resolved, Mesh):
+            if devices.names_one(device):
+                return Layout.of(device, shard)
+            if device is None or devices.platform_of(device) == devices.platform_of(self.mesh):
+                hows = shard.values() if isinstance(shard, Mapping) else ()
+                has_mesh = any(isinstance(how, NamedSharding) for how in hows)
+                device = device if has_mesh else self.mesh
+        return Layout.of(device, {r.path: r.how for r in self.requests} if shard is None else shard)
+
     @property
     def replicated(self) -> NamedSharding:
         return transfer.replicated(self.mesh)
@@ -63,17 +76,30 @@ class Layout:
             found.update(zip(trees.paths(tree, name), (x.value for x in leaves), strict=True))
         metas = {path: (id(x), MetaInfo.of(x)) for path, x in found.items() if is_array(x)}
         by_id = {id(value): value for value in found.values()}
-        return [(by_id[key], sharding) for key, sharding in self.shardings(metas).items()]
+        self._check_paths(metas, "it has no array")
+        return [(by_id[key], sharding) for key, sharding in self._shardings(metas).items()]
 
-    def shardings(self, arrays: Mapping[str, tuple[int, MetaInfo]]) -> dict[int, NamedSharding]:
-        """`arrays` has, for each path, a key that tells the array from others and its meta."""
-        chosen: dict[str, Request] = {}
+    def symbols(self, inputs: Inputs, *, strict: bool) -> dict[int, NamedSharding]:
+        """By symbol id. Unless `strict`, a request may name what the program never read."""
+        metas = {
+            path: (leaf.id, leaf.meta)
+            for name, variable in inputs.variables.items()
+            for path, leaf in zip(trees.paths(variable.tree, name), variable.leaves, strict=True)
+            if type(leaf) is Symbol and leaf.meta.is_array
+        }
+        if strict:
+            self._check_paths(metas, "the trace has no such array among its inputs")
+        return self._shardings(metas)
+
+    def _check_paths(self, paths: Iterable[str], problem: str) -> None:
         for request in self.requests:
-            paths = [path for path in arrays if request.covers(path)]
-            if not paths:
-                near = _near(request.path, arrays)
-                raise OptionError(f"Cannot shard {request.path}: it has no array.{near}")
-            chosen.update(dict.fromkeys(paths, request))
+            if not any(map(request.covers, paths)):
+                near = _near(request.path, paths)
+                raise OptionError(f"Cannot shard {request.path}: {problem}.{near}")
+
+    def _shardings(self, arrays: Mapping[str, tuple[int, MetaInfo]]) -> dict[int, NamedSharding]:
+        """`arrays` has, for each path, a key that tells the array from others and its meta."""
+        chosen = {path: r for r in self.requests for path in arrays if r.covers(path)}
         shardings: dict[int, NamedSharding] = {}
         homes: dict[int, str] = {}
         for path, request in chosen.items():

@@ -14,23 +14,22 @@ from inspector.runtime import devices
 from inspector.runtime.sharding import transfer
 
 
-def mesh_for(values: Iterable[Any], device: Any) -> Mesh | None:
-    """That of the values that are sharded already, or else `device` if it is one."""
-    sharded = next(filter(transfer.is_sharded, values), None)
-    if sharded is None:
+def mesh_for(values: Iterable[Any], device: Any, own: Mesh | None = None) -> Mesh | None:
+    """That of the values that are sharded already, the program's `own`, or else `device`."""
+    sharded = dict.fromkeys(value.sharding for value in values if transfer.is_sharded(value))
+    meshes = [*dict.fromkeys(map(transfer.mesh_of, sharded)), *([own] if own else [])]
+    if not meshes:
         return transfer.automatic(device) if isinstance(device, Mesh) else None
-    mesh = transfer.mesh_of(sharded)
-    is_elsewhere = device is not None and (
-        set(device.devices.flat) != set(mesh.devices.flat)
-        if isinstance(device, Mesh)
-        else device.platform != mesh.devices.flat[0].platform
-    )
-    if is_elsewhere:
-        raise DeviceError(
-            f"Cannot run on {devices.label(device)}: an input is sharded over another set, of "
-            f"{devices.label(mesh)}. Move it with jax.device_put, or name it in `shard`."
-        )
-    return mesh
+    wanted = device if isinstance(device, Mesh) else meshes[0]
+    for mesh in meshes:
+        is_elsewhere = device and devices.platform_of(device) != devices.platform_of(mesh)
+        if is_elsewhere or set(mesh.devices.flat) != set(wanted.devices.flat):
+            raise DeviceError(
+                f"Cannot run on {devices.label(device if is_elsewhere else wanted)}: an array is "
+                f"sharded over another set, of {devices.label(mesh)}. "
+                "Move it with jax.device_put, or name it in `shard`."
+            )
+    return meshes[0]
 
 
 def placed(arguments: Any, device: Any) -> Any:

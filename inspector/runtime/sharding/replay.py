@@ -11,12 +11,13 @@ from jax.sharding import Mesh
 from inspector.ir.meta import MetaInfo
 from inspector.ir.nodes import Symbol
 from inspector.ir.program import StatementIR
-from inspector.runtime import devices, plan
+from inspector.runtime import plan
 from inspector.runtime.evaluation import Native
 from inspector.runtime.host import Host, Values
 from inspector.runtime.inputs import Binder, Inputs, fit
 from inspector.runtime.replay import Replay
 from inspector.runtime.sharding import placement, transfer
+from inspector.runtime.sharding.recorded import Recorded
 from inspector.runtime.speed import EXACT, Speed
 from inspector.runtime.tables import Row
 
@@ -27,7 +28,7 @@ class MeshReplay(Replay):
     def __init__(self, ir: StatementIR, inputs: Inputs, speed: Speed = EXACT) -> None:
         super().__init__(ir, inputs, speed)
         self._binder = Binder(inputs, self.selection.needed, _fit_in_place)
-        self._mesh: Mesh | None = None
+        self._recorded = Recorded.of(ir)
         self._on_host: dict[int, Any] = {}
 
     def execute(
@@ -37,27 +38,28 @@ class MeshReplay(Replay):
         split = {
             n: transfer.put(inputs[n], to) for n, to in (shardings or {}).items() if n in inputs
         }
-        mesh = placement.mesh_for((inputs | split if split else inputs).values(), device)
+        own = self._recorded.mesh if self._recorded.places_arrays else None
+        mesh = placement.mesh_for((inputs | split if split else inputs).values(), device, own)
         if mesh is None:
             return super().execute(inputs, device)
-        self._mesh = mesh
         self._on_host = {n: inputs[n] for n in split if not isinstance(inputs[n], jax.Array)}
         try:
-            # Given a device, `Replay` would gather the results onto it.
-            with jax.default_device(devices.local(mesh)):
-                return super().execute(inputs | split, None)
+            with self._recorded.context():
+                return super().execute(inputs | split, mesh)
         finally:
-            self._mesh, self._on_host = None, {}
+            self._on_host = {}
 
     def _run_part(self, part: plan.Part, execution: int, host: Host, device: Any) -> None:
-        if self._mesh is not None:
-            host, device = _GatheringHost(host.values, self._on_host), self._mesh
+        if isinstance(device, Mesh):
+            host = _GatheringHost(host.values, self._on_host)
         super()._run_part(part, execution, host, device)
 
     def _results(self, values: dict[int, Any], device: Any) -> dict[str, Any]:
-        if self._mesh is not None:
-            values = {s.id: _for_host(s, values, self._on_host) for s in self.ir.outputs}
-        return super()._results(values, device)
+        if not isinstance(device, Mesh):
+            return super()._results(values, device)
+        outputs = {s.id: _for_host(s, values, self._on_host) for s in self.ir.outputs}
+        # Given a device, it would move JAX's arrays there.
+        return super()._results(outputs, None)
 
 
 class _GatheringHost(Host):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -32,6 +33,7 @@ class Request:
         return other == own or other.startswith((f"{own}.", f"{own}["))
 
 
+@functools.lru_cache(maxsize=4096)
 def bare(path: str) -> str:
     """The magic's line loses its quotation marks, so paths are compared without them."""
     return re.sub(r"""["'\s]""", "", path)

@@ -36,11 +36,11 @@ def replicated(mesh: Mesh) -> NamedSharding:
     return NamedSharding(mesh, PartitionSpec())  # type: ignore[no-untyped-call]
 
 
-def mesh_of(array: Any) -> Mesh:
-    mesh = getattr(array.sharding, "mesh", None)
+def mesh_of(sharding: Any) -> Mesh:
+    mesh = getattr(sharding, "mesh", None)
     if isinstance(mesh, Mesh):
         return mesh
-    return Mesh(np.array(sorted(array.sharding.device_set, key=lambda d: d.id)), ("devices",))
+    return Mesh(np.array(sorted(sharding.device_set, key=lambda d: d.id)), ("devices",))
 
 
 def put(array: Any, sharding: Any) -> Any:
@@ -65,7 +65,14 @@ def readable(array: Any) -> Any:
     if not is_sharded(array) or array.is_fully_addressable or array.is_fully_replicated:
         return array
     with jax.enable_x64(True):
-        return _mover(replicated(mesh_of(array)))(array)
+        return _mover(replicated(mesh_of(array.sharding)))(array)
+
+
+def local(value: Any) -> Any:
+    """An array that spans processes as one of this process alone. Anything else stays."""
+    if not is_sharded(value) or value.is_fully_addressable:
+        return value
+    return readable(value).addressable_data(0)
 
 
 def fetch(array: Any) -> np.ndarray[Any, Any]:

@@ -5,6 +5,7 @@ import { FLAGS, KINDS } from '../model';
 
 const COLOURS = [
   ...(['background', 'text', 'muted', 'edge', 'selected', 'hit', 'hot', 'cold', 'mark'] as const),
+  'collective' as const,
   ...KINDS,
   ...FLAGS,
 ];

@@ -1,4 +1,5 @@
 /** Folds long runs of siblings into chunks, so that no group is too big to read or lay out. */
+import { sumCollectives } from './collectives';
 import { type Item, isStatement, plural } from './item';
 
 export type MakeChunk = (fields: Partial<Item>) => Item;
@@ -61,7 +62,8 @@ function chunkOf(children: Item[], make: MakeChunk): Item {
   const names = is_run ? [] : [...new Set(children.map((child) => child.label).filter(Boolean))];
   const expr = names.slice(0, NAMES_SHOWN).join(', ') + (names.length > NAMES_SHOWN ? ', …' : '');
   const stop_gradient = children.every((child) => child.stop_gradient);
-  return make({ label: chunkLabel(children), expr, children, stop_gradient, is_run });
+  const collectives = sumCollectives(children.flatMap((child) => child.collectives));
+  return make({ label: chunkLabel(children), expr, children, stop_gradient, is_run, collectives });
 }
 
 function chunkLabel(run: Item[]): string {

@@ -3,7 +3,7 @@ import * as v from 'valibot';
 
 import { type Kernel, reasonOf } from '../kernel';
 import { integer, KINDS } from '../model';
-import { ancestors, blankItem, descendants, type Item } from './item';
+import { ancestors, blankItem, descendants, isGroup, type Item } from './item';
 import { type Matcher, type Searchable, searchable } from './search';
 import type { Tree } from './tree';
 
@@ -83,7 +83,8 @@ export class Finder {
     const words = searchable({
       name: [label, ...own.map(({ name }) => name)].join(' '),
       meta: [meta, ...own.map((param) => param.meta)].join(' '),
-      ...{ op, expr, file: span?.file ?? '', line: span?.line },
+      op: [op, ...(isGroup(item) ? [] : item.collectives.map(({ kind }) => kind))].join(' '),
+      ...{ expr, file: span?.file ?? '', line: span?.line },
     });
     this.words.set(item, words);
     return words;

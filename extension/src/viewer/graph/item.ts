@@ -22,7 +22,7 @@ export function blankItem(): Item {
   return {
     ...{ id: NaN, kind: 'chunk', label: '', op: '', expr: '', meta: '', source: undefined },
     ...{ operands: [], results: [], params: [], contexts: [], flags: [], hazards: [], varying: [] },
-    ...{ stop_gradient: false, is_run: false },
+    ...{ stop_gradient: false, is_run: false, collectives: [] },
     ...{ parent: null, children: [], order: -1, depth: 0, size: 0, marks: new Set() },
   };
 }

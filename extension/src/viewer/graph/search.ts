@@ -27,7 +27,8 @@ export function searchable(fields: Searchable): Searchable {
     name: name.toLowerCase(),
     op: op.toLowerCase(),
     expr: expr.toLowerCase(),
-    meta: meta.toLowerCase(),
+    // A shape is found with and without the mesh's axes: `f32[32@data,20]`.
+    meta: (meta.includes('@') ? `${meta} ${meta.replace(/@[^,\]]*/g, '')}` : meta).toLowerCase(),
     file: file.toLowerCase(),
     line,
   };
@@ -66,7 +67,7 @@ function metaMatcher(term: string): Matcher {
     const axis = new RegExp(`[[,]${term}[\\],]`);
     return ({ meta }) => axis.test(meta);
   }
-  if (/[[,*]/.test(term)) return hasMeta(term);
+  if (/[[,*]|@\w/.test(term)) return hasMeta(term);
   return hasDtype(term);
 }
 

@@ -1,6 +1,7 @@
 /** What an item is called, wherever it is named. */
 import type { Extras } from '../layout/caption';
 import type { Span } from '../model';
+import { collectiveText } from './collectives';
 import { isGroup, isScope, type Item, type Kind, plural } from './item';
 
 export const KIND_NAMES: Record<Kind, string> = {
@@ -56,7 +57,8 @@ export function describe(item: Item, { figure, marks, iteration }: Extras): stri
   const size = isGroup(item) && item.size > 0 ? plural(item.size, 'statement') : '';
   const step = iteration === undefined ? '' : `iteration ${iteration}`;
   const figures = figure === undefined ? [item.totals?.params, computes(item)] : [figure, ...marks];
-  return [title(item), step, item.meta, KIND_NAMES[item.kind], size, ...figures, ...item.marks]
+  const notes = [...figures, ...item.collectives.map(collectiveText), ...item.marks];
+  return [title(item), step, item.meta, KIND_NAMES[item.kind], size, ...notes]
     .filter(Boolean)
     .join(', ');
 }

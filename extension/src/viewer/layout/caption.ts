@@ -1,4 +1,5 @@
 /** Sets the text of a node: what it says, where each piece goes, and so how big the node is. */
+import { collectiveText } from '../graph/collectives';
 import { isGroup, isScope, isStatement, type Item, plural } from '../graph/item';
 import { canStep, iterationNumber } from '../graph/iterations';
 import { computes, heading, resultNames } from '../graph/words';
@@ -12,8 +13,8 @@ export type Measure = (text: string, style: TextStyle) => number;
 export interface Run {
   text: string;
   style: TextStyle;
-  /** The colour of a badge: a flag's, or that of an overlay's marks. */
-  badge?: Flag | 'mark';
+  /** The colour of a badge: a flag's, a collective's, or that of an overlay's marks. */
+  badge?: Flag | 'collective' | 'mark';
   /** For an arrow of a loop's stepper, where it goes. */
   step?: number;
   x: number;
@@ -177,6 +178,7 @@ function badges(item: Item, { marks }: Extras): Piece[] {
     piece(text, 'badge').map((own) => ({ ...own, badge: colour }));
   return [
     ...marks.flatMap((mark) => badge(mark, 'mark')),
+    ...item.collectives.flatMap((sent) => badge(collectiveText(sent), 'collective')),
     ...FLAGS.filter((flag) => item.marks.has(flag)).flatMap((flag) =>
       badge(isHazard(flag) ? `! ${flag}` : flag, flag),
     ),

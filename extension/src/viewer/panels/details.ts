@@ -2,6 +2,7 @@
 import type { Controls } from '../controls';
 import { button, element, iconButton, setAttributes } from '../dom';
 import type { Exploration } from '../exploration';
+import { collectiveText } from '../graph/collectives';
 import { ancestors, descendants, isGroup, type Item, plural } from '../graph/item';
 import { canStep } from '../graph/iterations';
 import { heading, KIND_NAMES, place, title } from '../graph/words';
@@ -60,6 +61,7 @@ export class Details {
     const parts = [
       section(exploration.overlay?.name ?? '', figures),
       section('Totals', totalRows(item)),
+      section('Collectives, on each device', item.collectives.map(collectiveText).map(codeLine)),
       section('Results', valueRows(item.results.length > 0 ? item.results : ownValue(item))),
       section('Operands', valueRows(item.operands)),
       section('Parameters', valueRows(item.params), item.param_arrays),
@@ -117,6 +119,10 @@ export class Details {
       links(
         'Hazards inside',
         [...descendants(item, () => true)].filter((i) => i.hazards.length > 0),
+      ),
+      links(
+        'Collectives inside',
+        [...descendants(item, () => true)].filter((i) => !isGroup(i) && i.collectives.length > 0),
       ),
       fetch && section('Forward statement', [known ? this.link(known) : fetch]),
       links(
