@@ -210,7 +210,9 @@ def test_every_rule_is_exercised():
     text = "\n".join(CELLS).replace("np.", "numpy.")
     tested = {f"{prefix}.{u.__name__}" for u in UFUNCS for prefix in ("numpy", "scipy.special")}
     # One function lowers each method for all ufuncs, and each transform for both libraries.
-    shared = re.compile(r"\.(at|outer|accumulate)$|^scipy\.fft|^ndarray|^operator|^selection")
+    shared = re.compile(
+        r"\.(at|outer|accumulate)$|^scipy\.fft|^ndarray|^operator|^selection|^window"
+    )
     names = {name.partition("/")[0].removeprefix("builtins.") for name in registry.rule_names()}
     missing = [n for n in names - tested if f"{n}(" not in text and not shared.search(n)]
     implied = {"jax", "jax.device_put", "numpy.constant", "max.mixed", "min.mixed", "as_picked"}

@@ -82,9 +82,26 @@ class Recording:
         self._provenance = Provenance(self._graph)
         self._follower = Follower(describe_file, follow)
         self._variables = Variables(namespace, self._provenance, self._follower, keep)
-        self._observer = Observer(self._provenance, self._follower, self._variables, span)
+        self._observer = self._new_observer(self._provenance, self._follower, self._variables, span)
         self._sites: list[Site] = []
         self._root = Site(-1, Kind.CALL, span, Scope("cell"), 0)
+
+    def _new_observer(
+        self, provenance: Provenance, follower: Follower, variables: Variables, span: Span
+    ) -> Observer:
+        return Observer(provenance, follower, variables, span)
+
+    def take_inputs(self, namespace: dict[str, Any]) -> None:
+        """Before a cell starts, its inputs may be split over devices."""
+
+    def take_arguments(
+        self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """Likewise for a call. Returns the arguments to make it with."""
+        return args, kwargs
+
+    def fill(self) -> None:
+        """Code without hooks is about to run, so no array may wait for a device."""
 
     def rewrite(self, module: ast.Module, source: Source) -> ast.Module:
         """The cell with hooks. If that fails, the cell as it is."""
@@ -131,7 +148,7 @@ class Recording:
         def operand(name: str, value: Any) -> Operand:
             return Operand(value, self._variables.add_argument(name, value, self._span))
 
-        names = _argument_names(function, len(args))
+        names = argument_names(function, len(args))
         call = Call(Operand(function), self._span, self._span.text.partition("(")[0])
         call.args = [operand(name, value) for name, value in zip(names, args, strict=True)]
         call.kwargs = {name: operand(name, value) for name, value in kwargs.items()}
@@ -287,7 +304,7 @@ def _check_compiles(module: ast.Module) -> None:
         compile(module, "<cell>", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, True)
 
 
-def _argument_names(function: Any, count: int) -> list[str]:
+def argument_names(function: Any, count: int) -> list[str]:
     try:
         parameters = list(inspect.signature(function).parameters.values())
     except (TypeError, ValueError):

@@ -24,7 +24,7 @@ from IPython.display import display
 from inspector.capture.garbage import without_collections
 from inspector.capture.recording import Recording
 from inspector.capture.rewrite.syntax import Source
-from inspector.errors import InspectorError, InspectorWarning, OptionError
+from inspector.errors import DeviceError, InspectorError, InspectorWarning, OptionError
 from inspector.ir.source import Span
 from inspector.notebook import questions, sidebar
 from inspector.tracing import options as option_parsing
@@ -49,6 +49,7 @@ class _Extension:
         self._shell = shell
         self._cells: list[_Cell] = []
         self._recordings: list[Recording] = []
+        self._exits: dict[Recording, Callable[[], None]] = {}
 
     def mark_cell(self, lines: list[str]) -> list[str]:
         """Turn the first line into a `u"..."` statement, which the syntax tree still shows."""
@@ -58,7 +59,7 @@ class _Extension:
         try:
             options = option_parsing.parse_cell_line(match[1] or "")
             option_parsing.check_variables(options, self._shell.user_ns)
-        except OptionError:
+        except (OptionError, DeviceError):
             # The magic itself will report it.
             return lines
         if options.abstract:
@@ -91,7 +92,7 @@ class _Extension:
         text = self._shell.transform_cell(cell.info.raw_cell)
         self._hide_marker(cell.info.raw_cell, text)
         recording, module = self._record(module, text, options)
-        recording.start()
+        self._start(recording, options)
         cell.traced = recording, options
         return module
 
@@ -139,8 +140,15 @@ class _Extension:
         self._recordings.append(recording)
         return recording, module
 
+    def _start(self, recording: Recording, options: Options) -> None:
+        recording.take_inputs(self._shell.user_global_ns)
+        if options.target is not None:
+            self._exits[recording] = _before_tracebacks(self._shell, recording.fill)
+        recording.start()
+
     def _finish(self, recording: Recording, options: Options, error: BaseException | None) -> None:
         self._recordings.remove(recording)
+        self._exits.pop(recording, lambda: None)()
         with without_collections():
             self._show(session.finish(recording, options, error), options)
 
@@ -203,7 +211,7 @@ class _Extension:
 
     def _run_as_usual(self, recording: Recording, options: Options, code: Callable[[], Any]) -> Any:
         __tracebackhide__ = True
-        recording.start()
+        self._start(recording, options)
         try:
             result = code()
         except BaseException:
@@ -224,6 +232,26 @@ class _Extension:
         if trace.error is not None:
             raise trace.error.exception
         return trace.result
+
+
+def _before_tracebacks(shell: Any, action: Callable[[], None]) -> Callable[[], None]:
+    """IPython shows an error, its locals and the debugger before it tells of the cell's end.
+
+    Returns what undoes this.
+    """
+    show, own = shell.showtraceback, vars(shell).get("showtraceback")
+
+    def showtraceback(*args: Any, **kwargs: Any) -> Any:
+        action()
+        return show(*args, **kwargs)
+
+    def undo() -> None:
+        if vars(shell).get("showtraceback") is showtraceback:
+            del shell.showtraceback
+            vars(shell).update({} if own is None else {"showtraceback": own})
+
+    shell.showtraceback = showtraceback
+    return undo
 
 
 def _marked_options(module: ast.Module) -> str | None:

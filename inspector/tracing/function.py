@@ -23,7 +23,8 @@ def trace(fn: Callable[..., Any], /, **options: Any) -> Callable[..., Trace]:
 
     Inputs take the names of `fn`'s parameters, and `Trace.result` is its return value. If `fn`
     raises, so does the call, and `inspector.last()` holds the partial trace. The options are
-    those of `%%trace`: `name`, `dims`, `abstract`, `params`, `follow`, `strict` and `quiet`.
+    those of `%%trace`: `name`, `device`, `shard`, `narrow`, `fast`, `dims`, `abstract`, `params`,
+    `follow`, `strict` and `quiet`.
     """
     if not callable(fn):
         raise OptionError(f"inspector.trace needs a function, not a {type(fn).__name__}.")
@@ -41,6 +42,7 @@ def trace(fn: Callable[..., Any], /, **options: Any) -> Callable[..., Trace]:
         )
         if parsed.abstract:
             return _trace_abstractly(recording, parsed, fn, args, kwargs)
+        args, kwargs = recording.take_arguments(fn, args, kwargs)
         recording.start()
         try:
             recording.begin_call(fn, args, kwargs)

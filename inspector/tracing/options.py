@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import difflib
+import functools
 import importlib.util
 import keyword
 import re
@@ -11,15 +12,23 @@ import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from inspector.capture.deferred.launcher import Target
 from inspector.errors import InputError, OptionError
 from inspector.meta.inference import specs
+from inspector.runtime import devices
+from inspector.runtime.sharding import Layout
+from inspector.runtime.speed import Speed
 
 USAGE = """\
-%%trace [NAME] [--dims SPEC] [--abstract] [--params NAMES] [--follow MODULES]
-        [--strict] [--quiet]
+%%trace [NAME] [--device D] [--shard SPEC] [--narrow] [--fast] [--dims SPEC]
+        [--abstract] [--params NAMES] [--follow MODULES] [--strict] [--quiet]
 %trace [options] STATEMENT
 
   NAME              name the trace, and bind it to this variable
+  --device D        run the array work on cpu, gpu, tpu, gpu:1 or auto
+  --shard SPEC      split inputs over all devices along an axis, as in "x=0 y=0"
+  --narrow          on the device, compute NumPy's 64-bit statements in 32 bits
+  --fast            on the device, multiply float32 matrices at its quickest precision
   --dims SPEC       name the inputs' axes, as in "tokens=B,T mask=T,T"
   --abstract        find the shapes without computing, and bind no variable
   --params NAMES    the variables that hold parameters, separated by commas
@@ -27,21 +36,33 @@ USAGE = """\
   --strict          raise GraphBreakError at the first graph break
   --quiet           draw nothing under the cell"""
 
-_SWITCHES = ("abstract", "strict", "quiet")
+_SWITCHES = ("abstract", "narrow", "fast", "strict", "quiet")
 _LISTS = ("params", "follow")
-_VALUED = ("dims", *_LISTS)
+_VALUED = ("device", "shard", "dims", *_LISTS)
 _WORD = re.compile(r"""\s*((?:"[^"]*"|'[^']*'|[^\s"'])+)""")
 
 
 @dataclasses.dataclass(frozen=True)
 class Options:
     name: str | None = None
+    device: Any = None
+    shard: Any = None
+    narrow: bool = False
+    fast: bool = False
     dims: Mapping[str, Any] | None = None
     abstract: bool = False
     params: tuple[str, ...] | None = None
     follow: tuple[str, ...] = ()
     strict: bool = False
     quiet: bool = False
+
+    @functools.cached_property
+    def target(self) -> Target | None:
+        """Raises `DeviceError` for a device that is not there."""
+        if self.device is None and self.shard is None:
+            return None
+        layout = Layout.of(self.device, self.shard)
+        return Target(devices.local(self.device), layout, Speed(self.narrow, self.fast))
 
 
 def from_keywords(keywords: dict[str, Any]) -> Options:
@@ -67,7 +88,16 @@ def from_keywords(keywords: dict[str, Any]) -> Options:
         package = module.partition(".")[0]
         if package not in sys.modules and importlib.util.find_spec(package) is None:
             raise OptionError(f"Cannot follow {module}: there is no such module.")
-    return Options(**values)
+    options = Options(**values)
+    _check_device(options)
+    return options
+
+
+def _check_device(options: Options) -> None:
+    if options.target is None and (options.narrow or options.fast):
+        raise OptionError(f"{'narrow' if options.narrow else 'fast'} needs a device.")
+    if options.target is not None and options.abstract:
+        raise OptionError("An abstract trace computes nothing, so it takes no device or shard.")
 
 
 def check_variables(options: Options, variables: Mapping[str, Any]) -> None:
@@ -76,6 +106,8 @@ def check_variables(options: Options, variables: Mapping[str, Any]) -> None:
         specs.check(options.dims or {}, variables)
     except InputError as error:
         raise OptionError(f"--dims: {error}") from None
+    if options.target is not None and options.target.layout is not None:
+        options.target.layout.check(variables)
     for name in options.params or ():
         if name.partition(".")[0] not in variables and name.partition(".")[0] not in sys.modules:
             raise _usage_error(f"--params names {name}, but there is no such variable.")
@@ -112,7 +144,7 @@ def _parse_flags(line: str, *, takes_name: bool) -> tuple[dict[str, Any], str]:
             if not rest or rest.startswith("-"):
                 raise _usage_error(f"--{key} needs a value.")
             value, rest = _take_word(rest)
-            while _continues(value, rest, is_spec=key == "dims" and takes_name):
+            while _continues(value, rest, is_spec=key in ("dims", "shard") and takes_name):
                 more, rest = _take_word(rest)
                 value += f" {more}"
         if key == "name" and key in values:

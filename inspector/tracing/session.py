@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import logging
 import os
 import sys
@@ -12,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from inspector.capture.abstract.recording import AbstractRecording
+from inspector.capture.deferred.recording import DeferredRecording
 from inspector.capture.garbage import without_collections
 from inspector.capture.recording import Captured, Recording
 from inspector.errors import InspectorWarning
@@ -28,7 +30,10 @@ logger = logging.getLogger("inspector")
 
 
 def new_recording(stem: str, namespace: dict[str, Any], span: Span, options: Options) -> Recording:
-    return (AbstractRecording if options.abstract else Recording)(
+    kind: Callable[..., Recording] = AbstractRecording if options.abstract else Recording
+    if (target := options.target) is not None:
+        kind = functools.partial(DeferredRecording, target=target)
+    return kind(
         options.name or traces._unique_name(stem),
         namespace,
         span,

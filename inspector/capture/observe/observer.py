@@ -35,6 +35,8 @@ _NEXT = Kind.NEXT
 
 
 class Observer:
+    store_type = stores.Store
+
     def __init__(
         self, provenance: Provenance, follower: Follower, variables: Variables, span: Span
     ) -> None:
@@ -144,7 +146,7 @@ class Observer:
     def target(self, site: Site, frame: types.FrameType, owner: Any) -> Any:
         activation = self.activation(site, frame)
         return (
-            stores.proxy(stores.Store(self, activation, site, frame), owner)
+            stores.proxy(self.store_type(self, activation, site, frame), owner)
             if activation
             else owner
         )

@@ -44,13 +44,18 @@ class Store:
         self._filename, self._globals = frame.f_code.co_filename, frame.f_globals
         self._owner = activation.take(site.operands[0])
         self._key: Operand | None = None
+        self.ready: tuple[Any] | None = None
+        """The result, where a device is to do the work."""
 
     def perform(self, name: str, owner: Any, key: Any, *value: Any) -> Any:
         observer = self._observer
         if observer.is_active:
             observer.guarded(self._begin, None, name, key, *value)
-        code, defaults = _action(name, self._filename, self._site.span.line)
-        result = types.FunctionType(code, self._globals, None, defaults)(owner, key, *value)
+        if self.ready is None:
+            code, defaults = _action(name, self._filename, self._site.span.line)
+            result = types.FunctionType(code, self._globals, None, defaults)(owner, key, *value)
+        else:
+            (result,), self.ready = self.ready, None
         if observer.is_active:
             observer.guarded(self._finish, None, name, result)
         return result

@@ -31,7 +31,7 @@ class Uses:
         self._provenance = observer.provenance
         self._graph = observer.graph
         self._calls = observer.calls
-        self._iteration = Iteration(observer)
+        self.iteration = Iteration(observer)
         self.by_name = {use.name: getattr(self, f"_{use.name.lower()}") for use in Use}
 
     def _drop(self, activation: Activation, site: Site, operand: Operand) -> Any:
@@ -55,12 +55,12 @@ class Uses:
         if position >= len(call.operands) - 1 - len(call.keywords):
             return value
         iterates = name in effects.ITERATING or (name == "builtins.next" and position == 0)
-        if iterates and effect is Effect.MOVES and self._iteration.has_rows(value):
+        if iterates and effect is Effect.MOVES and self.iteration.has_rows(value):
             # The user gets what `iter` returns, so NumPy's iterator is followed where it is used.
             is_kept = name == "builtins.iter" and not isinstance(value, jax.Array)
             is_wrong = name == "builtins.next" and is_array(value)
             if not (is_kept or is_wrong) and (position <= 1 or name != "functools.reduce"):
-                value = self._iteration.iterable(operand, call.span)
+                value = self.iteration.iterable(operand, call.span)
                 activation.slots[site] = Operand(value)
         elif (
             name in effects.DRAINING
@@ -70,7 +70,7 @@ class Uses:
             and value not in self._provenance.tracked
             and not self._observer.bypass.has_just_left(site.span)
         ):
-            items, value = self._iteration.collecting(value, call.span)
+            items, value = self.iteration.collecting(value, call.span)
             activation.slots[site], activation.slots[call] = Operand(items), True
         return value
 
@@ -78,7 +78,7 @@ class Uses:
         if self._provenance.holds_shadows(operand.value) and self._provenance.items(operand):
             activation.slots[site] = operand
             return operand.value
-        value, call = self._iteration.iterable(operand, site.span), site.parent
+        value, call = self.iteration.iterable(operand, site.span), site.parent
         is_at_hand = type(value) in (tuple, list)
         items = value if is_at_hand else []
         activation.slots[site] = Operand(items)
@@ -91,7 +91,7 @@ class Uses:
 
         # Python takes the items when it sees fit, and the call begins only after that.
         activation.spreading[call] = False
-        return self._iteration.noting(value, items.append, finish)
+        return self.iteration.noting(value, items.append, finish)
 
     def spread_out(self, sites: Sequence[Site], operands: Sequence[Operand]) -> list[Operand]:
         """With the items of each `*` part in its place."""
@@ -171,7 +171,7 @@ class Uses:
                 items = (Leaf(item, value, key) for key, item in enumerate(value))
                 activation.item_shadows[loop] = map(provenance.operand, items)
                 return value
-        iterable = self._iteration.iterable(operand, site.span)
+        iterable = self.iteration.iterable(operand, site.span)
         if site.slot is not None:
             activation.slots[site.slot] = Operand(iterable)
         if not isinstance(site.pattern, tuple):
@@ -179,14 +179,12 @@ class Uses:
 
         def unpack(item: Any) -> Any:
             if not site.value:
-                return self._iteration.unpack_unbound(Operand(item), site.pattern, site.span)
-            return self._iteration.unpack(
-                Operand(item), site.pattern, activation.binding, site.span
-            )
+                return self.iteration.unpack_unbound(Operand(item), site.pattern, site.span)
+            return self.iteration.unpack(Operand(item), site.pattern, activation.binding, site.span)
 
         if not _is_iterable(iterable):
             return iterable
-        return self._iteration.each_until_bypassed(iterable, unpack, site.opens)
+        return self.iteration.each_until_bypassed(iterable, unpack, site.opens)
 
     def _assign(self, activation: Activation, site: Site, operand: Operand) -> Any:
         patterns, value = site.patterns, operand.value
@@ -202,7 +200,7 @@ class Uses:
                 self._provenance.escape(operand, site.span)
                 self._provenance.open_up(value, site.span)
             else:
-                value = self._iteration.unpack(operand, pattern, activation.binding, site.span)
+                value = self.iteration.unpack(operand, pattern, activation.binding, site.span)
         for name, part in activation.binding.items() if site.kind is Kind.CALL else ():
             self._observer.expressions.name_results(activation, name, part.value)
         return value

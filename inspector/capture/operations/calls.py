@@ -58,7 +58,7 @@ _GLOBAL_METHODS = {
 
 
 @functools.lru_cache(maxsize=512)
-def _method(name: str) -> Operation:
+def method_operation(name: str) -> Operation:
     def call(owner: Any, /, *args: Any, **kwargs: Any) -> Any:
         return getattr(owner, name)(*args, **kwargs)
 
@@ -148,7 +148,7 @@ class Calls:
         if generator is effects.GLOBAL_GENERATOR and generator not in self._provenance.tracked:
             self._variables.add_input("numpy.random", generator, call.span)
         effect = _seeding_effect(call) if method == "seed" else Effect.COMPUTES
-        callee = Callee(_method(method), f"numpy.random.{method}", effect)
+        callee = Callee(method_operation(method), f"numpy.random.{method}", effect)
         return Recorded(callee, self._arguments(call, Operand(generator)))
 
     def _array_method(self, call: Call) -> Pending | None:
@@ -166,7 +166,9 @@ class Calls:
         effect = Effect.UNKNOWN if method.startswith("__") else effects.effect_of(name)
         if method == "resize" or effect is Effect.INSPECTS:
             return Pending()
-        return Recorded(Callee(_method(method), name, effect), self._arguments(call, call.receiver))
+        return Recorded(
+            Callee(method_operation(method), name, effect), self._arguments(call, call.receiver)
+        )
 
     def _users(self, call: Call) -> Pending | None:
         callee = call.callee.value
@@ -307,10 +309,10 @@ class Calls:
         if name in effects.MAKES_A_GENERATOR:
             effect, is_pure = _seeding_effect(call), True
         elif call.receiver is not None and not (public_name(owner) or isinstance(owner, type)):
-            operation, first = _method(call.method), [call.receiver]
+            operation, first = method_operation(call.method), [call.receiver]
             is_pure &= type(owner) in (*PLAIN_TYPES, list, tuple)
         elif type(function) is np.poly1d:
-            operation, first = _method("__call__"), [call.callee]
+            operation, first = method_operation("__call__"), [call.callee]
         elif not public_name(function) and not isinstance(function, _STATELESS):
             first, is_pure = [call.callee], False
         if effect is not Effect.SHOWS and (hidden := self._hidden_operands(call)):

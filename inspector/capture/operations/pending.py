@@ -22,6 +22,8 @@ class Pending:
     saving: Saving | None = None
     reads_callbacks = False
     """Whether it uses the values that the user's functions and generators hand to it."""
+    passes_results_on = False
+    """Whether it is known not to look at them, so that they need not be filled."""
     stops_gradients = False
     """Whether its result must go through `stops.with_copies`."""
 

@@ -109,9 +109,7 @@ def place(node: Node, name: str, arguments: Arguments) -> Placement:
     is_constant = not any(node.symbols())
     is_jax = all(symbol.meta.holder == "jax" for symbol in node.outputs)
     found = (
-        _with_jax(node, name)
-        if is_jax
-        else _with_rule(node, name, arguments.args, arguments.kwargs)
+        _with_jax(node, name) if is_jax else with_rule(node, name, arguments.args, arguments.kwargs)
     )
     if is_sized_by_data(name, arguments):
         return _on_host(found, None if is_constant else "sized")
@@ -156,7 +154,7 @@ def _with_jax(node: Node, name: str) -> Placement:
     return Placement("device", None, name if name == "jax.device_put" else "jax", fixed)
 
 
-def _with_rule(
+def with_rule(
     node: Node, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> Placement | None:
     arrays = [s.meta for s in (*node.symbols(), *node.outputs) if s.meta.is_array]

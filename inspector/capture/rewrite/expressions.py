@@ -115,11 +115,12 @@ class ExpressionRewriter:
         return rewritten
 
     def operation(
-        self, site: Site, nodes: Sequence[ast.expr], use: Use = Use.KEEP
+        self, site: Site, nodes: Sequence[ast.expr], *, hooks_last: bool = False
     ) -> list[ast.expr]:
         """Rewrite an operation's operands. The last one that has a hook announces the operation."""
         all_constant = all(syntax.constant_value(node) is not NOT_CONSTANT for node in nodes)
-        pairs = [self.expression(n, use, force=all_constant and not i) for i, n in enumerate(nodes)]
+        forced = len(nodes) - 1 if hooks_last else 0 if all_constant else None
+        pairs = [self.expression(n, Use.KEEP, force=i == forced) for i, n in enumerate(nodes)]
         self._link(site, [*site.operands, *(operand for _, operand in pairs)])
         return [rewritten for rewritten, _ in pairs]
 

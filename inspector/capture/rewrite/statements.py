@@ -166,7 +166,7 @@ class _Rewriter(ExpressionRewriter):
             return [changed(node, target=self._target(node.target, node, name), value=value)]
         site = self.site(Kind.OPERATOR, node, name=name, use=Use.ASSIGN, patterns=[node.target.id])
         variable = _load(node.target.id, node.target)
-        old, value = self.operation(site, [variable, node.value])
+        old, value = self.operation(site, [variable, node.value], hooks_last=True)
         new = _silently(self.hook("see", site, node, variable))
         return [
             _silently(old),

@@ -6,7 +6,7 @@ import functools
 import itertools
 import logging
 import operator
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from inspector.capture.state.hoisting import Hoisting, can_stay
@@ -67,6 +67,8 @@ class Graph:
         self.reads_layout = False
         self.failures: list[tuple[Node, Operation, object]] = []
         """Statements that raised, each with its own operation and its exception's key."""
+        self.before_reading: Callable[[Any, Span], None] | None = None
+        """Under `--device`, fills in a scalar whose value a guard is to hold."""
         self.is_strict = strict
         self._most_statements = most_statements
         self._open = [self.nodes]
@@ -185,6 +187,8 @@ class Graph:
         elif symbol.id in self.sizes.formulas:
             return
         elif is_exact(symbol.meta):
+            if self.before_reading is not None:
+                self.before_reading(value, span)
             self.check("value", symbol, python_value(value), span)
         else:
             self.pin(symbol, span, is_break=symbol.meta.is_array)

@@ -40,6 +40,10 @@ class IdentityMap(Generic[V]):
     def __contains__(self, key: Any) -> bool:
         return id(key) in self.by_id
 
+    def holds(self, key: Any) -> bool:
+        """Whether it has a reference that counts."""
+        return id(key) in self._strong
+
     def __bool__(self) -> bool:
         return bool(self.by_id)
 

@@ -46,12 +46,21 @@ def may_pass(operation: Operation) -> bool:
     return _name(operation) in (*_PASSING.split(), *_COPYING_BY_DEFAULT)
 
 
+def may_share(operation: Operation, kwargs: Mapping[str, Any]) -> bool:
+    """Whether it makes a view of some arrays. For others it may copy."""
+    name = _name(operation)
+    return name in _SHARING or name == "diag" or (name in _COPYING_BY_DEFAULT and "copy" in kwargs)
+
+
+def has_several_sources(operation: Operation) -> bool:
+    return _name(operation).startswith(("atleast_", "broadcast_arrays", "ix_"))
+
+
 def source(
     operation: Operation, args: Sequence[Any], kwargs: Mapping[str, Any], position: int
 ) -> Any:
     """The argument that a result may be a view of."""
-    has_several = _name(operation).startswith(("atleast_", "broadcast_arrays", "ix_"))
-    return [*args, *kwargs.values(), None][position if has_several else 0]
+    return [*args, *kwargs.values(), None][position if has_several_sources(operation) else 0]
 
 
 def shares(
