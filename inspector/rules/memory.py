@@ -101,6 +101,9 @@ def _as_block(positions: Any, shape: tuple[int, ...]) -> tuple[slice, ...] | Non
 
 def _put(array: Any, positions: Any, values: Any) -> Any:
     """Only where the positions are irregular do they become a table in the program."""
+    if not array.ndim:
+        # Without its simplifier, XLA's CPU compiler dies of a scatter into a scalar.
+        return values.reshape(())
     for shape in (array.shape, (array.size,)):
         if (block := _as_block(positions, shape)) is not None:
             shaped = array.reshape(shape)

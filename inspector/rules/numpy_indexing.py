@@ -55,7 +55,7 @@ def reads_what_it_wrote(array: Any, index: Any, value: Any) -> bool:
     return not np.array_equal(written, expected)
 
 
-def _axes(shape: tuple[int, ...], parts: Sequence[Any]) -> Iterator[tuple[int, int]]:
+def indexed_axes(shape: tuple[int, ...], parts: Sequence[Any]) -> Iterator[tuple[int, int]]:
     """The position of each part that indexes an axis, and that axis."""
     skipped = len(shape) - sum(part is not None and part is not Ellipsis for part in parts)
     axis = 0
@@ -70,7 +70,7 @@ def _axes(shape: tuple[int, ...], parts: Sequence[Any]) -> Iterator[tuple[int, i
 def _checked(target: Target, shape: tuple[int, ...], index: Any) -> tuple[Any, ...]:
     """The index as a tuple that JAX takes. JAX would clamp what is out of range."""
     parts = list(index) if isinstance(index, tuple) else [index]
-    for position, axis in _axes(shape, parts):
+    for position, axis in indexed_axes(shape, parts):
         part = parts[position]
         if not isinstance(part, (slice, int)):
             parts[position] = positions = as_array(part).astype(np.int64)
@@ -157,9 +157,19 @@ def write(target: Target, array: Any, index: Any, value: Any) -> Any:
     value = _fitted(value, array[parts].shape)
     if not value.size:
         return array
+    if _is_everything(array.shape, parts):
+        # Without its simplifier, XLA's CPU compiler can die of a scatter that has no index.
+        return value.reshape(array.shape)
     if can_conflict:
         parts = _last_writers(array.shape, parts)
     return array.at[parts].set(value, mode="drop" if can_conflict else None)
+
+
+def _is_everything(shape: tuple[int, ...], parts: tuple[Any, ...]) -> bool:
+    return all(
+        type(parts[position]) is slice and range(shape[axis])[parts[position]] == range(shape[axis])
+        for position, axis in indexed_axes(shape, parts)
+    )
 
 
 def _write_masked(target: Target, array: Any, index: Any, value: Any) -> Any:
@@ -180,7 +190,7 @@ def _last_writers(shape: tuple[int, ...], parts: tuple[Any, ...]) -> tuple[Any, 
     """Move out of range each write that a later one replaces: a scatter leaves the order open."""
     fancy = [
         (position, shape[axis])
-        for position, axis in _axes(shape, parts)
+        for position, axis in indexed_axes(shape, parts)
         if is_array(parts[position]) and parts[position].ndim
     ]
     flat, size = jnp.zeros((), np.int64), 1

@@ -69,7 +69,7 @@ _STORING = _names(
 _ITERATING = _names(
     """builtins: list tuple zip enumerate reversed iter next len range; builtins.list: extend;
     itertools: product combinations permutations islice repeat count;
-    numpy: shape ndim size iscomplexobj isrealobj; tqdm.std: tqdm trange"""
+    numpy: shape ndim size iscomplexobj isrealobj"""
 )
 _CLOCKS = _names(
     "time: time time_ns perf_counter perf_counter_ns monotonic monotonic_ns process_time"
@@ -86,6 +86,7 @@ _PLAIN_MEMBERS = (
     type(Callee.name),
 )  # fmt: skip
 _FUNCTIONS = (np.ufunc, type(np.concatenate), types.BuiltinFunctionType, types.FunctionType)
+_CONTAINERS = reach.SEQUENCES | reach.MAPPINGS | {set, frozenset}
 _MISSING = object()
 
 
@@ -123,16 +124,19 @@ class Callees:
         if type(owner) is np.ufunc and public_name(owner):
             return _public(callee)
         name = qualified_name(callee)
+        if name in effects.MAKES_A_GENERATOR or callee is np.random.seed:
+            return Callee(Conduct.READS, name)
         if is_generator(owner) or (owner is not None and name.startswith(("random.", "_random."))):
             return Callee(Conduct.READS_AND_WRITES, name, has_owner=True)
         if effects.effect_of(name) is Effect.SHOWS and not issubclass(kind, functools.partial):
             return Callee(Conduct.READS, name)
-        conduct = _listed(name)
-        if conduct is None and (type(owner) in PLAIN_TYPES or type(owner) in reach.SEQUENCES):
-            is_plain = owner is not None or name.startswith(("math.", "numpy.random."))
-            conduct = Conduct.READS if is_plain else None
-        is_wrapped = issubclass(kind, functools.partial) or conduct is None
-        return _UNKNOWN if is_wrapped else Callee(conduct, name, None, conduct is Conduct.READS)
+        if kind is not types.BuiltinFunctionType and not issubclass(kind, type):
+            return _UNKNOWN
+        if (conduct := _listed(name)) is not None:
+            return Callee(conduct, name)
+        if owner is not None and (type(owner) in PLAIN_TYPES or type(owner) in _CONTAINERS):
+            return Callee(Conduct.READS, name, has_owner=True)
+        return _UNKNOWN
 
     def _builds_plainly(self, kind: type) -> bool:
         makers = ("__new__", "__init__", "__post_init__", "__setattr__")

@@ -164,7 +164,7 @@ class Deferral:
         if numpy_indexing.has_mask(key):
             has_others = any(type(p) not in (slice, np.ndarray, type(Ellipsis)) for p in parts)
             return bool(value) and not has_others and np.size(value[0]) == 1
-        for position, axis in numpy_indexing._axes(array.shape, parts):
+        for position, axis in numpy_indexing.indexed_axes(array.shape, parts):
             if type(part := parts[position]) is slice:
                 continue
             if any(map(self._is_unfilled, trees.leaves_of(part))):
