@@ -17,6 +17,8 @@ Holder = Literal["jax", "ndarray", "scalar", "python"]
 ARRAY_TYPES = (np.ndarray, np.generic, jax.Array)
 GENERATOR_TYPES = (np.random.Generator, np.random.RandomState)
 NUMBER_TYPES = frozenset({bool, int, float, complex})
+UNNAMED_AXIS = "#"
+"""Begins the name of a mesh's axis that XLA cut out of the user's."""
 
 _ABBREVIATIONS = (
     ("bfloat", "bf"),
@@ -156,14 +158,16 @@ def _split_marks(sharding: Any, rank: int) -> list[str]:
     if not isinstance(sharding, jax.sharding.NamedSharding):
         count = sharding.num_devices
         try:
-            sizes = sharding.shard_shape((count,) * rank)
+            part = sharding.shard_shape((count,) * rank)
         except (IndexError, ValueError):
             return [""] * rank
-        return [f"@{count // size}" if size < count else "" for size in sizes]
+        return [f"@{count // size}" if size < count else "" for size in part]
     marks = []
     for entry in (*sharding.spec, *[None] * rank)[:rank]:
         names = entry if isinstance(entry, tuple) else (entry,)
-        marks.append("".join(f"@{n}" for n in names if sharding.mesh.shape.get(n, 1) > 1))
+        sizes = {str(name): sharding.mesh.shape.get(name, 1) for name in names}
+        shown = (n if k.startswith(UNNAMED_AXIS) else k for k, n in sizes.items() if n > 1)
+        marks.append("".join(f"@{name}" for name in shown))
     return marks
 
 

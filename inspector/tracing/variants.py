@@ -79,7 +79,8 @@ class Variants:
             inputs = replay.bind(given)
         split = _to_split(layout, replay.inputs, inputs, is_asked=shard is not None)
         # Jitted code that is traced already still compiles anew for other shardings.
-        where = device, *split.items(), *_sharded(inputs)
+        own = zip(inputs, transfer.shardings_among(inputs.values()), strict=False)
+        where = device, *split.items(), frozenset(own)
         compiled = replay.times_compiled
         try:
             results = replay.execute(inputs, device, split)
@@ -162,10 +163,6 @@ class Variants:
             logger.info("%s compiled again: %s", self.recorded.ir.name, reason)
         self._last = now
         self.compilations.append(reason)
-
-
-def _sharded(values: dict[int, Any]) -> list[tuple[int, Any]]:
-    return [(n, value.sharding) for n, value in values.items() if transfer.is_sharded(value)]
 
 
 def _to_split(

@@ -9,6 +9,7 @@ from collections.abc import Hashable, Iterator
 from typing import Any, NamedTuple
 
 from inspector.analysis.partitioning.marking import SCOPE, Marks
+from inspector.analysis.partitioning.probes import Tiling
 
 _MOST_REMEMBERED = 256
 # Combiners would make one collective of those of many statements.
@@ -36,7 +37,7 @@ _ADDRESS = re.compile(r'(@InspectSharding\(.*backend_config = )"(?:[^"\\]|\\.)*"
 class Examined(NamedTuple):
     collectives: list[tuple[int, str, int]]
     """The number of a scope, a kind and the bytes."""
-    shardings: dict[int, Any]
+    tilings: dict[int, Tiling]
     """By the number of the probe."""
 
 
@@ -54,7 +55,7 @@ def examine(lowered: Any, mesh: Any, marks: Marks, options: dict[str, Any] | Non
         hlo = lowered.compile(options).as_text()
         if len(_remembered) >= _MOST_REMEMBERED:
             del _remembered[next(iter(_remembered))]
-        _remembered[key] = Examined(list(collectives(hlo)), marks.shardings)
+        _remembered[key] = Examined(list(collectives(hlo)), marks.tilings)
     return _remembered[key]
 
 

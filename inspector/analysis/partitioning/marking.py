@@ -16,7 +16,9 @@ import jax.numpy as jnp
 from jax.extend import core
 from jax.sharding import AxisType, NamedSharding
 
+from inspector.analysis.partitioning import probes
 from inspector.analysis.partitioning.owners import Owners, Trail
+from inspector.ir.meta import is_tracer
 from inspector.ir.nodes import Node, Symbol
 from inspector.ir.statement import Statement
 from inspector.rules import jax_internals
@@ -31,16 +33,17 @@ _NESTING = ("jit", "scan", "while", "cond", "remat2")
 class Marks:
     """The scopes and the probes of one compiled part."""
 
-    def __init__(self) -> None:
+    def __init__(self, devices: int) -> None:
+        self._devices = devices
         self.scopes: list[tuple[int, int]] = []
         """A statement's id, and how often the scope runs."""
         self.outline: list[str] = []
         """What the scopes hold, which the program's text leaves out."""
         self.claims: dict[tuple[int, int], list[int]] = {}
         """For a statement's id and a place in its outputs, the probes that may be of that."""
-        self.shardings: dict[int, Any] = {}
+        self.tilings: dict[int, probes.Tiling] = {}
         """By probe. XLA fills it in while it compiles."""
-        self._probes = 0
+        self._probes: list[Any] = []
 
     def scope(self, node_id: int, times: int, what: str) -> contextlib.AbstractContextManager[Any]:
         self.scopes.append((node_id, times))
@@ -48,11 +51,11 @@ class Marks:
         return jax_internals.name_scope(f"{SCOPE}{len(self.scopes) - 1}")
 
     def probe(self, value: Any) -> int:
-        self._probes += 1
-        if isinstance(value, jax.Array) and not jnp.issubdtype(value.dtype, jax.dtypes.extended):
-            note = functools.partial(self.shardings.__setitem__, self._probes)
-            jax.debug.inspect_array_sharding(value, callback=note)
-        return self._probes
+        number = len(self._probes)
+        is_plain = is_tracer(value) and not jnp.issubdtype(value.dtype, jax.dtypes.extended)
+        note = functools.partial(self.tilings.__setitem__, number)
+        self._probes.append(probes.probe(value, self._devices, note) if is_plain else None)
+        return number
 
 
 class MarkedLowering(BlockLowering):
@@ -164,8 +167,8 @@ class _Transform:
         for node_id, made in self._made.items():
             kinds = [(symbol.meta.shape, symbol.meta.dtype) for symbol in nodes[node_id].outputs]
             for position, kind in enumerate(kinds):
-                if probes := [probe for other, probe in made if other == kind]:
-                    self._marks.claims[node_id, position] = probes[-kinds.count(kind) :]
+                if alike := [probe for other, probe in made if other == kind]:
+                    self._marks.claims[node_id, position] = alike[-kinds.count(kind) :]
 
 
 def _each_jaxpr(function: Callable[[Any], Any], option: Any) -> Any:

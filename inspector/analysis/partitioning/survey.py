@@ -93,7 +93,7 @@ class Survey:
                 self._share(row)
 
     def _compile(self, compiled: Compiled) -> None:
-        marks = Marks()
+        marks = Marks(self._mesh.size)
 
         def part(arguments: list[Any], execution: Any) -> Any:
             values = {s.id: x for s, x in zip(compiled.parameters, arguments, strict=True)}
@@ -116,8 +116,10 @@ class Survey:
         for number, kind, nbytes in found.collectives:
             node_id, times = marks.scopes[number]
             self.collectives[node_id, kind, nbytes] += times
+        meshes = dict.fromkeys(transfer.mesh_of(x.sharding) for x in (*arguments, execution))
         for place, probes in marks.claims.items():
-            first, *others = (found.shardings.get(probe) for probe in probes)
+            tilings = [found.tilings.get(probe) for probe in probes]
+            first, *others = (tiling and tiling.on(meshes) for tiling in tilings)
             if first is not None and all(other == first for other in others):
                 self.shardings[place] = first
 
@@ -135,18 +137,17 @@ class Survey:
             sharding = meta.sharding or self._given.get(symbol_id) or known
         if is_stack and isinstance(sharding, NamedSharding):
             sharding = sharding.update(spec=type(sharding.spec)(None, *sharding.spec))
-        if sharding is None or not _fits(sharding, meta):
+        if sharding is None or not self._fits(sharding, meta):
             sharding = transfer.replicated(self._mesh)
         is_weak = meta.weak_type if meta.is_array else dtype_of(meta) != np.bool_
         return MetaInfo(
             meta.shape, dtype_of(meta), sharding=sharding, weak_type=is_weak
         ).to_struct()
 
-
-def _fits(sharding: Any, meta: MetaInfo) -> bool:
-    """Within a program XLA may pad a value, but an argument must divide evenly."""
-    try:
-        sharding.shard_shape(meta.shape)
-    except (IndexError, ValueError):
-        return False
-    return True
+    def _fits(self, sharding: Any, meta: MetaInfo) -> bool:
+        """Within a program XLA may pad a value or reorder the devices, but not for an argument."""
+        try:
+            sharding.shard_shape(meta.shape)
+        except (IndexError, ValueError):
+            return False
+        return list(transfer.mesh_of(sharding).devices.flat) == list(self._mesh.devices.flat)

@@ -16,7 +16,7 @@ from inspector.runtime.sharding import transfer
 
 def mesh_for(values: Iterable[Any], device: Any, own: Mesh | None = None) -> Mesh | None:
     """That of the values that are sharded already, the program's `own`, or else `device`."""
-    sharded = dict.fromkeys(value.sharding for value in values if transfer.is_sharded(value))
+    sharded = dict.fromkeys(filter(None, transfer.shardings_among(values)))
     meshes = [*dict.fromkeys(map(transfer.mesh_of, sharded)), *([own] if own else [])]
     if not meshes:
         return transfer.automatic(device) if isinstance(device, Mesh) else None

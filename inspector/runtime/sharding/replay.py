@@ -8,10 +8,11 @@ from typing import Any
 import jax
 from jax.sharding import Mesh
 
+from inspector.errors import DeviceError
 from inspector.ir.meta import MetaInfo
 from inspector.ir.nodes import Symbol
 from inspector.ir.program import StatementIR
-from inspector.runtime import plan
+from inspector.runtime import devices, plan
 from inspector.runtime.evaluation import Native
 from inspector.runtime.host import Host, Values
 from inspector.runtime.inputs import Binder, Inputs, fit
@@ -46,6 +47,13 @@ class MeshReplay(Replay):
         try:
             with self._recorded.context():
                 return super().execute(inputs | split, mesh)
+        except ValueError as error:
+            if not str(error).startswith("Received incompatible devices"):
+                raise
+            raise DeviceError(
+                f"Cannot run on {devices.label(mesh)}: the code itself puts arrays on other "
+                f"devices. JAX says: {error}"
+            ) from None
         finally:
             self._on_host = {}
 

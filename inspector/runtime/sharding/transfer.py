@@ -6,6 +6,7 @@ Across processes these are collective operations: each process must make the sam
 from __future__ import annotations
 
 import functools
+from collections.abc import Iterable
 from typing import Any
 
 import jax
@@ -20,6 +21,21 @@ def is_sharded(value: Any) -> bool:
     """Whether it is a JAX array on more than one device, split or as copies."""
     is_array = isinstance(value, jax.Array) and not is_tracer(value)
     return is_array and value.sharding.num_devices > 1
+
+
+def shardings_among(values: Iterable[Any]) -> list[Any]:
+    """For each value its sharding, or None. Empty at once where there is only one device."""
+    if not _has_several_devices():
+        return []
+    return [value.sharding if is_sharded(value) else None for value in values]
+
+
+def _has_several_devices() -> bool:
+    try:
+        return jax.device_count() > 1 or jax.device_count("cpu") > 1
+    except RuntimeError:
+        # JAX_PLATFORMS may leave the CPU out.
+        return False
 
 
 def has_device_type(dtype: Any) -> bool:
