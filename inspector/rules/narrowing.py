@@ -53,11 +53,25 @@ def narrowed(value: Any) -> Any:
     return jax.lax.convert_element_type(value, dtype)
 
 
-def call(function: Callable[[], Any], conditions: list[Any]) -> Any:
-    """`function` returns a tree of arrays. The results are valid if what `conditions` gains is."""
+def call(function: Callable[[], Any], conditions: list[Any], *, is_integral: bool) -> Any:
+    """`function` returns a tree of arrays. The results are valid if what `conditions` gains is.
+
+    One that `is_integral` takes and gives no floats. Any that it uses must hold its integers.
+    """
     closed, shapes = jax.make_jaxpr(function, return_shape=True)()
-    results = _evaluate(closed, conditions)
+    if is_integral and _has_wide_floats(closed.jaxpr):
+        results = core.jaxpr_as_fun(closed)()
+    else:
+        results = _evaluate(closed, conditions)
     return jax.tree.unflatten(jax.tree.structure(shapes), map(jnp.asarray, results))
+
+
+def _has_wide_floats(jaxpr: Any) -> bool:
+    return any(
+        any(getattr(result.aval, "dtype", None) in NARROWER for result in equation.outvars)
+        or any(_has_wide_floats(inner.jaxpr) for inner in jax_internals.inner_jaxprs(equation))
+        for equation in jaxpr.eqns
+    )
 
 
 def _evaluate(closed: Any, conditions: list[Any] | None, *arguments: Any) -> list[Any]:

@@ -76,7 +76,8 @@ class Lowering(Interpreter):
             finally:
                 del self.conditions[known:]
 
-        results, conditions = narrowing.call(compute, self.conditions)
+        is_integral = not any(map(_is_inexact, (*operands, *outputs)))
+        results, conditions = narrowing.call(compute, self.conditions, is_integral=is_integral)
         self.conditions += conditions
         return list(results)
 
@@ -139,6 +140,11 @@ def _narrow_operand(operand: Any) -> Any:
     if type(operand) is not Symbol:
         return operand
     return Symbol(operand.id, operand.name, narrowing.narrow_meta(operand.meta))
+
+
+def _is_inexact(operand: Any) -> bool:
+    meta = operand.meta if type(operand) is Symbol else MetaInfo.of(operand)
+    return meta.is_floating if meta.is_array else meta.dtype in ("float", "complex")
 
 
 def _in_width(array: Any, dtype: Any) -> Any:

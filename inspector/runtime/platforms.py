@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import itertools
 import warnings
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple
@@ -11,6 +12,7 @@ from typing import Any, Literal, NamedTuple
 import jax
 import numpy as np
 
+from inspector.ir import dimensions
 from inspector.ir.meta import NUMBER_TYPES, MetaInfo
 from inspector.ir.nodes import Node, Symbol
 from inspector.ir.statement import Statement
@@ -92,21 +94,21 @@ def innermost(
 ) -> Iterator[tuple[Statement, Obstacle]]:
     """The statements with an obstacle in a group, each body once, or else the statement itself."""
     node = statement._node
-    is_group = node.operation.style == "group"
-    found = None if is_group else find(node, platform, speed)
-    if found is not None or is_group:
+    found = find(node, platform, speed)
+    # A transform that was recovered from a jaxpr has no program of its own.
+    if found is not None or node.operation.style == "group" or node.place != "device":
         children = statement._children(unroll=False)
         inner = [pair for child in children for pair in innermost(child, platform, speed)]
         yield from inner if inner or found is None else [(statement, found)]
 
 
-def way_out(found: Obstacle, node: Node) -> str:
+def way_out(found: Obstacle, node: Node, speed: Speed) -> str:
     """A sentence after a space, or nothing."""
     if not found.is_of_width:
         return ""
     if node.settings.jax:
         return " Give it 32-bit arrays, or turn jax_enable_x64 off."
-    return " The option narrow computes it there, in 32 bits."
+    return "" if speed.narrow else " The option narrow computes in 32 bits, on the device."
 
 
 def takes_numbers(node: Node, platform: str, speed: Speed) -> bool:
@@ -132,11 +134,17 @@ def abstract(meta: MetaInfo, speed: Speed) -> Any:
 
 def alone(node: Node, speed: Speed) -> tuple[Any, list[Any]]:
     """A leaf as a jitted function, with its abstract arguments in the width that JAX is set to."""
-    operands = tuple(
-        Symbol(position, o.name, o.meta) if type(o) is Symbol else o
-        for position, o in enumerate(node.operands)
+
+    def for_jax(position: int, operand: Any) -> Any:
+        if type(operand) is not Symbol:
+            return operand
+        shape = tuple(map(dimensions.to_jax, operand.meta.shape))
+        return Symbol(position, operand.name, dataclasses.replace(operand.meta, shape=shape))
+
+    operands, outputs = (
+        tuple(itertools.starmap(for_jax, enumerate(each))) for each in (node.operands, node.outputs)
     )
-    statement = Statement(dataclasses.replace(node, operands=operands))
+    statement = Statement(dataclasses.replace(node, operands=operands, outputs=outputs))
     symbols = list(statement._node.symbols())
 
     def compute(*arguments: Any) -> list[Any]:

@@ -36,6 +36,25 @@ Result = TypeVar("Result")
 _Planned = tuple[list[plan.Stage] | None, dict[plan.Part, Compiled], plan.Lessons]
 
 
+class _Awaited(Compiled):
+    """For the CPU, which allocates after a call returns.
+
+    If that fails while NumPy waits to read a result, the process hangs or aborts.
+    """
+
+    def _jit(self) -> Any:
+        jitted = super()._jit()
+
+        def call(*arguments: Any) -> Any:
+            results, stacked, failed = returned = jitted(*arguments)
+            # They all fail together.
+            if (first := next(iter(results or stacked), failed)) is not None:
+                first.block_until_ready()
+            return returned
+
+        return call
+
+
 class Replay:
     """Plans once for each platform, compiles on first use, and then only runs."""
 
@@ -113,7 +132,8 @@ class Replay:
         planner = plan.Planner(self.selection, self._lessons, self.speed)
         self._tell_obstacles()
         parts = [part for part in plan.parts_of(planner.stages) if part.compiled]
-        self.compiled = {part: Compiled(part, planner.facts, self._on_tracing) for part in parts}
+        kind = _Awaited if self._lessons.platform == "cpu" else Compiled
+        self.compiled = {part: kind(part, planner.facts, self._on_tracing) for part in parts}
         is_long = sum(part.weight for part in parts) > plan.LONGEST_PART
         self._progress = Progress(self.ir.name, len(parts) * is_long)
         for loop, reason in planner.unfolded.items():
@@ -165,14 +185,15 @@ class Replay:
         for statement, found in self._lessons.obstacles.items():
             if found is not None and statement._node.settings.jax:
                 inner, found = next(platforms.innermost(statement, platform, self.speed))  # noqa: PLW2901
-                advice = platforms.way_out(found, statement._node)
+                advice = platforms.way_out(found, statement._node, self.speed)
                 raise DeviceError(f"Cannot run {inner._where()}: {found.reason}.{advice}")
             if found is not None and (statement, platform) not in self._told:
                 self._told.add((statement, platform))
                 by_reason.setdefault(found, []).append(statement)
         for found, (first, *more) in by_reason.items():
-            others = f" So do {len(more)} more statements." if more else ""
-            advice = platforms.way_out(found, first._node)
+            counted = {0: "", 1: " So does 1 more statement."}
+            others = counted.get(len(more), f" So do {len(more):,} more statements.")
+            advice = platforms.way_out(found, first._node, self.speed)
             self._warn(f"{first._where()} runs on the host: {found.reason}.{others}{advice}")
 
     def _check_pins(self, values: dict[int, Any]) -> None:

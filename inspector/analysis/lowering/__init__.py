@@ -49,6 +49,8 @@ def lower(
         memory = None
         if topology and not failures:
             failures, memory = topologies.compile_for(topology, parts, speed)
+    if memory is not None and survey.blocked:
+        notes.append("That figure leaves out the statements that it cannot take.")
     findings = _one_for_each_place([*survey.missing, *failures, *survey.milder])
     name = f"tpu:{topology}" if topology else platform
     return Lowered(name, findings, _one_for_each_place(survey.on_host), len(parts), memory, notes)
@@ -88,7 +90,9 @@ class _Survey(Interpreter):
         if node.kind == "host" and not (node.implicit or node.is_guard):
             self.on_host.append(Finding(statement, explain(node)[0]))
         for inner, found in platforms.innermost(statement, self.platform, self.speed):
-            finding = Finding(inner, found.reason, platforms.way_out(found, node).strip())
+            finding = Finding(
+                inner, found.reason, platforms.way_out(found, node, self.speed).strip()
+            )
             (self.missing if found.kind == "missing" else self.milder).append(finding)
             self.blocked.add((node.span, node.operation.name))
 

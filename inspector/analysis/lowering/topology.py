@@ -162,13 +162,15 @@ def _run(folder: Path) -> str:
 
 
 def _serialised(staged: Staged) -> bytes:
-    # It is loaded by this very JAX, at once, so no promise of compatibility matters.
-    check = jax.export.DisabledSafetyCheck
-    with jax.enable_x64(staged.is_wide):
-        export = jax.export.export(
-            staged.function, platforms=["tpu"], disabled_checks=[check.platform()]
-        )
-        return bytes(export(*staged.arguments).serialize())
+    # The child's own backend is the CPU.
+    unchecked = [jax.export.DisabledSafetyCheck.platform()]
+    export = jax.export.export(staged.function, platforms=["tpu"], disabled_checks=unchecked)
+    try:
+        with jax.enable_x64(staged.is_wide):
+            return bytes(export(*staged.arguments).serialize())
+    except (ValueError, TypeError, NotImplementedError) as error:
+        where, cause = faults.span_of([staged.part]), faults.first_line(error)
+        raise DeviceError(f"JAX cannot hand {where} to the TPU's compiler: {cause}") from error
 
 
 def _settings(staged: Staged) -> dict[str, Any]:

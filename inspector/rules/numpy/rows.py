@@ -29,7 +29,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from inspector.ir.tree import leaves_of
-from inspector.rules.numpy_values import as_array, cast, require_finite
+from inspector.rules.numpy_values import NoFaithfulRuleError, as_array, cast, require_finite
 from inspector.rules.registry import Target, expand, register
 
 Function = Callable[..., Any]
@@ -107,6 +107,8 @@ class _Row:
         if FINITE_OPERANDS in self.traits:
             given = {name: only_finite(target, value) for name, value in given.items()}
         if LAPACK in self.traits:
+            if target.is_narrow:
+                raise NoFaithfulRuleError("in 32 bits, LAPACK would choose other signs")
             target.require(jax.lax.platform_dependent(cpu=lambda: True, default=lambda: False))
         front: list[Any] = [target] if self.takes_target else []
         is_variadic = any(name.endswith("...") for name in given)
