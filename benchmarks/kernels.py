@@ -213,3 +213,17 @@ KERNELS = {
     "haversine": Kernel(haversine, jax.tree_util.Partial(haversine, xp=jnp), [(10**6,)] * 3, False),
     "softmax": Kernel(softmax, jax.tree_util.Partial(softmax, xp=jnp), [(2000, 1000)], False),
 }
+
+
+def heavy(scale: int) -> dict[str, Kernel]:
+    """The loop kernels on whole arrays, at sizes where a statement outweighs its recording."""
+    shapes = {
+        "heat": [(1024 * scale,) * 2],
+        "wave": [(1024 * scale,) * 2],
+        "n-body": [(3, 1000 * scale)] * 2,
+        "Floyd-Warshall": [(1000 * scale,) * 2],
+        "Viterbi": [(768 * scale,) * 2, (2000, 768 * scale)],
+        "LU": [(1200 * scale,) * 2],
+        "Lorenz": [(250_000 * scale**2,)] * 3,
+    }
+    return {name: KERNELS[name]._replace(shapes=sizes) for name, sizes in shapes.items()}

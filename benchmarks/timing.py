@@ -9,10 +9,10 @@ import jax
 REPEATS = 9
 
 
-def best_seconds(*jobs: Callable[[], Any]) -> list[float]:
+def best_seconds(*jobs: Callable[[], Any], rounds: int = REPEATS) -> list[float]:
     """The jobs take turns, so that a busy spell of the machine meets all of them."""
     times: list[list[float]] = [[] for _ in jobs]
-    for _ in range(REPEATS + 1):
+    for _ in range(rounds + 1):
         for job, own in zip(jobs, times, strict=True):
             start = time.perf_counter()
             jax.block_until_ready(job())

@@ -24,7 +24,7 @@ from inspector.runtime import function, primitives
 from inspector.runtime.speed import Speed
 from inspector.tracing import files
 from inspector.view import bundle, model
-from inspector.view.execution import with_execution
+from inspector.view.execution import where_it_ran, with_execution
 
 if TYPE_CHECKING:
     import os
@@ -261,10 +261,12 @@ class Trace:
         return findings.collect(self.ir)
 
     def _view(self) -> model.View:
-        view = model.build(self.ir, self._id, self.breaks, self.error, self._fault)
+        execution = self.execution
+        overlays = [] if execution is None else [where_it_ran(self.ir, execution)]
+        view = model.build(self.ir, self._id, self.breaks, self.error, self._fault, overlays)
         if gap := self._partitioned.gap:
             view["notes"].append(gap)
-        return view if self.execution is None else with_execution(view, self.ir, self.execution)
+        return view if execution is None else with_execution(view, execution)
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
         return bundle.mime_bundle(self.ir, self._view())

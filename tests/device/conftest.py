@@ -49,13 +49,13 @@ def sharing(variables):
 def as_plain(nb):
     """Check that a cell does on the device what it does plainly. Returns the `Execution`."""
 
-    def check(cell, setup="", options=""):
+    def check(cell, setup="", device="cpu"):
         nb.reset()
         nb.setup(SETUP + setup)
         plain, want = nb.run(cell), nb.variables()
         nb.reset()
         nb.setup(SETUP + setup)
-        traced, got = nb.run_traced(cell, f"--device cpu --quiet {options}"), nb.variables()
+        traced, got = nb.run_traced(cell, f"--device {device} --quiet"), nb.variables()
         assert rounded(repr(traced.error)) == rounded(repr(plain.error))
         assert plain.error or rounded(traced.stdout) == rounded(plain.stdout)
         assert got.keys() == want.keys()

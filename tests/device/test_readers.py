@@ -45,6 +45,8 @@ READERS = {
     "flat": "c = a * 2; r = []\nfor x in c.flat:\n    c += 1; r.append(float(x))\nc.flat[0] = 7",
     "generator": "def g():\n    for k in range(3): yield (a * k).sum()\n"
     "r = sum(g()); q = list(map(float, g())); p = [float(x) for x in map(np.sin, g())]",
+    "generator-of-calls": "def f(x): return x * 2\ndef g():\n    for row in a: yield f(row)\n"
+    "r = sum(g()); q = sum(f(row) for row in a); p = max(f(row).sum() for row in a)",
     "yield-from": "def g():\n    yield from [a.sum(), b.sum()]\nr = math.fsum(g())",
     "key": "r = sorted(range(4), key=lambda i: a[i].sum()); q = max(a, key=lambda x: x.sum())",
     "conversions": "s = a.sum(); r = [float(s), int(s), round(s, 2), math.sqrt(s), s.item()]\n"

@@ -76,7 +76,22 @@ _CLOCKS = _names(
 )
 _READING_PACKAGES = ("builtins.", "math.", "cmath.", "jax.", "copy.", "statistics.", "ufunc.")
 _HARMLESS_OF_ARRAYS = frozenset(
-    "shape ndim size dtype itemsize nbytes strides base flags device T mT real imag".split()
+    [
+        "shape",
+        "ndim",
+        "size",
+        "dtype",
+        "itemsize",
+        "nbytes",
+        "strides",
+        "base",
+        "flags",
+        "device",
+        "T",
+        "mT",
+        "real",
+        "imag",
+    ]
 )
 _HARMLESS_OF_SCALARS = _HARMLESS_OF_ARRAYS - {"T", "mT", "real", "imag"}
 _PLAIN_BASES = (object, tuple, abc.ABC, types.SimpleNamespace)

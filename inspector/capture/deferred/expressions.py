@@ -46,7 +46,8 @@ class DeferringExpressions(Expressions):
         self.operand: Any = _NOTHING
         """What the running hook returns in place of its value, which is the last operand."""
         self._gate, self._held = observer.gate, observer.interrupts.held
-        self._fault: Exception | None = None
+        self.fault: Exception | None = None
+        """Of a hook that still had to answer."""
 
     def see(self, site: Site, frame: types.FrameType, value: Any, getter: Any) -> Any:
         observer, kind, parent = self._observer, site.kind, site.parent
@@ -57,8 +58,8 @@ class DeferringExpressions(Expressions):
                 value = answer = observer.result[0]
                 observer.result = None
         try:
-            if self._fault is not None:
-                raise self._fault
+            if self.fault is not None:
+                raise self.fault
             if parent is not None and parent.kind is _CALL and parent.operands[0] is site:
                 answer = self._callee(site, frame, value, answer)
             elif site.use not in _PASSING or (parent is not None and parent.kind is _FORMAT):
@@ -68,8 +69,9 @@ class DeferringExpressions(Expressions):
             if isinstance(fault, GraphBreakError) or self.operand is answer is _NOTHING:
                 self.operand, observer.result = _NOTHING, None
                 raise
-            # The operation is on tape and must not run twice, so the next hook gives up.
-            self._fault, seen = fault, value
+            # The operation may be on tape and must not run twice, so the next hook gives up.
+            self.fault, seen = fault, value
+            observer.stop()
         except BaseException:
             observer.stop()
             raise
@@ -98,7 +100,7 @@ class DeferringExpressions(Expressions):
                 observer.unknown_managers.add(site)
                 observer.settle(span)
         elif use is Use.YIELD:
-            observer.hand_to_consumer(frame, span)
+            observer.hand_to_consumer(frame, site)
         elif use is Use.ITERATE:
             if site.opens is None and site.pattern is None:
                 self._yield_from(site, frame, value)
@@ -117,7 +119,7 @@ class DeferringExpressions(Expressions):
             self._held(gate.read, [value], span)
 
     def _yield_from(self, site: Site, frame: types.FrameType, value: Any) -> None:
-        self._observer.hand_to_consumer(frame, site.span)
+        self._observer.hand_to_consumer(frame, site)
         if reach.read_by_iterating(value) is None and hasattr(type(value), "send"):
             # Nothing can stand between a library's generator and the one that consumes it.
             self._observer.stop()

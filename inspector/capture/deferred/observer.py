@@ -77,7 +77,7 @@ class DeferringObserver(Observer):
 
     def is_for_the_user(self, error: Exception) -> bool:
         self.stop()
-        return super().is_for_the_user(error)
+        return super().is_for_the_user(self.deferring.fault or error)
 
     def lose_sight_once(self) -> None:
         self.stop()
@@ -86,17 +86,20 @@ class DeferringObserver(Observer):
     def leave(self, site: Site, frame: types.FrameType) -> None:
         activation = self.activation(site, frame)
         if site.scope.kind != "function":
-            self.hand_to_consumer(frame, site.span)
+            self.hand_to_consumer(frame, site)
         elif not (activation and activation.caller and activation.caller.passes_results_on):
             self.settle(site.span, _TO_A_LIBRARY)
         super().leave(site, frame)
 
-    def hand_to_consumer(self, generator: types.FrameType, span: Span) -> None:
+    def hand_to_consumer(self, generator: types.FrameType, site: Site) -> None:
         top, consumer = self.stack[-1], generator.f_back
+        if isinstance(top, Pending) and top.site is site:
+            # This made the item. What asked for it lies below.
+            top = self.stack[-2]
         is_users = consumer is not None and is_user_file(consumer.f_code.co_filename)
         is_passed_on = not isinstance(top, Pending) or top.passes_results_on
         if self.unknown_iterators or not (is_users and is_passed_on):
-            self.settle(span, _TO_A_LIBRARY)
+            self.settle(site.span, _TO_A_LIBRARY)
 
     def mark(self, site: Site, frame: types.FrameType, getter: Any) -> None:
         if site.kind is Kind.WITH_END:

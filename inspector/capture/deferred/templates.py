@@ -278,8 +278,8 @@ def _may_raise(node: Node) -> bool:
         exponent = node.operands[1] if len(node.operands) > 1 else None
         return node.outputs[0].meta.dtype.kind in "iu" and type(exponent) is not int
     is_store = (
-        node.writes and node.operation.style != "operator" or "setitem" in node.operation.rule
-    )
+        node.writes and node.operation.style != "operator"
+    ) or "setitem" in node.operation.rule
     target = node.outputs[0].meta.dtype
     if is_store and target.kind in "iu":
         # NumPy checks a scalar's range, and refuses NaN.

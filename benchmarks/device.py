@@ -1,0 +1,60 @@
+"""A whole `%%trace --device cpu` cell against NumPy and hand-written JAX. Takes kernels' names."""
+
+import statistics
+import sys
+
+import jax
+import numpy as np
+from IPython.core.interactiveshell import InteractiveShell
+from IPython.utils.capture import capture_output
+from kernels import Kernel, heavy
+from timing import best_seconds
+from traitlets.config import Config
+
+import inspector
+
+
+def kernel_seconds(shell: InteractiveShell, kernel: Kernel) -> list[float]:
+    """Of the traced cell, the hand-written JAX and the plain cell, each after its first run."""
+    arrays, jitted = kernel.inputs(0), jax.jit(kernel.by_hand)
+    shell.user_ns.update(kernel=kernel.numpy, arrays=arrays)
+
+    def cell(first_line: str) -> np.ndarray:
+        with capture_output():
+            shell.run_cell(f"{first_line}\nresult = kernel(*arrays)", True).raise_error()
+        return shell.user_ns["result"]
+
+    def by_hand() -> np.ndarray:
+        with jax.enable_x64(True):
+            return np.array(jitted(*arrays))
+
+    jobs = lambda: cell("%%trace --device cpu"), by_hand, lambda: cell("")
+    expected = jobs[2]()
+    for job in jobs[:2]:
+        np.testing.assert_allclose(job(), expected, rtol=1e-6, atol=1e-9)
+    times = best_seconds(*jobs, rounds=3)
+    assert inspector.last().execution.compilations == 0
+    return times
+
+
+def main() -> None:
+    shell, kernels = (
+        InteractiveShell.instance(config=Config(HistoryManager={"enabled": False})),
+        heavy(1),
+    )
+    shell.run_line_magic("load_ext", "inspector")
+    print(f"{'':16} {'cell':>8} {'by hand':>8} {'NumPy':>8} {'recording':>10}")
+    to_hand, to_numpy = [], []
+    for name in sys.argv[1:] or kernels:
+        traced, by_hand, numpy = times = kernel_seconds(shell, kernels[name])
+        to_hand.append(traced / by_hand)
+        to_numpy.append(numpy / traced)
+        figures = " ".join(f"{seconds:6.2f} s" for seconds in times)
+        print(f"{name:16} {figures} {inspector.last().execution.seconds['recording']:8.2f} s")
+    mean = statistics.geometric_mean
+    print(f"{mean(to_numpy):.2f} times as fast as NumPy, worst {min(to_numpy):.2f}")
+    print(f"against by hand: geometric mean {mean(to_hand):.2f}x, worst {max(to_hand):.2f}x")
+
+
+if __name__ == "__main__":
+    main()
