@@ -13,13 +13,16 @@ ON_DEVICE = {
     "diagonal": "c = a[:, :4] * 1; d = c.diagonal() + 1; c.ravel()[::5] = 0",
     "broadcast": "c = np.broadcast_to(v * 2, (3, 6)) + 1; d = v[:, None] * v[None]",
     "overlap": "w = v * 1; w[1:] += w[:-1]; w[:-1] = w[1:]; a += a[::-1]",
-    "out": "c = np.empty((4, 6)); r = np.add(a, b, out=c); np.multiply(c, 2, c); np.exp(v, out=c[0])",
+    "out": "c = np.empty((4, 6)); r = np.add(a, b, out=c); np.multiply(c, 2, c)\n"
+    "np.exp(v, out=c[0])",
     "where": "c = a * 1; np.add(a, b, out=c, where=a > 0.5)",
-    "orders": "f = np.asfortranarray(a * 1); g = f * 2; h = a.T + 1; i = g.copy(); j = g.astype('f4')",
+    "orders": "f = np.asfortranarray(a * 1); g = f * 2; h = a.T + 1; i = g.copy()\n"
+    "j = g.astype('f4')",
     "large-orders": "x = rng.random((70, 80, 3)).transpose(1, 2, 0); y = x * 2; z = y.sum(1)\n"
     "w = x[::2, :, ::-1] + 1; u = x[:, [0, 2]]",
     "complex": "z = np.fft.fft(v); r = z.real * 2; i = z.imag[1:] + 1; z *= 2",
-    "scalars": "s = a.sum(); t = s * 2 + 1; c = a / t; k = n.max() - 1; f = (a * 1).astype('f4').min()",
+    "scalars": "s = a.sum(); t = s * 2 + 1; c = a / t; k = n.max() - 1\n"
+    "f = (a * 1).astype('f4').min()",
     "elements": "c = a * 1\nfor i in range(4):\n    c[i, i] += c[i - 1, i] * 2",
     "zero-d": "z = np.asarray(a.sum()); y = z * 2; z += 1; c = a * 1; e = c[1, 2, ...]; e += 1",
     "fancy": "c = a * 1; i = np.array([0, 2, 0]); r = c[i]; c[i, 1] = v[:3]; c[[1, 3]] += 1",
@@ -36,9 +39,12 @@ ON_DEVICE = {
     "growing": "c = a * 1\nfor k in range(1, 6):\n    c[:, k] += c[:, :k].sum(1)",
     "attributes": "class S:\n    def __init__(self): self.u = a * 1\n"
     "    def step(self): self.u += 1; self.u[0] *= 2\ns = S(); s.step(); s.step(); u = s.u",
-    "foreign": "m = bytearray(48); x = np.frombuffer(m); y = np.frombuffer(m); x += v; c = y * 2; y += 1",
-    "windows": "w = v * 2; s = np.lib.stride_tricks.sliding_window_view(w, 3); r = s.sum(1); w += 1; q = s.sum(1)",
-    "integers": "k = n.astype('i1') * 100; j = n // 5; u = n.astype('u1') - 1; p = n**2; n[0] = 2.7",
+    "foreign": "m = bytearray(48); x = np.frombuffer(m); y = np.frombuffer(m)\n"
+    "x += v; c = y * 2; y += 1",
+    "windows": "w = v * 2; s = np.lib.stride_tricks.sliding_window_view(w, 3)\n"
+    "r = s.sum(1); w += 1; q = s.sum(1)",
+    "integers": "k = n.astype('i1') * 100; j = n // 5; u = n.astype('u1') - 1\n"
+    "p = n**2; n[0] = 2.7",
 }
 
 RAISING = {

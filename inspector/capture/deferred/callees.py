@@ -125,8 +125,8 @@ class Callees:
     def classify(self, callee: Any) -> Callee:
         kind = type(callee)
         if kind is types.BuiltinFunctionType:
-            owner = type(callee.__self__)
-            if owner is np.ndarray or owner in SCALAR_TYPES:
+            holder = type(callee.__self__)
+            if holder is np.ndarray or holder in SCALAR_TYPES:
                 return _array_method(callee.__name__)
         if issubclass(kind, type) and is_user_class(callee):
             return _HOOKED if self._builds_plainly(callee) else _UNKNOWN
@@ -228,7 +228,7 @@ def _public(function: Any) -> Callee:
         return _UNKNOWN
     if name.startswith(("numpy.", "scipy.")):
         return Callee(Conduct.NUMPYS, name, Operation(name, "function", function))
-    is_reading = name.startswith(_READING_PACKAGES) and name not in ("builtins.hasattr",)
+    is_reading = name.startswith(_READING_PACKAGES) and name != "builtins.hasattr"
     return Callee(Conduct.READS if is_reading else Conduct.READS_AND_WRITES, name)
 
 

@@ -71,9 +71,10 @@ class Gate:
         kind = type(value)
         if kind in _NUMPYS:
             self.read([value], span, "a condition needs a value")
-        elif not (kind in PLAIN_TYPES or kind in reach.SEQUENCES or kind in reach.MAPPINGS):
-            if hasattr(kind, "__bool__") or hasattr(kind, "__len__"):
-                self.read([value], span)
+        elif kind in PLAIN_TYPES or kind in reach.SEQUENCES or kind in reach.MAPPINGS:
+            return
+        elif hasattr(kind, "__bool__") or hasattr(kind, "__len__"):
+            self.read([value], span)
 
     def finished(self) -> None:
         """An operation has returned."""
@@ -165,10 +166,10 @@ class Gate:
         kinds = list(map(type, values))
         if name in _JOINING and {*kinds} <= {list, tuple, int}:
             return True
-        if not name.endswith("in") and self._callees.has_hooked(kinds[0], f"__{name}__"):
-            # If it answers NotImplemented, the other operand's turn comes without a hook.
-            if kinds[-1] is kinds[0] or kinds[-1] in PLAIN_TYPES:
-                return True
+        is_hooked = not name.endswith("in") and self._callees.has_hooked(kinds[0], f"__{name}__")
+        # If it answers NotImplemented, the other operand's turn comes without a hook.
+        if is_hooked and (kinds[-1] is kinds[0] or kinds[-1] in PLAIN_TYPES):
+            return True
         written = values[:1] if name in _IN_PLACE else ()
         is_numpys = any(kind is np.ndarray for kind in kinds) and kinds[0] is not str
         is_jaxs = any(kind.__module__.startswith("jax") for kind in kinds)

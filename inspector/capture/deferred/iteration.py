@@ -69,10 +69,10 @@ class FillingIteration(Iteration):
     def unpack(
         self, operand: Operand, pattern: Pattern, bound: dict[str, Operand], span: Span
     ) -> Any:
-        if isinstance(pattern, tuple) and star_position(pattern) is not None:
-            if any(isinstance(part, tuple) for part in pattern):
-                # Python takes the inner parts apart unseen.
-                self._observer.settle(span)
+        parts = pattern if isinstance(pattern, tuple) else ()
+        if any(isinstance(part, tuple) for part in parts) and star_position(parts) is not None:
+            # Python takes the inner parts apart unseen.
+            self._observer.settle(span)
         return super().unpack(operand, pattern, bound, span)
 
 

@@ -96,7 +96,7 @@ class Launcher:
             compiled = program.times_compiled
             with self._outside_transforms(), jax.disable_jit(False), jax.debug_nans(False):
                 results = program.launch(inputs, tape.numbers, self._target.place)
-                jax.block_until_ready(results)
+                jax.block_until_ready(results)  # type: ignore[no-untyped-call]
         finally:
             sys.setrecursionlimit(limit)
             ready = max(clock.last_end, start)

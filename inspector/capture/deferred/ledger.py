@@ -25,10 +25,10 @@ class CompileClock:
     seconds = 0.0
     last_end = 0.0
 
-    def __call__(self, event: str, duration: float, **_: Any) -> None:
+    def __call__(self, event: str, duration_secs: float, **_: Any) -> None:
         # Tracing nests, so its times would count twice.
         if event.endswith(("/backend_compile_duration", "/jaxpr_to_mlir_module_duration")):
-            self.seconds += duration
+            self.seconds += duration_secs
             self.last_end = time.perf_counter()
 
 

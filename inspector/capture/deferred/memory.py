@@ -121,9 +121,9 @@ class Memory:
             return buffer
         owner = _root(array)
         is_named = bool(self._sharded) and self._named(id(array))[0] is array
-        if not is_named and (buffer := self.buffers.get(id(owner))) is not None:
-            if not buffer.is_foreign or is_dense(owner):
-                return buffer
+        buffer = None if is_named else self.buffers.get(id(owner))
+        if buffer is not None and (not buffer.is_foreign or is_dense(owner)):
+            return buffer
         is_crumb = owner.nbytes > max(_HUGE_BYTES, 16 * array.nbytes)
         if is_named or is_crumb or not is_dense(owner):
             owner = array

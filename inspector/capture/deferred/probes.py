@@ -58,7 +58,7 @@ def _like(array: Any, shape: tuple[int, ...], *, indexes: bool) -> Any:
     gap = 1 if is_dense(unsigned) else 2
     stored = [shape[axis] * gap if strides[axis] else 1 for axis in order]
     value = not indexes or array.dtype.kind not in "iu"
-    made = np.full(stored, value, array.dtype).transpose(np.argsort(order))
+    made: Any = np.full(stored, value, array.dtype).transpose(np.argsort(order))
     made = made[(..., *(slice(None, None, -gap if s < 0 else gap) for s in strides))]
     if made.shape != shape:
         return np.broadcast_to(made, shape)

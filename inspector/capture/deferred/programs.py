@@ -161,7 +161,8 @@ class Lookup:
     def __init__(self, tape: Tape, wanted: Sequence[int], speed: Speed) -> None:
         self._tape, self._wanted, self._speed = tape, wanted, speed
         key = _Key((tuple(tape.entries), tuple(tape.input_metas), tuple(wanted), speed))
-        self._family = _families[key] = _families.pop(key, None) or _Family(len(tape.entries))
+        known = _families.pop(key, None)
+        self._family = _families[key] = known or _Family(len(tape.entries))
         self.program = next((p for p in self._family.programs if p.fits(tape.numbers)), None)
 
     def build(self) -> Program:

@@ -30,9 +30,12 @@ _SELF_CONTAINED = (
 )  # fmt: skip
 _MOST_VISITED = 100_000
 
+_SAMPLES: tuple[Any, ...] = (
+    [], (), {}, {}.values(), {}.items(), range(0), collections.deque(), "", "é",
+)  # fmt: skip
 _OVER_CONTAINERS = frozenset(
     type(iterate(sample))
-    for sample in ([], (), {}, {}.values(), {}.items(), range(0), collections.deque(), "", "é")
+    for sample in _SAMPLES
     for iterate in (iter, reversed)
     if iterate is iter or type(sample) not in (tuple, str)
 ) | {type(iter(set())), itertools.count}
@@ -48,7 +51,7 @@ class Watched(map):  # type: ignore[type-arg]
 
 def arrays_in(values: Iterable[Any]) -> list[Any] | None:
     """The NumPy arrays and scalars in them."""
-    found, pending = [], list(values)
+    found, pending = list[Any](), list(values)
     for _ in range(_MOST_VISITED):
         if not pending:
             return found

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
-from typing import Any, TypeAlias
+from collections.abc import Hashable, Sequence
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
@@ -88,8 +88,8 @@ class Tape:
         return self._from_grid(grid, self.meta(whole), cut, span)
 
     def write_number(self, whole: int, window: Window, number: Any, span: Span) -> int:
-        cut = window.cut
-        step = steps.box(cut, self.meta(whole).dtype, "ndarray", type(number))
+        cut, kind = window.cut, type(number)
+        step = steps.box(cut, self.meta(whole).dtype, "ndarray", cast(Hashable, kind))
         grid = self.add(step, (self._to_grid(whole, cut, span),), (*window.starts, number), span)
         return self._from_grid(grid, self.meta(whole), cut, span)
 

@@ -153,8 +153,9 @@ def _examine(operation: Operation, name: str, given: Arguments) -> Template | De
         return Declined("it reads the memory order")
     form = trees.flatten((tuple(args), kwargs), [])
     metas = [MetaInfo.of(x) if isinstance(x, (np.ndarray, np.generic)) else x for x in leaves]
-    abstract = trees.build(form, iter(metas))
-    results = [r for r in trees.leaves_of(meta_rules.infer(operation, *abstract)) if r is not None]
+    meta_args, meta_kwargs = trees.build(form, iter(metas))
+    inferred = trees.leaves_of(meta_rules.infer(operation, meta_args, meta_kwargs))
+    results = [result for result in inferred if result is not None]
     if not all(type(r) is MetaInfo and r.is_numpy for r in results):
         return Declined("it gives a Python value" if arrays else "")
     if any(result.is_sized_by_data for result in results):
@@ -162,7 +163,7 @@ def _examine(operation: Operation, name: str, given: Arguments) -> Template | De
     sizes = [math.prod(result.shape) for result in results]
     if not all(sizes) or (not arrays and sum(sizes) < _LEAST_MADE):
         return Declined()
-    node = steps.model_of(operation, *abstract, [])
+    node = steps.model_of(operation, meta_args, meta_kwargs, [])
     return _template(node, name, given, results)
 
 
