@@ -64,9 +64,11 @@ READERS = {
     "eval": "c = a * 2; r = eval('float(c.sum())'); q = float(globals()['c'][0, 0])",
     "no-source": "exec('def f(): return float(a.sum())'); a += 1; r = f()",
     "last-value": "c = a * 2\nc + 1",
-    "jax": "c = a * 2; r = float(jnp.sum(c)); c += 1; q = float(jax.jit(lambda x: x + c.sum())(1.))",
+    "jax": "c = a * 2; r = float(jnp.sum(c))\n"
+    "c += 1; q = float(jax.jit(lambda x: x + c.sum())(1.))",
     "jax-operator": "c = a * 2; r = np.asarray(c + jnp.ones(6)) * 2",
-    "subclass": "c = a * 2; m = c.view(np.ma.MaskedArray); c += 1; r = float(m.sum()); m += 1; d = c + 0",
+    "subclass": "c = a * 2; m = c.view(np.ma.MaskedArray); c += 1; r = float(m.sum())\n"
+    "m += 1; d = c + 0",
     "objects": "o = np.empty(1, object); o[0] = a * 2; o[0] += 1; r = o.sum().tolist()",
     "random": "p = v / v.sum(); r = rng.choice(6, 3, p=p); w = v * 2; rng.shuffle(w); u = w + 1",
     "async": "import asyncio\nasync def f():\n    return a * 2\nc = await f(); r = c.tolist()",
@@ -79,10 +81,11 @@ READERS = {
     "library-operator": "h = lib.Holder(a); a += 1; r = h + 1; a += 1; q = h[0]",
     "library-write": "h = lib.Holder(a); a += 1; c = a * 1; h.scale(); d = a * 1",
     "library-iterator": "r = []\nfor x in lib.Holder(a):\n    a += 1; r.append(x)",
-    "library-generator": "def g(): yield from lib.stream(a)\ns = g(); a += 1; r = next(s); a += 1; q = next(s)",
+    "library-generator": "def g(): yield from lib.stream(a)\ns = g(); a += 1; r = next(s)\n"
+    "a += 1; q = next(s)",
     "manager": "h = lib.Holder(a); a += 1\nwith h:\n    a += 1\nr = h.seen",
-    "own-manager": "@contextlib.contextmanager\ndef m():\n    yield a.sum(), 1\n    print(a.sum())\n"
-    "with m() as (s, _):\n    a += 1",
+    "own-manager": "@contextlib.contextmanager\ndef m():\n    yield a.sum(), 1\n"
+    "    print(a.sum())\nwith m() as (s, _):\n    a += 1",
     "callback": "r = lib.apply(lambda x: x * 2, a + 1)",
     "decorator": "a += 1\n@lib.decorate\ndef r(): return a * 2",
     "recursion": "def f(x, k): return x if k == 0 else f(x + 1, k - 1)\nc = f(v, 200)",
