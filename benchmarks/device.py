@@ -1,13 +1,12 @@
-"""A whole `%%trace --device cpu` cell against NumPy and hand-written JAX. Takes kernels' names."""
+"""A whole `%%trace --device cpu` cell against NumPy and hand-written JAX."""
 
 import statistics
-import sys
 
 import jax
 import numpy as np
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.utils.capture import capture_output
-from kernels import Kernel, heavy
+from kernels import Kernel, heavy, heavy_options
 from timing import best_seconds
 from traitlets.config import Config
 
@@ -38,19 +37,18 @@ def kernel_seconds(shell: InteractiveShell, kernel: Kernel) -> list[float]:
 
 
 def main() -> None:
-    shell, kernels = (
-        InteractiveShell.instance(config=Config(HistoryManager={"enabled": False})),
-        heavy(1),
-    )
+    options = heavy_options(__doc__, scale=1).parse_args()
+    kernels = heavy(options.scale)
+    shell = InteractiveShell.instance(config=Config(HistoryManager={"enabled": False}))
     shell.run_line_magic("load_ext", "inspector")
-    print(f"{'':16} {'cell':>8} {'by hand':>8} {'NumPy':>8} {'recording':>10}")
+    print(f"{'':16} {'cell':>8} {'by hand':>8} {'NumPy':>8}")
     to_hand, to_numpy = [], []
-    for name in sys.argv[1:] or kernels:
+    for name in options.names or kernels:
         traced, by_hand, numpy = times = kernel_seconds(shell, kernels[name])
         to_hand.append(traced / by_hand)
         to_numpy.append(numpy / traced)
         figures = " ".join(f"{seconds:6.2f} s" for seconds in times)
-        print(f"{name:16} {figures} {inspector.last().execution.seconds['recording']:8.2f} s")
+        print(f"{name:16} {figures}", flush=True)
     mean = statistics.geometric_mean
     print(f"{mean(to_numpy):.2f} times as fast as NumPy, worst {min(to_numpy):.2f}")
     print(f"against by hand: geometric mean {mean(to_hand):.2f}x, worst {max(to_hand):.2f}x")

@@ -3,7 +3,6 @@
 Each takes and gives NumPy arrays, so transfers count. The trace's time includes its recording.
 """
 
-import argparse
 import importlib
 import importlib.util
 import os
@@ -53,10 +52,8 @@ def measure(kernel: kernels.Kernel, device: jax.Device) -> dict[str, float]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", help="the kernels to run (default: all)")
+    parser = kernels.heavy_options(__doc__, scale=3)
     parser.add_argument("--platform", default="gpu")
-    parser.add_argument("--scale", type=int, default=3, help="of each axis, against device.py")
     options = parser.parse_args()
     device, heavy = jax.devices(options.platform)[0], kernels.heavy(options.scale)
     print(device.device_kind)

@@ -1,5 +1,6 @@
 """Scientific kernels, each in NumPy and in JAX as one would write it by hand."""
 
+import argparse
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -227,3 +228,10 @@ def heavy(scale: int) -> dict[str, Kernel]:
         "Lorenz": [(250_000 * scale**2,)] * 3,
     }
     return {name: KERNELS[name]._replace(shapes=sizes) for name, sizes in shapes.items()}
+
+
+def heavy_options(description: str, scale: int) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("names", nargs="*", help="the kernels to run (default: all)")
+    parser.add_argument("--scale", type=int, default=scale, help="multiplies each axis")
+    return parser
