@@ -29,6 +29,7 @@ def test_tour_runs():
         "README.md",
         *(f"docs/{page}.md" for page in ("tracing", "replay", "models", "shapes", "precision")),
         *(f"docs/{page}.md" for page in ("verify", "loops", "function", "export")),
+        *(f"docs/{page}.md" for page in ("devices", "platforms")),
     ],
 )
 def test_examples_run(nb, page):
