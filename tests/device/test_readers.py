@@ -48,6 +48,13 @@ READERS = {
     "generator-of-calls": "def f(x): return x * 2\ndef g():\n    for row in a: yield f(row)\n"
     "r = sum(g()); q = sum(f(row) for row in a); p = max(f(row).sum() for row in a)",
     "yield-from": "def g():\n    yield from [a.sum(), b.sum()]\nr = math.fsum(g())",
+    "next": "class P:\n    k = 0\n    def __iter__(self): return self\n    def __next__(self):\n"
+    "        self.k += 1\n        return (a * self.k).sum()\nr = sum(itertools.islice(P(), 3))",
+    "container-equality": "r = [(n * 2).sum()] == [132]; q = [n.sum()].count(66)",
+    "finalizer": "class P:\n    def __del__(self): r.append(float(self.x.sum()))\n"
+    "r = []; p = P(); p.x = a * 2; del p",
+    "message": "try: raise ValueError(n.sum())\nexcept ValueError as error: r = str(error)",
+    "reshaped-in-place": "c = a * 2; c.shape = (6, 4); d = c + 1; c.T[0] = 5; e = c * 2",
     "key": "r = sorted(range(4), key=lambda i: a[i].sum()); q = max(a, key=lambda x: x.sum())",
     "conversions": "s = a.sum(); r = [float(s), int(s), round(s, 2), math.sqrt(s), s.item()]\n"
     "q = (a * 2).tolist(); h = hash(n.sum()); y = (n * 2).tobytes().hex(); re = (s * 2).real",
