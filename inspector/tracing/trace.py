@@ -24,7 +24,7 @@ from inspector.runtime import function, primitives
 from inspector.runtime.speed import Speed
 from inspector.tracing import files
 from inspector.view import bundle, model
-from inspector.view.execution import where_it_ran, with_execution
+from inspector.view.execution import overlays_of
 
 if TYPE_CHECKING:
     import os
@@ -262,11 +262,13 @@ class Trace:
 
     def _view(self) -> model.View:
         execution = self.execution
-        overlays = [] if execution is None else [where_it_ran(self.ir, execution)]
+        overlays = [] if execution is None else overlays_of(self.ir, execution)
         view = model.build(self.ir, self._id, self.breaks, self.error, self._fault, overlays)
         if gap := self._partitioned.gap:
             view["notes"].append(gap)
-        return view if execution is None else with_execution(view, execution)
+        if execution is not None:
+            view["notes"] += execution.lines()
+        return view
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
         return bundle.mime_bundle(self.ir, self._view())

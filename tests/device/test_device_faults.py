@@ -23,6 +23,14 @@ w = np.outer(u, u)
 SETUP = "u, seen = np.arange(4.0), []"
 
 
+@pytest.fixture(autouse=True)
+def interruptible():
+    """A shell's background job starts with the signal ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 def failing(error, original=None, *, at=1):
     calls = iter(range(1, sys.maxsize))
 

@@ -125,8 +125,8 @@ def test_the_output_says_where_each_part_ran(nb):
     assert all(word in summary for word in ("compiling", "transfer", "compute"))
     assert host == "On the host: line 3 `np.unique(y)` (its size depends on the values)."
     assert host in shown["text/plain"]
-    (overlay,) = (o for o in shown[MIME]["overlays"] if o["name"] == "Where it ran")
-    assert [entry[1] for entry in overlay["entries"]] == ["cpu:0", "host"]
+    (overlay,) = (o for o in shown[MIME]["overlays"] if o["name"] == "On the host")
+    assert [entry[1] for entry in overlay["entries"]] == ["on host"]
 
 
 def test_the_graph_is_that_of_a_plain_trace_and_replays(nb):
