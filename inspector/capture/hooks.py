@@ -7,6 +7,8 @@ import sys
 import threading
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from inspector.capture.rewrite.sites import HOOKS_NAME, SITES
 
 if TYPE_CHECKING:
@@ -100,6 +102,15 @@ class Hooks:
         if observer := _listening(site_id):
             return observer.guarded(observer.target, owner, SITES[site_id], sys._getframe(1), owner)
         return owner
+
+    def is_ndarray(self, site_id: int, value: Any) -> bool:
+        return type(value) is np.ndarray
+
+    def release(self, site_id: int, array: Any, argument: Any) -> Any:
+        """The array is about to be resized, and this is the call's last argument."""
+        if observer := _listening(site_id):
+            observer.guarded(observer.release, None, array, SITES[site_id].span)
+        return argument
 
     def enter(self, site_id: int, *values: Any) -> bool:
         observer = _state.observer

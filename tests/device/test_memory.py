@@ -97,7 +97,7 @@ def test_what_the_host_ran_is_named(as_plain, cell, reason):
 
 
 def test_an_array_can_be_resized_in_a_function(as_plain):
-    as_plain("def f():\n    c = v * 2; c.resize(8); return c + 1\nr = f()")
+    as_plain("def f():\n    c = v * 2\n    c.resize(8)\n    return c + 1\nr = f()")
     assert as_plain.error is None
 
 

@@ -64,6 +64,10 @@ class DeferringObserver(Observer):
     def _read(self, value: Any, span: Span) -> None:
         self.interrupts.held(self.store.read, value, span, READ)
 
+    def release(self, array: Any, span: Span) -> None:
+        self.settle(span)
+        super().release(array, span)
+
     def trust_newest(self) -> None:
         if isinstance(top := self.stack[-1], Pending):
             top.passes_results_on = True

@@ -151,6 +151,9 @@ class Observer:
             else owner
         )
 
+    def release(self, array: Any, span: Span) -> None:
+        self.provenance.forget(array, span)
+
     def operator(
         self, place: Hashable, name: str, operands: list[Operand], span: Span
     ) -> Pending | None:

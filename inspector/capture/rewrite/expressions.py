@@ -17,6 +17,7 @@ from inspector.capture.rewrite.syntax import NOT_CONSTANT, OPERATOR_NAMES, Sourc
 from inspector.capture.state.provenance import Operand
 
 _COMPREHENSIONS_HAVE_FRAMES = sys.version_info < (3, 12)
+_LOCALS_ARE_BORROWED = sys.version_info >= (3, 14)
 
 Rewritten = tuple[ast.expr, Site]
 
@@ -184,6 +185,21 @@ class ExpressionRewriter:
         return changed(node, value=value), site
 
     def _call(self, node: ast.Call) -> Rewritten:
+        name = syntax.resized_name(node) if _LOCALS_ARE_BORROWED else None
+        return self._ordinary_call(node) if name is None else self._resize(node, name)
+
+    def _resize(self, node: ast.Call, name: ast.Name) -> Rewritten:
+        """NumPy resizes only an array that has one reference, and a hook hands back a second."""
+        site = self.site(Kind.CHOICE, node)
+        *first, last = (self.use(argument, Use.STEER) for argument in node.args)
+        native = changed(node, args=[*first, self.hook("release", site, node, name, last)])
+        call, inner = self._ordinary_call(node)
+        inner.use, inner.slot = Use.KEEP, site
+        test = self.hook("is_ndarray", site, node, name)
+        choice = ast.IfExp(test, native, self.hook("see", inner, node, call))
+        return ast.copy_location(choice, node), site
+
+    def _ordinary_call(self, node: ast.Call) -> Rewritten:
         function, callee = self.expression(node.func, Use.KEEP, force=True)
         self._arguments.update(node.args)
         keywords = tuple(keyword.arg for keyword in node.keywords)

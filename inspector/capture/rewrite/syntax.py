@@ -117,6 +117,18 @@ def bound_names(roots: Iterable[ast.AST]) -> list[str]:
     return list(dict.fromkeys(reversed(names)))
 
 
+def resized_name(call: ast.Call) -> ast.Name | None:
+    """The `a` of `a.resize(n)`, if the arguments can be compiled twice."""
+    method = call.func
+    if not (isinstance(method, ast.Attribute) and method.attr == "resize") or call.keywords:
+        return None
+    has_code = (*_NEEDS_HOOKS, ast.Lambda, ast.comprehension)
+    is_simple = not any(isinstance(node, has_code) for node in ast.walk(call))
+    ends_plainly = call.args and not isinstance(call.args[-1], ast.Starred)
+    owner = method.value
+    return owner if is_simple and ends_plainly and isinstance(owner, ast.Name) else None
+
+
 def names_in_plain_loop(loop: ast.For | ast.AsyncFor | ast.While) -> list[str] | None:
     """The variables that a loop names, or None if it may not run without hooks."""
     header = loop.test if isinstance(loop, ast.While) else loop.target
