@@ -1,6 +1,7 @@
 """A fault in any hook costs the graph, and never the cell."""
 
 import itertools
+import sys
 
 import pytest
 
@@ -75,10 +76,27 @@ PLACES = list(dict.fromkeys([*(p for c in BEHIND_HOOKS.values() for p in c.value
 
 
 def test_each_hook_is_listed():
-    # These only hand back what another hook left for them.
-    without_work = {"plain", "held", "stand_in"}
+    # These only look at a type, or hand back what another hook left for them.
+    without_work = {"plain", "held", "stand_in", "is_ndarray"}
+    tested_apart = {"release"}
     for owner, listed in BEHIND_HOOKS.items():
-        assert {name for name in vars(owner) if name[0] != "_"} - without_work == set(listed)
+        names = {name for name in vars(owner) if name[0] != "_"}
+        assert names - without_work - tested_apart == set(listed)
+
+
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="older Pythons do not get this hook")
+def test_a_fault_before_a_resize_costs_only_the_graph(nb, monkeypatch):
+    release = Observer.release
+
+    def faulty(*args):
+        release(*args)
+        raise ZeroDivisionError
+
+    monkeypatch.setattr(Observer, "release", faulty)
+    nb.setup("def grow():\n    a = np.ones(2)\n    a.resize(3)\n    return a.tolist()")
+    outcome = nb.run("%%trace\ngrow()")
+    assert outcome.value == [1, 1, 0]
+    assert [w.category for w in outcome.warnings] == [inspector.InspectorWarning]
 
 
 @pytest.fixture

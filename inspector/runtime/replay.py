@@ -12,7 +12,7 @@ import jax
 
 from inspector.errors import DeviceError, GuardError, InspectorError
 from inspector.ir import tree as trees
-from inspector.ir.meta import is_ndarray
+from inspector.ir.meta import is_ndarray, is_tracer
 from inspector.ir.nodes import Symbol
 from inspector.ir.program import StatementIR
 from inspector.ir.statement import Statement
@@ -48,7 +48,8 @@ class _Awaited(Compiled):
         def call(*arguments: Any) -> Any:
             results, stacked, failed = returned = jitted(*arguments)
             # They all fail together.
-            if (first := next(iter(results or stacked), failed)) is not None:
+            first = next(iter(results or stacked), failed)
+            if first is not None and not is_tracer(first):
                 first.block_until_ready()
             return returned
 
