@@ -2,32 +2,23 @@
 
 import statistics
 
-import jax
 import numpy as np
-from IPython.core.interactiveshell import InteractiveShell
-from IPython.utils.capture import capture_output
+from cells import run, shell
 from kernels import Kernel, heavy, heavy_options
 from timing import best_seconds
-from traitlets.config import Config
 
 import inspector
 
 
-def kernel_seconds(shell: InteractiveShell, kernel: Kernel) -> list[float]:
+def kernel_seconds(kernel: Kernel) -> list[float]:
     """Of the traced cell, the hand-written JAX and the plain cell, each after its first run."""
-    arrays, jitted = kernel.inputs(0), jax.jit(kernel.by_hand)
+    arrays = kernel.inputs(0)
     shell.user_ns.update(kernel=kernel.numpy, arrays=arrays)
 
     def cell(first_line: str) -> np.ndarray:
-        with capture_output():
-            shell.run_cell(f"{first_line}\nresult = kernel(*arrays)", True).raise_error()
-        return shell.user_ns["result"]
+        return run(f"{first_line}\ny = kernel(*arrays)", store_history=True)
 
-    def by_hand() -> np.ndarray:
-        with jax.enable_x64(True):
-            return np.array(jitted(*arrays))
-
-    jobs = lambda: cell("%%trace --device cpu"), by_hand, lambda: cell("")
+    jobs = lambda: cell("%%trace --device cpu"), kernel.by_hand_on(arrays), lambda: cell("")
     expected = jobs[2]()
     for job in jobs[:2]:
         np.testing.assert_allclose(job(), expected, rtol=1e-6, atol=1e-9)
@@ -39,12 +30,11 @@ def kernel_seconds(shell: InteractiveShell, kernel: Kernel) -> list[float]:
 def main() -> None:
     options = heavy_options(__doc__, scale=1).parse_args()
     kernels = heavy(options.scale)
-    shell = InteractiveShell.instance(config=Config(HistoryManager={"enabled": False}))
     shell.run_line_magic("load_ext", "inspector")
     print(f"{'':16} {'cell':>8} {'by hand':>8} {'NumPy':>8}")
     to_hand, to_numpy = [], []
     for name in options.names or kernels:
-        traced, by_hand, numpy = times = kernel_seconds(shell, kernels[name])
+        traced, by_hand, numpy = times = kernel_seconds(kernels[name])
         to_hand.append(traced / by_hand)
         to_numpy.append(numpy / traced)
         figures = " ".join(f"{seconds:6.2f} s" for seconds in times)

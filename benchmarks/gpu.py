@@ -22,27 +22,25 @@ from timing import best_seconds
 import inspector
 
 
-def jobs_for(kernel: kernels.Kernel, device: jax.Device) -> dict[str, Callable[[], np.ndarray]]:
-    arrays, jitted = kernel.inputs(0), jax.jit(kernel.by_hand)
+def jobs_for(
+    kernel: kernels.Kernel, arrays: list[np.ndarray], device: jax.Device
+) -> dict[str, Callable[[], np.ndarray]]:
     traced = inspector.trace(kernel.numpy, device=device)
-
-    def by_hand() -> np.ndarray:
-        with jax.enable_x64(True), jax.default_device(device):
-            return np.array(jitted(*arrays))
 
     def with_cupy() -> np.ndarray:
         cupy = importlib.import_module("cupy")
         with mock.patch.object(kernels, "np", cupy):
             return kernel.numpy(*map(cupy.asarray, arrays)).get()
 
-    jobs = {"trace": lambda: traced(*arrays).result, "by hand": by_hand}
+    jobs = {"trace": lambda: traced(*arrays).result, "by hand": kernel.by_hand_on(arrays)}
     has_cupy = device.platform == "gpu" and importlib.util.find_spec("cupy")
     return jobs | ({"CuPy": with_cupy} if has_cupy else {})
 
 
 def measure(kernel: kernels.Kernel, device: jax.Device) -> dict[str, float]:
     """NumPy runs once, since it takes minutes."""
-    jobs, arrays = jobs_for(kernel, device), kernel.inputs(0)
+    arrays = kernel.inputs(0)
+    jobs = jobs_for(kernel, arrays, device)
     start = time.perf_counter()
     expected = kernel.numpy(*arrays)
     numpy = time.perf_counter() - start
@@ -59,7 +57,8 @@ def main() -> None:
     print(device.device_kind)
     rows = []
     for name in options.names or heavy:
-        rows.append(row := measure(heavy[name], device))
+        with jax.default_device(device):
+            rows.append(row := measure(heavy[name], device))
         print(
             f"{name:16}", *(f"{job} {seconds:7.3f} s " for job, seconds in row.items()), flush=True
         )

@@ -22,6 +22,16 @@ class Kernel(NamedTuple):
         rng = np.random.default_rng(seed)
         return [rng.random(shape) for shape in self.shapes]
 
+    def by_hand_on(self, arrays: list[Array]) -> Callable[[], Array]:
+        """A job to time. It takes and gives NumPy arrays, in 64 bits."""
+        jitted = jax.jit(self.by_hand)
+
+        def job() -> Array:
+            with jax.enable_x64(True):
+                return np.array(jitted(*arrays))
+
+        return job
+
 
 def laplacian(u: Array) -> Array:
     return u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2] - 4 * u[1:-1, 1:-1]

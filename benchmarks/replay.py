@@ -17,12 +17,7 @@ import inspector
 def kernel_seconds(kernel: Kernel) -> list[float]:
     """Of the replay, the hand-written JAX and NumPy. Each takes and gives NumPy arrays."""
     trace, arrays = inspector.trace(kernel.numpy)(*kernel.inputs(0)), kernel.inputs(1)
-    inputs, jitted = dict(zip(trace.inputs, arrays, strict=False)), jax.jit(kernel.by_hand)
-
-    def by_hand() -> np.ndarray:
-        with jax.enable_x64(True):
-            return np.array(jitted(*arrays))
-
+    inputs, by_hand = dict(zip(trace.inputs, arrays, strict=False)), kernel.by_hand_on(arrays)
     jobs = lambda: trace.run(inputs)["result"], by_hand, lambda: kernel.numpy(*arrays)
     for job in jobs[:2]:
         np.testing.assert_allclose(job(), jobs[2](), rtol=1e-6, atol=1e-9)

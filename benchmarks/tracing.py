@@ -2,12 +2,9 @@
 
 import gc
 import tracemalloc
-from typing import Any
 
-from IPython.core.interactiveshell import InteractiveShell
-from IPython.utils.capture import capture_output
+from cells import run, shell
 from timing import best_seconds, report
-from traitlets.config import Config
 
 import inspector
 
@@ -31,14 +28,6 @@ PER_STATEMENT = {
     "tiny JAX operations": "y = tiny_operations(jnp, on_device, 3000)",
     "tiny stencil, with views and writes": "y = heat(plate, 1000)",
 }
-
-shell = InteractiveShell.instance(config=Config(HistoryManager={"enabled": False}))
-
-
-def run(cell: str) -> Any:
-    with capture_output():
-        shell.run_cell(cell).raise_error()
-    return shell.user_ns.get("y")
 
 
 def compare(cell: str) -> list[float]:

@@ -1,5 +1,6 @@
 """No fault and no interrupt leaves an array unfilled."""
 
+import itertools
 import signal
 import sys
 
@@ -32,7 +33,7 @@ def interruptible():
 
 
 def failing(error, original=None, *, at=1):
-    calls = iter(range(1, sys.maxsize))
+    calls = itertools.count(1)
 
     def fail(*args, **kwargs):
         if next(calls) == at or original is None:
