@@ -182,3 +182,12 @@ def test_cases_on_a_gpu(as_plain, subtests):
     for case in NUMPY_CASES:
         with subtests.test(case["id"]):
             as_plain(case["cell"], f"SEED = 0\n{case['setup']}", device="gpu")
+
+
+def test_a_result_too_large_for_the_host_is_numpys_error_and_no_fault(nb):
+    nb.setup("v = np.ones(1 << 23)")
+    outcome = nb.run("%%trace --device cpu --quiet\nw = v * 2\ntable = np.outer(v, v)")
+    assert isinstance(outcome.error, MemoryError)
+    assert outcome.warnings == []
+    assert (nb["w"] == 2).all()
+    assert inspector.last().error.statement.span.text == "np.outer(v, v)"

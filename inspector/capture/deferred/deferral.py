@@ -226,7 +226,11 @@ class Deferral:
         else:
             self._count(span, template.work)
         if target is None:
-            return Deferred(self._results(template, outputs, ready, span))
+            try:
+                return Deferred(self._results(template, outputs, ready, span))
+            except MemoryError:
+                # Nothing holds its values, so the device skips it, and NumPy raises its own error.
+                return Declined("the host has no room for its result")
         if ready is None:
             store.write(target.buffer, outputs[0])
         else:
