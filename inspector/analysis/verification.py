@@ -12,7 +12,7 @@ import numpy as np
 from inspector.analysis import rounding, single
 from inspector.analysis.drift import Drift
 from inspector.analysis.original import Original
-from inspector.errors import InputError
+from inspector.analysis.subject import bind_available
 from inspector.ir import tree as trees
 from inspector.ir.nodes import Symbol
 from inspector.ir.program import StatementIR
@@ -21,7 +21,7 @@ from inspector.rules.selections import Selection
 from inspector.runtime import devices
 from inspector.runtime.equality import same_value
 from inspector.runtime.evaluation import as_recorded
-from inspector.runtime.inputs import Binder, Inputs, fit
+from inspector.runtime.inputs import Inputs
 from inspector.runtime.sharding import transfer
 from inspector.runtime.sharding.recorded import Recorded
 from inspector.runtime.sharding.replay import MeshReplay
@@ -206,7 +206,7 @@ def verify(
         results = again.execute(again.bind(given), device, shardings)
         return {name: transfer.local(value) for name, value in results.items()}
 
-    values, recorded = _bind(inputs, given), Recorded.of(ir)
+    values, recorded = bind_available(inputs, given), Recorded.of(ir)
     is_sharded = recorded.places_arrays or any(map(transfer.is_sharded, values.values()))
     alone = None if is_sharded or device is None else devices.local(device)
     comparison = _Comparison(ir, values, alone)
@@ -247,21 +247,6 @@ def _blame(
     alone = _Comparison(ir, original.values, device)
     alone.observe(statement, [original.read(output) for output in node.outputs])
     return next(iter(alone.found.values()), Difference(statement, gap, inherited=True))
-
-
-def _bind(inputs: Inputs, given: Mapping[str, Any] | None) -> dict[int, Any]:
-    """Leave out the recorded values that are gone: the replay did without them."""
-    passed = {s.id for name in given or () for s in inputs.variables[name].symbols()}
-    needed = set()
-    for symbol, kept in inputs.kept.items():
-        try:
-            if symbol.id not in passed:
-                kept.get(symbol.name)
-        except InputError:
-            continue
-        needed.add(symbol.id)
-    binder = Binder(inputs, needed, lambda path, s, value: fit(path, s, transfer.local(value)))
-    return {number: transfer.local(value) for number, value in binder.bind(given).items()}
 
 
 def _outputs(ir: StatementIR, returned: dict[str, Any]) -> Iterator[tuple[str, Symbol, Any]]:

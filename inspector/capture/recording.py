@@ -56,6 +56,7 @@ class Captured:
     refusal: str | None = None
     """Why it cannot be replayed, though it is complete."""
     execution: Execution | None = None
+    is_abstract: bool = False
     layout: Any = None
     """How the inputs were split over devices, if they were."""
 

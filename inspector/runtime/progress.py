@@ -1,8 +1,18 @@
-"""A progress bar for a program that compiles in many parts."""
+"""Progress bars: for a program that compiles in many parts, and for an analysis."""
 
 from __future__ import annotations
 
+import contextlib
+import contextvars
+import time
+from collections.abc import Callable, Iterator
 from typing import Any
+
+Watcher = Callable[[str, float], None]
+
+_PATIENCE = 1.5
+_INTERVAL = 0.1
+_watcher: contextvars.ContextVar[Watcher | None] = contextvars.ContextVar("watcher", default=None)
 
 
 class Progress:
@@ -29,3 +39,47 @@ class Progress:
             self._bar.update(kind is None)
             self._bar.close()
             self._bar = None
+
+
+class Work:
+    """The progress of an analysis. Its bar appears only if that takes a while."""
+
+    def __init__(self, title: str, total: int) -> None:
+        self._title, self._total = title, total
+        self._done = 0
+        self._shown_at = time.monotonic() + _PATIENCE - _INTERVAL
+        self._watcher = _watcher.get()
+        self._bar: Any = None
+
+    def advance(self, steps: int = 1) -> None:
+        self._done += steps
+        if (now := time.monotonic()) - self._shown_at < _INTERVAL:
+            return
+        self._shown_at = now
+        self._total = max(self._total, self._done)
+        if self._watcher is not None:
+            self._watcher(self._title, self._done / self._total)
+            return
+        if self._bar is None:
+            from tqdm.auto import tqdm
+
+            self._bar = tqdm(total=self._total, desc=self._title, unit="step", leave=False)
+        self._bar.total = self._total
+        self._bar.update(self._done - self._bar.n)
+
+    def __enter__(self) -> Work:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._bar is not None:
+            self._bar.close()
+
+
+@contextlib.contextmanager
+def watched(watcher: Watcher) -> Iterator[None]:
+    """In place of a bar, `watcher` gets the title and the share that is done. It may raise."""
+    token = _watcher.set(watcher)
+    try:
+        yield
+    finally:
+        _watcher.reset(token)

@@ -12,7 +12,8 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from inspector.analysis import lowering, partitioning, verification
-from inspector.errors import InspectorWarning, ReplayError
+from inspector.analysis.subject import Subject
+from inspector.errors import InputError, InspectorWarning, ReplayError
 from inspector.ir import collectives, findings
 from inspector.ir import tree as trees
 from inspector.ir.nodes import Symbol
@@ -20,9 +21,10 @@ from inspector.ir.program import Variable
 from inspector.meta import hazards
 from inspector.meta.inference import specs
 from inspector.rules import precision
-from inspector.runtime import function, primitives
+from inspector.runtime import devices, function, primitives
 from inspector.runtime.speed import Speed
 from inspector.tracing import files
+from inspector.tracing.presentation import Presentation
 from inspector.view import bundle, model
 from inspector.view.execution import overlays_of
 
@@ -31,6 +33,8 @@ if TYPE_CHECKING:
 
     import graphviz
 
+    from inspector.analysis.diff import Diff
+    from inspector.analysis.profile import Profile
     from inspector.ir.meta import MetaInfo
     from inspector.ir.program import StatementIR
     from inspector.meta.failure import Failure
@@ -38,6 +42,7 @@ if TYPE_CHECKING:
     from inspector.runtime.execution import Execution
     from inspector.runtime.inputs import Inputs
     from inspector.tracing.variants import Variants
+    from inspector.view.answers.answer import Answer
 
 _alive: weakref.WeakValueDictionary[str, Trace] = weakref.WeakValueDictionary()
 
@@ -58,6 +63,8 @@ class Trace:
         self._show(captured.ir, captured.inputs, captured.error)
         self._conditions: list[findings.Guard] = []
         self._autocast: Any = None
+        self._previous: Trace | None = None
+        """The trace of its cell's run before."""
         self.execution: Execution | None = variants.recorded.execution
 
     def _show(self, ir: StatementIR, inputs: Inputs, error: Failure | None) -> None:
@@ -236,6 +243,60 @@ class Trace:
         split = layout.symbols(recorded, strict=False) if layout else None
         return verification.verify(ir, recorded, inputs, device, returned, split)
 
+    def profile(self, inputs: Mapping[str, Any] | None = None, *, device: Any = None) -> Profile:
+        """Time, FLOPs and bytes for each statement, and the memory along the way.
+
+        The report's `rows` are sorted by time. A trace without values gets estimates.
+        """
+        from inspector.analysis.profile import profile
+        from inspector.view.answers.profile import answer
+
+        shown, subject = self._subject(inputs)
+        return Presentation(shown, answer).of(profile(subject, device))
+
+    def diff(
+        self,
+        other: Trace,
+        *,
+        values: bool = False,
+        inputs: Mapping[str, Any] | None = None,
+        device: Any = None,
+    ) -> Diff:
+        """What changed from this trace to `other`. The report's `changes` are empty if nothing did.
+
+        With `values`, both run, on `inputs` if given, and `drift` is where their results part.
+        `device` runs `other` there.
+        """
+        from inspector.analysis.diff import diff
+        from inspector.view.answers.diff import answer
+
+        if not isinstance(other, Trace):
+            raise InputError(f"diff compares two traces, and got a {type(other).__name__}.")
+        (_, old), (shown, new) = self._subject(inputs), other._subject(inputs)
+        return Presentation(shown, answer).of(diff(old, new, values=values, device=device))
+
+    def _subject(self, given: Mapping[str, Any] | None) -> tuple[Trace, Subject]:
+        """What an analysis works on, and the trace on whose graph it is shown."""
+        variants, shown, lack = self._variants, self, None
+        recorded = variants.recorded
+        sizes = {symbol.id: symbol.meta.shape for symbol in recorded.inputs.kept}
+        if given is None and recorded.is_abstract:
+            lack = "It is abstract. Trace the code without --abstract, or pass `inputs`."
+        elif recorded.refusal:
+            lack = recorded.refusal
+        elif given is None and any(sizes[s.id] != s.meta.shape for s in self._inputs.kept):
+            lack = "Its sizes are inferred. Pass `inputs`, or ask the trace that was recorded."
+        elif given is not None or self._program is not recorded.ir:
+            ir, inputs = variants.program(given, self._autocast)
+            if ir is not self._program:
+                shown = Trace(variants, self.result)
+                shown._autocast = self._autocast
+                shown._show(ir, inputs, recorded.error)
+        # A mesh's label is a count of devices.
+        label = self.execution.device.split()[0] if self.execution else ""
+        device = devices.resolve(label) if ":" in label else None
+        return shown, Subject(shown._program, shown._inputs, given, lack, self.complete, device)
+
     def _low_dtype(self, autocast: Any) -> Any:
         return self._autocast if autocast is None else precision.low_dtype(autocast)
 
@@ -260,10 +321,12 @@ class Trace:
     def _findings(self) -> tuple[list[findings.GraphBreak], list[findings.Guard]]:
         return findings.collect(self.ir)
 
-    def _view(self) -> model.View:
+    def _view(self, answer: Answer | None = None) -> model.View:
         execution = self.execution
         overlays = [] if execution is None else overlays_of(self.ir, execution)
-        view = model.build(self.ir, self._id, self.breaks, self.error, self._fault, overlays)
+        view = model.build(
+            self.ir, self._id, self.breaks, self.error, self._fault, overlays, answer
+        )
         if gap := self._partitioned.gap:
             view["notes"].append(gap)
         if execution is not None:

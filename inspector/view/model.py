@@ -13,6 +13,7 @@ from inspector.ir.totals import ledger
 from inspector.meta import hazards
 from inspector.meta.failure import Failure
 from inspector.view import fields, source, text
+from inspector.view.answers.answer import Answer
 from inspector.view.census import census
 from inspector.view.fields import Fields, counted
 from inspector.view.overlays import MOST_ENTRIES, Overlay
@@ -59,8 +60,10 @@ def build(
     error: Failure | None,
     fault: str | None,
     overlays: Sequence[Overlay] = (),
+    answer: Answer | None = None,
 ) -> View:
-    """The viewer opens with the first of `overlays` drawn."""
+    """The viewer opens with the first overlay drawn, which is the answer's if there is one."""
+    overlays = [*(answer.overlays if answer else ()), *overlays]
     found = hazards.collect(ir)[:_MOST_FINDINGS]
     whole = source.kept(ir) or Source(ir, found)
     whole.overlays.update((overlay.name, overlay) for overlay in overlays)

@@ -34,6 +34,8 @@ class Overlay:
     name: str
     unit: str
     values: Mapping[tuple[int, Indices], float | str]
+    is_scale: bool = False
+    """Magnitudes: groups and iterations show their largest, and colour goes by the logarithm."""
 
     @functools.cached_property
     def _entries(self) -> list[_Entry]:

@@ -42,7 +42,9 @@ class AbstractRecording(Recording):
                 if type(module) is types.ModuleType and is_user_module(module):
                     sandbox.protect(vars(module))
             jax.make_jaxpr(lambda: outcomes.append(self._run(code, sandbox)))()
-        return outcomes[0]
+        captured, result = outcomes[0]
+        captured.is_abstract = True
+        return captured, result
 
     def _run(self, code: Callable[[], Any], sandbox: Sandbox) -> tuple[Captured, Any]:
         __tracebackhide__ = True

@@ -1,0 +1,1 @@
+"""Reports of the analyses, as the viewer shows them."""
