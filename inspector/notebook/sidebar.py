@@ -8,6 +8,7 @@ from typing import Any
 import comm
 from IPython.core.getipython import get_ipython
 
+from inspector.analysis.report import Report
 from inspector.notebook import cells
 from inspector.tracing.history import MOST_TRACES
 from inspector.tracing.trace import Trace
@@ -22,19 +23,21 @@ _quiet: collections.deque[dict[str, Any]] = collections.deque(maxlen=MOST_TRACES
 
 def load(shell: Any) -> None:
     shell.events.register("pre_run_cell", _before_cell)
-    shell.display_formatter.mimebundle_formatter.for_type(Trace, bundle)
+    for kind in (Trace, Report):
+        shell.display_formatter.mimebundle_formatter.for_type(kind, bundle)
     if manager := getattr(getattr(shell, "kernel", None), "comm_manager", None):
         manager.register_target(_COMM_TARGET, lambda asker, _: asker.close({"traces": [*_quiet]}))
 
 
 def unload(shell: Any) -> None:
     shell.events.unregister("pre_run_cell", _before_cell)
-    shell.display_formatter.mimebundle_formatter.pop(Trace, None)
+    for kind in (Trace, Report):
+        shell.display_formatter.mimebundle_formatter.pop(kind, None)
 
 
-def bundle(trace: Trace) -> dict[str, Any]:
-    """A trace as an output that can be linked to the notebook's cells."""
-    data = trace._repr_mimebundle_()
+def bundle(shown: Trace | Report) -> dict[str, Any]:
+    """A trace or a report as an output that can be linked to the notebook's cells."""
+    data = shown._repr_mimebundle_()
     return data | {MIME_TYPE: cells.with_cells(data[MIME_TYPE])} if MIME_TYPE in data else data
 
 
