@@ -68,6 +68,8 @@ class Note:
     """By the position of the operand."""
     call: Any = None
     """The `SavedCall` of a transform or a library that made this statement."""
+    retrace: str | None = None
+    """Why JAX traced the jitted function anew at this call, if it did."""
 
 
 NO_NOTE = Note()
