@@ -71,4 +71,8 @@ def _reply(widget: GraphWidget, question: Any, _buffers: Any) -> None:
     if question == {"ask": "script"}:
         widget.send({"script": _shared_script().source})
     else:
-        widget.send({"question": question, "answer": questions.answer(question)})
+        questions.reply(
+            question,
+            lambda news: widget.send({"question": question, "news": news}),
+            lambda answer: widget.send({"question": question, "answer": answer}),
+        )

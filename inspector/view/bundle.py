@@ -28,6 +28,11 @@ def mime_bundle(ir: StatementIR, view: View) -> dict[str, Any]:
         return bundle
 
 
+def _retrace(retrace: dict[str, Any]) -> str:
+    times = f" ({retrace['count']:,} times)" if retrace["count"] > 1 else ""
+    return f"traced again at line {retrace['span']['line']}: {retrace['reason']}{times}"
+
+
 def _plain_text(ir: StatementIR, view: View) -> str:
     lines = list(itertools.islice(text.lines(ir), MOST_TEXT_LINES + 1))
     if len(lines) > MOST_TEXT_LINES:
@@ -36,6 +41,9 @@ def _plain_text(ir: StatementIR, view: View) -> str:
     hazards = [f"hazard at line {h['span']['line']}: {h['reason']}" for h in view["hazards"][:5]]
     if len(view["hazards"]) > len(hazards):
         hazards.append(f"and {len(view['hazards']) - len(hazards)} more hazards")
+    retraces = [_retrace(retrace) for retrace in view["retraces"][:5]]
+    if len(view["retraces"]) > len(retraces):
+        retraces.append(f"and {len(view['retraces']) - len(retraces)} more calls traced again")
     error = [view["error"]["text"], view["error"]["explanation"]] if view["error"] else []
-    findings = filter(None, [*breaks, *hazards, *error, *view["notes"]])
+    findings = filter(None, [*breaks, *hazards, *retraces, *error, *view["notes"]])
     return "\n".join([f"{ir.name}: {view['summary']}", *lines[1:], *findings])

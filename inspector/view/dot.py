@@ -25,6 +25,10 @@ _FILLS = {
 }  # fmt: skip
 _HAZARDS = ("promotion", "broadcast")
 _RED = "#dc2626"
+_MARK = {"color": "#c52378", "penwidth": "2"}
+_MARK_FILL = "#fbe4f0"
+_TONES = {"good": "#15803d", "bad": _RED, "plain": "#111111"}
+_MOST_MARKS = 3
 _MOST_LETTERS = 48
 _Node = dict[str, Any]
 
@@ -82,6 +86,9 @@ def to_graphviz(view: View) -> graphviz.Digraph:
             "fontsize": "9",
         },
     )
+    if answer := view.get("answer"):
+        headline = textwrap.wrap(answer["headline"], _MOST_LETTERS, max_lines=6)
+        graph.attr(label=_text(*headline), labelloc="t", fontcolor=_TONES[answer["tone"]])
     screen = _Screen(view)
     screen.draw(graph, None)
     pairs = {(screen.box(e["from"]), screen.box(e["to"])): e for e in view["edges"]}
@@ -103,7 +110,9 @@ class _Screen:
         self._boxes: dict[int, str] = {}
         failed = view["error"]["node"] if view["error"] else None
         self._failed = set(self._ancestry(failed if failed in self._nodes else None))
-        self._open = set(self._failed)
+        focus = (view.get("answer", {}).get("focus") or {}).get("node")
+        self._pinned = self._failed | set(self._ancestry(focus if focus in self._nodes else None))
+        self._open = set(self._pinned)
         parent = None
         while (
             len(
@@ -114,6 +123,12 @@ class _Screen:
             parent = inner[0]["id"]
             self._open.add(parent)
         self._room = MOST_BOXES
+        self._marks: dict[int, dict[str, None]] = collections.defaultdict(dict)
+        for node_id, mark in _marks(view):
+            for holder in self._ancestry(node_id):
+                self._marks[holder][mark] = None
+        retraced = {retrace["node"] for retrace in view.get("retraces", ())} & self._nodes.keys()
+        self._retraced = {holder for node_id in retraced for holder in self._ancestry(node_id)}
         self._hazards: dict[int, dict[str, None]] = collections.defaultdict(dict)
         for node in view["nodes"]:
             flags = [*node.get("flags", ()), *node.get("withheld", {}).get("flags", ())]
@@ -140,27 +155,40 @@ class _Screen:
         rest = []
         for node in self._children[parent]:
             name, is_failed = f"n{node['id']}".replace("-", "_"), node["id"] in self._failed
-            color = {"color": _RED, "penwidth": "2"} if is_failed else {}
+            marks = list(self._marks[node["id"]])[:_MOST_MARKS]
+            color = {"color": _RED, "penwidth": "2"} if is_failed else _MARK if marks else {}
             if node["id"] in self._open and self._children[node["id"]]:
                 with graph.subgraph(name=f"cluster_{name}") as cluster:
                     cluster.attr(
                         label=_text(_title(node), *_totals(node)),
                         labeljust="l",
+                        fontcolor="black",
                         style="rounded",
                         **{"color": "#94a3b8", **color},
                     )
                     self.draw(cluster, node["id"])
-            elif self._room > 0 or is_failed:
+            elif self._room > 0 or node["id"] in self._pinned:
                 self._room -= 1
                 self._boxes[node["id"]] = name
-                label = _label(node, self._hazards[node["id"]])
-                graph.node(name, label, fillcolor=_FILLS[node["kind"]], **color)
+                retraced = ["retraced"] if node["id"] in self._retraced else []
+                label = _label(node, self._hazards[node["id"]], [*marks, *retraced])
+                fill = _MARK_FILL if marks else _FILLS[node["kind"]]
+                graph.node(name, label, fillcolor=fill, **color)
             else:
                 rest.append(node["id"])
         if rest:
             name = f"rest{rest[0]}".replace("-", "_")
-            graph.node(name, f"{len(rest)} more", style="rounded,dashed")
+            marks = list(dict.fromkeys(m for i in rest for m in self._marks[i]))[:_MOST_MARKS]
+            label = _text(f"{len(rest)} more", *(f"[{mark}]" for mark in marks))
+            graph.node(name, label, style="rounded,dashed", **(_MARK if marks else {}))
             self._boxes.update(dict.fromkeys(rest, name))
+
+
+def _marks(view: View) -> Iterable[tuple[int, str]]:
+    """Those of the overlay that an answer is drawn with."""
+    drawn = view.get("answer", {}).get("overlays", [])[:1]
+    entries = (e for own in view["overlays"] if own["name"] in drawn for e in own["entries"])
+    return ((entry[0], entry[1]) for entry in entries if isinstance(entry[1], str))
 
 
 def _title(node: _Node) -> str:
@@ -174,12 +202,13 @@ def _totals(node: _Node) -> list[str]:
     return [totals["params"], *computed] if "params" in totals else computed
 
 
-def _label(node: _Node, hazards: Iterable[str]) -> str:
+def _label(node: _Node, hazards: Iterable[str], marks: Iterable[str]) -> str:
     flags = [f"[{flag}]" for flag in node.get("flags", ()) if flag not in ("guard", *_HAZARDS)]
     flags += [f"[hazard: {kind}]" for kind in hazards]
     # A symbolic shape may be long, and goes on in the next line.
     facts = textwrap.wrap(" ".join([node["meta"], *flags]).strip(), _MOST_LETTERS, max_lines=4)
     lines = [_title(node), node["expr"], *facts, *_collectives(node), *_totals(node)]
+    lines += [f"[{mark}]" for mark in marks]
     return _text(*dict.fromkeys(filter(None, lines)))
 
 

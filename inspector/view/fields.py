@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -21,6 +22,11 @@ _MOST_TEXT = 400
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def number(value: float) -> float | str:
+    """JSON has no NaN and no infinity, so these become `"nan"`, `"inf"` and `"-inf"`."""
+    return float(value) if math.isfinite(value) else str(float(value))
 
 
 def variable_of(name: str) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from inspector.capture.garbage import without_collections
+from inspector.ir import retraces
 from inspector.ir.findings import GraphBreak
 from inspector.ir.program import StatementIR
 from inspector.ir.statement import Statement
@@ -13,6 +14,7 @@ from inspector.ir.totals import ledger
 from inspector.meta import hazards
 from inspector.meta.failure import Failure
 from inspector.view import fields, source, text
+from inspector.view.answers import encoding
 from inspector.view.answers.answer import Answer
 from inspector.view.census import census
 from inspector.view.fields import Fields, counted
@@ -26,6 +28,7 @@ MOST_BYTES = 500_000
 """Of a view model, as compact JSON."""
 _SHARES = {"nodes": 0.6, "text": 0.15}
 _MOST_FINDINGS = 100
+_MOST_REASON = 1000
 _MOST_ERROR_TEXT = 4000
 
 
@@ -63,13 +66,14 @@ def build(
     answer: Answer | None = None,
 ) -> View:
     """The viewer opens with the first overlay drawn, which is the answer's if there is one."""
-    overlays = [*(answer.overlays if answer else ()), *overlays]
+    overlays = [*(answer.overlays[: encoding.MOST_OVERLAYS] if answer else ()), *overlays]
     found = hazards.collect(ir)[:_MOST_FINDINGS]
     whole = source.kept(ir) or Source(ir, found)
-    whole.overlays.update((overlay.name, overlay) for overlay in overlays)
-    names = [overlay.name for overlay in overlays]
     failed = error.statement if error else None
     shown = census(ir).shown
+    told = encoding.encode(answer, census(ir)) if answer else None
+    whole.keep_overlays(told["id"] if told else None, overlays)
+    focus = told["focus"]["node"] if told and told["focus"] else None
     head: View = {
         "version": VERSION,
         "id": trace_id,
@@ -77,6 +81,7 @@ def build(
         "summary": summary(ir, breaks),
         "breaks": [_finding(b, shown) | {"hint": b.hint} for b in breaks[:_MOST_FINDINGS]],
         "hazards": [_finding(hazard, shown) | {"kind": hazard.kind} for hazard in found],
+        "retraces": [_finding(retrace, shown) for retrace in retraces.collect(ir)[:_MOST_FINDINGS]],
         "error": error
         and {
             "node": failed.id if failed and failed.id in shown else None,
@@ -84,11 +89,12 @@ def build(
             "explanation": error.explanation[:_MOST_ERROR_TEXT],
         },
         "notes": [fault] if fault else [],
-        "overlay": names[0] if names else None,
+        "overlay": overlays[0].name if overlays else None,
+        **({"answer": told} if told else {}),
     }
     # Edges and overlays follow from the nodes, so their size is known only afterwards.
     for share in (1, 0.6, 0.3, 0.1, 0):
-        view = head | _graph(ir, whole, failed, names, share)
+        view = head | _graph(ir, whole, failed, focus, overlays, share)
         if size_of(view) <= MOST_BYTES:
             break
     is_cut = len(view["text"]["rows"]) < view["text"]["count"]
@@ -97,28 +103,35 @@ def build(
     return view
 
 
-def _finding(finding: GraphBreak | hazards.Hazard, shown: set[int]) -> Fields:
+def _finding(finding: GraphBreak | hazards.Hazard | retraces.Retrace, shown: set[int]) -> Fields:
+    span = finding.statement.span if isinstance(finding, retraces.Retrace) else finding.span
     return {
         "node": finding.statement.id if finding.statement.id in shown else None,
-        "reason": finding.reason,
-        "span": fields.span(finding.span),
+        "reason": finding.reason[:_MOST_REASON],
+        "span": fields.span(span),
         "count": finding.count,
     }
 
 
 def _graph(
-    ir: StatementIR, whole: Source, failed: Statement | None, overlays: list[str], share: float
+    ir: StatementIR,
+    whole: Source,
+    failed: Statement | None,
+    focus: int | None,
+    overlays: Sequence[Overlay],
+    share: float,
 ) -> Fields:
-    """With a share of nothing, not even the way to the failure is included."""
+    """With a share of nothing, not even the ways to the failure and the focus are included."""
     room = {part: int(MOST_BYTES * own * share) for part, own in _SHARES.items()}
-    # That way is told in the words of the iteration that failed.
+    # The way to the failure is told in the words of the iteration that failed.
     spoken = {statement.id: statement for statement in failed._chain()} if failed else {}
-    reach = whole.hierarchy.find(failed.id) if failed and share else None
+    targets = [i for i in (failed.id if failed else None, focus) if i is not None and share]
+    reach = [part for part in map(whole.hierarchy.find, targets) if part]
     nodes = whole.select(ir, whole.hierarchy.top, room["nodes"], reach, spoken)
     return {
         "nodes": [*whole.terminals.inputs, *nodes.values(), *whole.terminals.outputs],
         "edges": whole.edges(part for part, node in nodes.items() if "withheld" in node),
-        "overlays": whole.figures(ir, nodes, overlays, MOST_ENTRIES),
+        "overlays": whole.figures(ir, nodes, overlays, int(MOST_ENTRIES * share)),
         "text": {"count": text.count(ir), "rows": _first_rows(ir, room["text"])},
     }
 

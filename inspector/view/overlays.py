@@ -12,7 +12,7 @@ from typing import Any
 
 from inspector.ir.totals import Amount, Totals
 from inspector.view.census import Census, ids_of
-from inspector.view.fields import Fields
+from inspector.view.fields import Fields, number
 from inspector.view.hierarchy import Part
 
 Indices = tuple[int, ...] | None
@@ -58,11 +58,14 @@ def encode(overlay: Overlay, parts: Mapping[Part, bool], census: Census, most: i
             entries += _sums(overlay, part, census)
         elif part.role == "statement":
             entries += overlay._within(range(part.id, part.id + 1))
-    encoded = {"name": overlay.name, "unit": overlay.unit}
+    encoded: Fields = {"name": overlay.name, "unit": overlay.unit}
+    if overlay.is_scale:
+        encoded["scale"] = True
     if len(entries) <= most:
         return encoded | {"entries": list(map(_listed, entries))}
     repeats = {part.id: _repeats(part) for part in parts}
-    return encoded | {"averaged": True, "entries": list(map(_listed, _means(entries, repeats)))}
+    merged = _merged(entries, repeats, is_scale=overlay.is_scale)
+    return encoded | {"averaged": True, "entries": list(map(_listed, merged))}
 
 
 def built_in(whole: Totals, totals: Mapping[Part, Totals]) -> list[Fields]:
@@ -81,10 +84,8 @@ def built_in(whole: Totals, totals: Mapping[Part, Totals]) -> list[Fields]:
 
 
 def _plain(value: Any) -> float | str:
-    """JSON has no NaN and no infinity, so these become marks."""
-    if isinstance(value, str):
-        return value[:_MOST_LETTERS]
-    return float(value) if math.isfinite(value) else str(float(value))
+    """NaN and the infinities become marks."""
+    return value[:_MOST_LETTERS] if isinstance(value, str) else number(value)
 
 
 def _loops_around(part: Part) -> list[int]:
@@ -98,29 +99,39 @@ def _repeats(part: Part) -> int:
 def _sums(overlay: Overlay, part: Part, census: Census) -> Iterator[_Entry]:
     depth, repeats = len(_loops_around(part)), _repeats(part)
     sums: dict[Indices, float] = collections.defaultdict(float)
-    marks: dict[Indices, str] = {}
+    marks: dict[Indices, dict[str, None]] = collections.defaultdict(dict)
     covered = range(0)
     for node_id, indices, value in overlay._within(part.ids):
         outside = None if indices is None else indices[:depth]
         if isinstance(value, str):
-            marks.setdefault(outside, value)
+            if len(marks[outside]) < _MOST_MARKS_OF_A_NODE:
+                marks[outside][value] = None
         elif node_id not in covered[1:]:
-            sums[outside] += value * (census.repeats[node_id] / repeats if indices is None else 1)
+            if overlay.is_scale:
+                sums[outside] = max(sums.get(outside, value), value)
+            else:
+                times = census.repeats[node_id] / repeats if indices is None else 1
+                sums[outside] += value * times
             covered = ids_of(census.nodes[node_id], census.nodes[node_id])
     yield from ((part.id, indices, total) for indices, total in sums.items())
-    yield from ((part.id, indices, mark) for indices, mark in marks.items())
+    yield from ((part.id, indices, mark) for indices, own in marks.items() for mark in own)
 
 
-def _means(entries: Sequence[_Entry], repeats: Mapping[int, int]) -> Iterator[_Entry]:
-    """One number for each node, which keeps the sums, and its first few marks."""
+def _merged(
+    entries: Sequence[_Entry], repeats: Mapping[int, int], *, is_scale: bool
+) -> Iterator[_Entry]:
+    """One number for each node, which keeps the sums or the largest, and its first few marks."""
     means: dict[int, float] = collections.defaultdict(float)
     marks: collections.Counter[int] = collections.Counter()
     for node_id, indices, value in entries:
-        if not isinstance(value, str):
-            means[node_id] += value if indices is None else value / repeats[node_id]
-        elif marks[node_id] < _MOST_MARKS_OF_A_NODE:
+        if isinstance(value, str):
             marks[node_id] += 1
-            yield node_id, indices, value
+            if marks[node_id] <= _MOST_MARKS_OF_A_NODE:
+                yield node_id, indices, value
+        elif is_scale:
+            means[node_id] = max(means.get(node_id, value), value)
+        else:
+            means[node_id] += value if indices is None else value / repeats[node_id]
     yield from ((node_id, None, mean) for node_id, mean in means.items())
 
 

@@ -23,6 +23,7 @@ def contents(
     reach: int | None,
     is_deep: bool,
     overlay_names: Sequence[str],
+    answer_id: str | None = None,
 ) -> Fields:
     """Of the `wanted` groups. `withheld` has all that the viewer lacks, where edges must end."""
     whole = source.kept(ir)
@@ -32,14 +33,14 @@ def contents(
     groups = [hierarchy.by_id[i] for i in wanted]
     target = None if reach is None else hierarchy.find(reach)
     children = [child for group in groups for child in hierarchy.children(group)]
-    nodes = whole.select(ir, children, _ROOM[is_deep], target)
+    nodes = whole.select(ir, children, _ROOM[is_deep], [target] if target else [])
     closed = [part for part, node in nodes.items() if "withheld" in node]
     closed += [hierarchy.by_id[i] for i in {*withheld} - {*wanted}]
     most = overlays.MOST_ENTRIES + len(nodes)
     return {
         "nodes": list(nodes.values()),
         "edges": whole.edges(closed, touching=groups),
-        "overlays": whole.figures(ir, nodes, overlay_names, most),
+        "overlays": whole.figures(ir, nodes, whole.overlays_of(answer_id, overlay_names), most),
     }
 
 

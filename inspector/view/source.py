@@ -24,6 +24,7 @@ from inspector.view.nodes import Describer
 from inspector.view.overlays import Overlay
 from inspector.view.terminals import Terminals
 
+_MOST_ANSWERS = 16
 _kept: weakref.WeakKeyDictionary[StatementIR, Source] = weakref.WeakKeyDictionary()
 
 
@@ -39,12 +40,21 @@ class Source:
         wiring = Wiring(ir, self._census.shown)
         self.hierarchy = Hierarchy(ir._nodes, self._census)
         self.terminals = Terminals(ir, wiring)
-        self.overlays: dict[str, Overlay] = {}
+        self._overlays: dict[str | None, Sequence[Overlay]] = {}
         self._describer = Describer(ir, self.hierarchy, wiring, hazards)
         self._rows: list[text.Row] = []
 
     def keep(self, ir: StatementIR) -> None:
         _kept[ir] = self
+
+    def keep_overlays(self, answer_id: str | None, shown: Sequence[Overlay]) -> None:
+        """Two answers about one trace may give an overlay the same name."""
+        self._overlays[answer_id] = shown
+        for old in [key for key in self._overlays if key is not None][:-_MOST_ANSWERS]:
+            del self._overlays[old]
+
+    def overlays_of(self, answer_id: str | None, names: Collection[str]) -> list[Overlay]:
+        return [overlay for overlay in self._overlays.get(answer_id, ()) if overlay.name in names]
 
     def rows(self, ir: StatementIR) -> list[text.Row]:
         self._rows = self._rows or list(text.rows(ir))
@@ -55,10 +65,10 @@ class Source:
         ir: StatementIR,
         top: Sequence[Part],
         room: int,
-        reach: Part | None = None,
+        reach: Iterable[Part] = (),
         spoken: Mapping[int, Statement] | None = None,
     ) -> dict[Part, Fields]:
-        """`top`, the way to `reach`, and then whole groups level by level, up to `room` bytes.
+        """`top`, the ways to `reach`, and then whole groups level by level, up to `room` bytes.
 
         `spoken` has the statements to describe in another iteration than their first.
         """
@@ -78,8 +88,8 @@ class Source:
 
         add(top, must=True)
         opened = set()
-        for group in reach.chain()[:-1] if reach else ():
-            if group in nodes:
+        for group in (group for target in reach for group in target.chain()[:-1]):
+            if group in nodes and group not in opened:
                 add(self.hierarchy.children(group), must=True)
                 opened.add(group)
         is_full = False
@@ -112,11 +122,10 @@ class Source:
         return lifted(links, owners)
 
     def figures(
-        self, ir: StatementIR, nodes: Mapping[Part, Fields], names: Collection[str], most: int
+        self, ir: StatementIR, nodes: Mapping[Part, Fields], asked: Sequence[Overlay], most: int
     ) -> list[Fields]:
-        """The overlays of these names, and the built-in ones."""
+        """These overlays, and the built-in ones."""
         parts = {part: "withheld" in node for part, node in nodes.items()}
-        asked = (self.overlays[name] for name in names if name in self.overlays)
         totals = {part: self._describer.totals(part) for part in nodes}
         return [
             *(overlays.encode(overlay, parts, self._census, most) for overlay in asked),

@@ -22,6 +22,8 @@ class Terminals:
     def __init__(self, ir: StatementIR, wiring: Wiring) -> None:
         self._ids = itertools.count(-1, -1)
         self._sources: dict[int, int] = {}
+        self.symbols: dict[int, Sequence[Symbol]] = {}
+        """Of each node."""
         inputs = self._inputs(ir)
         self.links = wiring.links(self._sources)
         self.outputs = self._outputs(ir, wiring)
@@ -64,7 +66,9 @@ class Terminals:
 
     def _node(self, kind: str, name: str, symbols: Sequence[Symbol], key: str) -> Fields:
         described = {"meta": fields.metas(symbols), key: fields.values(symbols)}
-        return fields.plain_node(next(self._ids), kind, name) | described | fields.gradient(symbols)
+        node_id = next(self._ids)
+        self.symbols[node_id] = symbols
+        return fields.plain_node(node_id, kind, name) | described | fields.gradient(symbols)
 
 
 def _limited(variables: dict[str, list[Symbol]]) -> list[tuple[str, list[Symbol]]]:

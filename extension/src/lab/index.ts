@@ -6,7 +6,7 @@ import { IRenderMimeRegistry } from '@jupyterlab/rendermime';
 import { ISettingRegistry } from '@jupyterlab/settingregistry';
 
 import { installStyle } from '../viewer/dom';
-import { addCommands } from './commands';
+import { addAnalysisCommands, addCommands } from './commands';
 import { Inspections } from './inspections';
 import { addMainAreaGraphs } from './main-area';
 import { Sidebar } from './panels/sidebar';
@@ -45,6 +45,7 @@ const sidebarPlugin: JupyterFrontEndPlugin<void> = {
     if (registry) settings.load(registry, sidebarPlugin.id).catch(console.error);
     const inspections = new Inspections(tracker, settings);
     addCommands(app, tracker, settings, palette);
+    addAnalysisCommands(app, inspections, palette);
     // Notebook 7 has no such shell: its main area holds one document.
     if (labShell) addMainAreaGraphs(app, labShell, inspections, restorer, palette);
     const sidebar = new Sidebar(inspections, app.commands);

@@ -25,5 +25,6 @@ export interface Controls {
   zoomOut: () => void;
   fit: () => void;
   reset: () => void;
+  dismissAnswer: () => void;
   download: (format: Format) => void;
 }

@@ -1,12 +1,12 @@
 /** How a graph is being looked at: its open groups, iterations and overlay. It has no DOM. */
-import { amount, share } from './graph/amounts';
+import { figureText, share } from './graph/amounts';
 import { addOverlays, type Figures, figuresOf, type Overlay } from './graph/figures';
 import { ancestors, descendants, isGroup, type Item } from './graph/item';
 import { canStep, iterates, iterationNumber, retell } from './graph/iterations';
 import { buildTree, graft, holderOf, type Tree, wrappersUnder } from './graph/tree';
 import type { Kernel } from './kernel';
 import type { Extras } from './layout/caption';
-import { contents, type ViewModel } from './model';
+import { type Answer, contents, type ViewModel } from './model';
 
 /** Opening everything stops here, well before the page would suffer. */
 export const MOST_OPEN_NODES = 25_000;
@@ -20,6 +20,8 @@ export class Exploration {
   open: Set<Item>;
   overlay: Overlay | undefined;
   figures: Figures | undefined;
+  /** Until it is dismissed. */
+  answer: Answer | undefined;
   private loading: Promise<unknown> = Promise.resolve();
 
   constructor(
@@ -27,6 +29,7 @@ export class Exploration {
     private readonly kernel: Kernel,
   ) {
     this.tree = buildTree(model);
+    this.answer = model.answer ?? undefined;
     this.open = new Set(this.tree.opening);
     addOverlays(this.overlays, model.overlays);
     this.showOverlay(model.overlay ?? undefined);
@@ -34,6 +37,7 @@ export class Exploration {
 
   /** What the overlay's shares are of. */
   get total(): number | undefined {
+    if (this.overlay?.scale) return undefined;
     return this.overlay?.total ?? this.figures?.get(this.tree.root)?.value;
   }
 
@@ -41,6 +45,12 @@ export class Exploration {
     this.open = new Set(this.tree.opening);
     for (const loop of [...this.steps.keys()]) this.step(loop, undefined);
     this.showOverlay(this.model.overlay ?? undefined);
+  }
+
+  dismissAnswer(): void {
+    for (const name of this.answer?.overlays ?? []) this.overlays.delete(name);
+    this.answer = undefined;
+    this.showOverlay(this.overlay?.name);
   }
 
   showOverlay(name: string | undefined): void {
@@ -61,6 +71,12 @@ export class Exploration {
       const offset = (indices[level] ?? -1) - (loop.first ?? 0);
       if (canStep(loop) && offset >= 0 && offset < (loop.count ?? 0)) this.step(loop, offset);
     }
+  }
+
+  /** The iteration that the steppers show of an item, or the first where they show all. */
+  indicesOf(item: Item): number[] {
+    const loops = ancestors(item).filter(iterates);
+    return loops.map((loop) => (loop.first ?? 0) + (this.steps.get(loop) ?? 0));
   }
 
   /** Whether any group had to open. */
@@ -105,9 +121,9 @@ export class Exploration {
     const offset = this.steps.get(item);
     const value = figure?.value;
     const parts =
-      value === undefined
+      value === undefined || !this.overlay
         ? []
-        : [amount(value, this.overlay?.unit ?? ''), share(value, this.total)];
+        : [figureText(value, this.overlay), share(value, this.total)];
     return {
       figure: this.overlay && parts.filter(Boolean).join(' · '),
       marks: figure?.marks ?? [],
@@ -137,6 +153,7 @@ export class Exploration {
         groups: groups.map(({ id }) => id),
         withheld: [...this.tree.withheld].map(({ id }) => id),
         ...{ reach, deep, overlays: [...this.overlays.keys()] },
+        answer: this.model.answer?.id ?? null,
       });
       graft(this.tree, groups, answer);
       addOverlays(this.overlays, answer.overlays);

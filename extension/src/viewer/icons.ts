@@ -29,5 +29,8 @@ export const ICONS = {
   text: 'M1.5 2.5h9M4 6h6.5M4 9.5h4.5',
   more: 'M2 5.5v1M6 5.5v1M10 5.5v1',
   check: 'M2 6.5l3 3 5-6.5',
+  analyse: 'M1 6.5h2.2L5 2l2 8 1.8-3.5H11',
+  alert: 'M6 1.3 11.2 10.5H.8zM6 4.8v2.4M6 8.9v.01',
+  info: 'M6 1a5 5 0 1 0 .01 0M6 5.6v3M6 3.6v.01',
   close: 'M2.5 2.5l7 7M9.5 2.5l-7 7',
 };

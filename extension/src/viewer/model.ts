@@ -9,11 +9,11 @@ export const GROUP_KINDS = ['call', 'layer', 'transform', 'loop'] as const;
 export const KINDS = [...LEAF_KINDS, ...GROUP_KINDS, 'chunk'] as const;
 // prettier-ignore
 export const FLAGS = [
-  'error', 'promotion', 'broadcast', 'break', 'write', 'guard', 'backward',
+  'error', 'promotion', 'broadcast', 'break', 'retraced', 'write', 'guard', 'backward',
 ] as const;
 
 export const integer = v.pipe(v.number(), v.safeInteger());
-const count = v.pipe(integer, v.minValue(0));
+export const count = v.pipe(integer, v.minValue(0));
 const flag = v.nullish(v.boolean(), false);
 const optionalText = v.nullish(v.string(), '');
 const listOf = <Item extends v.GenericSchema>(item: Item) => v.nullish(v.array(item), () => []);
@@ -67,7 +67,7 @@ const node = v.object({
 
 const finding = { node: v.nullable(integer), reason: v.string(), span: v.nullish(span), count };
 const graphBreak = v.object({ ...finding, hint: v.string() });
-const hazard = v.object(finding);
+const plainFinding = v.object(finding);
 
 const edge = v.object({
   from: integer,
@@ -77,14 +77,49 @@ const edge = v.object({
   stop_gradient: flag,
 });
 
-const finite = v.pipe(v.number(), v.finite());
+export const finite = v.pipe(v.number(), v.finite());
 const overlay = v.object({
   name: v.string(),
   unit: v.string(),
   total: v.nullish(finite),
   once: flag,
+  scale: flag,
   averaged: flag,
   entries: v.array(v.tuple([integer, v.union([finite, v.string()]), v.nullish(v.array(count))])),
+});
+
+/** JSON has no NaN and no infinity, so these come as text. */
+export const anyNumber = v.union([
+  finite,
+  v.pipe(
+    v.picklist(['nan', 'inf', '-inf']),
+    v.transform((text) => Number(text.replace('inf', 'Infinity'))),
+  ),
+]);
+
+const place = v.nullish(v.object({ node: integer, indices: listOf(count) }));
+const table = v.object({
+  title: v.string(),
+  columns: v.array(v.string()),
+  count,
+  rows: v.array(v.object({ cells: v.array(v.string()), place })),
+});
+const chart = v.object({
+  title: v.string(),
+  unit: v.string(),
+  scale: flag,
+  count,
+  points: v.array(v.object({ at: count, value: anyNumber, label: optionalText, place })),
+});
+const answer = v.object({
+  id: v.string(),
+  headline: v.string(),
+  tone: v.fallback(v.picklist(['good', 'bad', 'plain']), 'plain'),
+  lines: listOf(v.string()),
+  focus: place,
+  overlays: listOf(v.string()),
+  tables: listOf(table),
+  charts: listOf(chart),
 });
 
 export const textRows = v.array(v.tuple([v.nullable(integer), v.string()]));
@@ -105,7 +140,9 @@ const viewModel = v.object({
   overlay: v.nullish(v.string()),
   text: v.nullish(v.object({ count, rows: textRows })),
   breaks: v.array(graphBreak),
-  hazards: listOf(hazard),
+  hazards: listOf(plainFinding),
+  retraces: listOf(plainFinding),
+  answer: v.nullish(answer),
   error: v.nullable(
     v.object({ node: v.nullable(integer), text: v.string(), explanation: optionalText }),
   ),
@@ -119,7 +156,12 @@ export type ViewOverlay = v.InferOutput<typeof overlay>;
 export type VaryingName = v.InferOutput<typeof varyingName>;
 export type TextRow = v.InferOutput<typeof textRows>[number];
 export type GraphBreak = v.InferOutput<typeof graphBreak>;
-export type Hazard = v.InferOutput<typeof hazard>;
+export type Finding = v.InferOutput<typeof plainFinding>;
+export type Answer = v.InferOutput<typeof answer>;
+export type Table = v.InferOutput<typeof table>;
+export type Chart = v.InferOutput<typeof chart>;
+/** A statement in one iteration of each loop around it. */
+export type Place = NonNullable<Answer['focus']>;
 export type Span = v.InferOutput<typeof span>;
 export type Value = ViewNode['results'][number];
 export type Collective = v.InferOutput<typeof collective>;

@@ -1,4 +1,5 @@
 /** One interactive graph: joins its state, its picture and its panels. */
+import type { Inquiry } from './answers/inquiry';
 import { download } from './canvas/download';
 import { heatOf } from './canvas/heat';
 import { Stage } from './canvas/stage';
@@ -13,9 +14,11 @@ import { holderOf } from './graph/tree';
 import { bindKeys, bindPointer } from './input';
 import { type AskKernel, Kernel, reasonOf } from './kernel';
 import type { Scene } from './layout/scene';
-import type { ViewModel } from './model';
+import type { Place, ViewModel } from './model';
 import { type Aim, Navigator } from './navigator';
+import { AnswerPanel } from './panels/answer';
 import { Details } from './panels/details';
+import { Launcher } from './panels/launcher';
 import { Legend } from './panels/legend';
 import { notices, Status } from './panels/notices';
 import { OverlayTable } from './panels/overlay-table';
@@ -31,6 +34,8 @@ export interface ViewerOptions {
   onSelect?: (nodeId: number | null, node: SelectedNode | null) => void;
   /** Fetches what the output does not hold, where there may be a kernel. */
   ask?: AskKernel;
+  /** Lets an analysis and its answer outlast the viewer. */
+  inquiry?: Inquiry;
 }
 
 const ZOOM_STEP = 1.3;
@@ -46,6 +51,7 @@ export class Viewer {
   private readonly details: Details;
   private readonly text: TextView;
   private readonly legend: Legend;
+  private readonly answer: AnswerPanel | undefined;
   private readonly status = new Status();
   private selected: Item | undefined;
   private showsGradients = false;
@@ -55,6 +61,7 @@ export class Viewer {
     private readonly root: HTMLElement,
     private readonly model: ViewModel,
     private readonly options: ViewerOptions,
+    private readonly inquiry: Inquiry,
     private readonly lifetime: AbortSignal,
     onFailure: (error: unknown) => void,
   ) {
@@ -67,12 +74,22 @@ export class Viewer {
     this.table = new OverlayTable(exploration, controls);
     this.details = new Details(model, exploration, kernel, controls);
     this.text = new TextView(model, kernel, controls, lifetime);
-    this.toolbar = new Toolbar(model, exploration, controls, this.search.field);
+    const launcher = new Launcher(inquiry, kernel, fills, lifetime);
+    const [inBar, underBar] = !options.ask
+      ? [[], []]
+      : fills
+        ? [[], launcher.buttons]
+        : [launcher.buttons, []];
+    this.toolbar = new Toolbar(model, exploration, controls, this.search.field, inBar);
+    this.answer =
+      exploration.answer && new AnswerPanel(exploration.answer, exploration.overlay, controls);
+    this.table.yieldsToAnswer = Boolean(this.answer);
     this.legend = new Legend(controls);
     const side = element('div', 'gi-side', this.search.node, this.table.node, this.details.node);
     const main = element('div', 'gi-main', this.stage.node, this.text.node, this.status.node);
     this.body = element('div', 'gi-body', main, side);
-    const bars = [this.toolbar.node, ...notices(model, controls)];
+    const bars = [this.toolbar.node, ...underBar, launcher.status, ...notices(model, controls)];
+    if (this.answer) bars.push(this.answer.node);
     root.append(...bars, this.body, this.legend.node);
     // Or else JupyterLab would take Enter, and letters, from the buttons.
     for (const panel of [...bars, side, this.legend.node]) {
@@ -89,7 +106,8 @@ export class Viewer {
     };
     this.navigator = new Navigator(exploration, this.stage, host, lifetime);
     this.table.update();
-    this.applySelection(selectedNode(model.id), true);
+    this.openAtStart();
+    lifetime.addEventListener('abort', this.details.dispose.bind(this.details));
     onSelection((traceId, nodeId) => {
       if (traceId === model.id && nodeId !== (this.selected?.id ?? null)) {
         this.applySelection(nodeId, true);
@@ -105,6 +123,50 @@ export class Viewer {
     selectNode(this.model.id, isKnown ? nodeId : null);
   }
 
+  /**
+   * An answer opens at its focus. An output keeps that to itself, since it is drawn whenever it
+   * scrolls into view, and a panel that comes back to an answer keeps the user's selection.
+   */
+  private openAtStart(): void {
+    const focus = this.exploration.answer?.focus;
+    const shared = selectedNode(this.model.id);
+    const isNews = this.inquiry.takeNews();
+    const { fill = false } = this.options;
+    if (!focus || (fill && !isNews && shared !== null && shared !== focus.node)) {
+      this.applySelection(shared, true);
+    } else this.reveal(focus, isNews || fill);
+  }
+
+  private reveal({ node, indices }: Place, isShared = true): void {
+    const { exploration, navigator, selected } = this;
+    const show = () => {
+      const item = exploration.tree.byId.get(node);
+      if (item && indices.length > 0) {
+        exploration.stepTo(item, indices);
+        this.restate(navigator.atSelection);
+      }
+      if (isShared) this.select(node, true);
+      else if (item) this.applySelection(node, true);
+    };
+    if (exploration.tree.byId.has(node) || !holderOf(exploration.tree, node)) {
+      show();
+      return;
+    }
+    const reached = exploration.reach(node).then((found) => {
+      if (found && this.selected === selected && !this.lifetime.aborted) show();
+    });
+    this.change(reached, navigator.atSelection);
+  }
+
+  private dismissAnswer(): void {
+    this.exploration.dismissAnswer();
+    this.inquiry.dismiss();
+    this.answer?.node.remove();
+    this.table.yieldsToAnswer = false;
+    this.restate(this.navigator.inPlace);
+    this.focusGraph();
+  }
+
   private controls(): Controls {
     const { stage, exploration } = this;
     const scope = () =>
@@ -114,13 +176,8 @@ export class Viewer {
       select: (item) => {
         this.select(item?.id ?? null, false);
       },
-      reveal: (nodeId, indices) => {
-        const item = exploration.tree.byId.get(nodeId);
-        if (item && indices) {
-          exploration.stepTo(item, indices);
-          this.restate(this.navigator.atSelection);
-        }
-        this.select(nodeId, true);
+      reveal: (node, indices = []) => {
+        this.reveal({ node, indices });
       },
       toggle: (group) => {
         const aim = this.navigator.anchoredOn(group);
@@ -173,8 +230,10 @@ export class Viewer {
         this.search.clear();
         exploration.reset();
         this.body.style.height = '';
+        if (exploration.answer?.focus) this.reveal(exploration.answer.focus);
         this.restate(this.navigator.atStart);
       },
+      dismissAnswer: this.dismissAnswer.bind(this),
       download: (format) => {
         if (stage.picture) this.track(download(stage.picture, this.model.name, format), this.say);
       },
@@ -208,6 +267,7 @@ export class Viewer {
 
   private showOverlay(name: string | undefined): void {
     this.exploration.showOverlay(name);
+    this.table.yieldsToAnswer = false;
     this.restate(this.navigator.inPlace);
   }
 
@@ -226,6 +286,7 @@ export class Viewer {
     if (this.lifetime.aborted) return;
     this.table.update();
     this.details.update();
+    this.markAnswer();
     this.navigator.layOut(aim);
   }
 
@@ -244,12 +305,20 @@ export class Viewer {
     this.details.show(item);
     this.text.select(item);
     this.table.select(item);
+    this.markAnswer();
     const told = item && item.kind !== 'chunk' ? selectedNodeOf(item) : null;
     this.options.onSelect?.(told?.id ?? null, told);
     const hasOpened = item && exploration.openAround(item);
     this.refresh();
     if (hasOpened) navigator.layOut(navigator.atSelection);
     else navigator.revealSelection(centred);
+  }
+
+  private markAnswer(): void {
+    const { selected, exploration } = this;
+    this.answer?.select(
+      selected && { node: selected.id, indices: exploration.indicesOf(selected) },
+    );
   }
 
   private readonly refresh = (): void => {
@@ -260,7 +329,7 @@ export class Viewer {
   private readonly show = (scene: Scene): void => {
     const { selected, showsGradients, search } = this;
     const { figures, overlay } = this.exploration;
-    const heat = figures && heatOf(scene, figures);
+    const heat = figures && heatOf(scene, figures, overlay?.scale);
     this.toolbar.update(showsGradients, this.text.isShown);
     this.legend.update(scene, showsGradients, overlay && heat && { overlay, heat });
     const hasPanels = [selected, overlay, search.isActive, this.text.isShown].some(Boolean);
@@ -278,7 +347,7 @@ export class Viewer {
     this.root.ariaBusy = 'true';
     void work.catch(onError).finally(() => {
       const { scene } = this.stage;
-      if (--this.jobs > 0 || !scene) return;
+      if (--this.jobs > 0 || !scene || this.lifetime.aborted) return;
       this.root.dataset.visibleNodes = String(scene.boxes.size);
       this.root.ariaBusy = 'false';
     });

@@ -12,6 +12,7 @@ export interface Traits {
 }
 
 const reply = v.object({ question: v.unknown(), answer: v.unknown() });
+const progress = v.object({ question: v.object({ job: v.string() }), news: v.unknown() });
 
 /** Returns the function that takes the view down. */
 export function render(model: AnyModel<Traits>, host: HTMLElement): () => void {
@@ -30,13 +31,16 @@ export function render(model: AnyModel<Traits>, host: HTMLElement): () => void {
   };
 
   const waiting = new Map<string, ((answer: unknown) => void)[]>();
-  const ask: AskKernel = (question) =>
+  const listeners = new Map<unknown, (news: unknown) => void>();
+  const ask: AskKernel = (question, heard) =>
     new Promise((resolve) => {
       const key = JSON.stringify(question);
+      if (heard) listeners.set(question.job, heard);
       model.send(question);
       waiting.set(key, [...(waiting.get(key) ?? []), resolve]);
-    });
+    }).finally(() => heard && listeners.delete(question.job));
   const hear = (message: unknown) => {
+    if (v.is(progress, message)) listeners.get(message.question.job)?.(message.news);
     if (!v.is(reply, message)) return;
     const key = JSON.stringify(message.question);
     for (const resolve of waiting.get(key) ?? []) resolve(message.answer);

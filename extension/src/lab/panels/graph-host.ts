@@ -36,6 +36,7 @@ export class GraphHost {
       const previous = this.mounted;
       const viewer = mountViewer(this.graph, trace.payload, {
         fill: true,
+        inquiry: trace.inquiry,
         ask: askAndOverhear(() => inspection.panel),
         onSelect: this.followSelection.bind(this),
       });

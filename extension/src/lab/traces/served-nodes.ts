@@ -10,8 +10,8 @@ export const nodesServed = new Signal<object, { traceId: string; nodes: SourceNo
 
 export function askAndOverhear(notebook: () => NotebookPanel | undefined): AskKernel {
   const ask = askKernelOf(notebook);
-  return async (question) => {
-    const answer = await ask(question);
+  return async (question, heard) => {
+    const answer = await ask(question, heard);
     const nodes = nodesIn(answer);
     if (nodes.length > 0) nodesServed.emit({ traceId: question.trace, nodes });
     return answer;

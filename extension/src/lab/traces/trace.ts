@@ -1,6 +1,7 @@
 /** What JupyterLab reads of a view model. The viewer validates the rest. */
 import * as v from 'valibot';
 
+import { Inquiry } from '../../viewer/answers/inquiry';
 import { TraceSource } from '../source/trace-source';
 
 const natural = v.pipe(v.number(), v.safeInteger(), v.minValue(0));
@@ -68,6 +69,8 @@ export interface Trace {
   breakCount: number;
   source: TraceSource;
   payload: unknown;
+  /** Of the panels, so that an analysis goes on while they show another trace. */
+  inquiry: Inquiry;
 }
 
 export function idOf(payload: unknown): string | undefined {
@@ -90,5 +93,6 @@ export function readTrace(payload: unknown): Trace {
     breakCount: breaks.length,
     source: new TraceSource(nodes, cells),
     payload,
+    inquiry: new Inquiry(),
   };
 }

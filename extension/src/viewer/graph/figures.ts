@@ -1,4 +1,4 @@
-/** What an overlay says of each item: its statements' values, summed over groups and iterations. */
+/** What an overlay says of each item: its statements' values, over groups and iterations. */
 import type { ViewOverlay } from '../model';
 import { ancestors, descendants, type Item } from './item';
 import { iterates, type Steps } from './iterations';
@@ -37,10 +37,17 @@ export function addOverlays(overlays: Map<string, Overlay>, more: ViewOverlay[])
   }
 }
 
+type Combine = (a: number, b: number) => number;
+
+/** Magnitudes do not add up. */
+function combinerOf({ scale }: Overlay): Combine {
+  return scale ? Math.max : (a, b) => a + b;
+}
+
 /** A loop's stepper narrows the figures inside it, and leaves the loop's own whole. */
 export function figuresOf(root: Item, overlay: Overlay, steps: Steps): Figures {
   const figures = sumInside(root, overlay, [], 1);
-  figures.set(root, sumOf(root.children, figures));
+  figures.set(root, sumOf(root.children, figures, combinerOf(overlay)));
   for (const loop of [...steps.keys()].sort((a, b) => a.depth - b.depth)) {
     const loops = [...ancestors(loop), loop].filter(iterates);
     const wanted = loops.map((each) => {
@@ -55,10 +62,12 @@ export function figuresOf(root: Item, overlay: Overlay, steps: Steps): Figures {
 
 function sumInside(
   scope: Item,
-  { entries, once }: Overlay,
+  overlay: Overlay,
   wanted: (number | undefined)[],
   times: number,
 ): Figures {
+  const { entries, once, scale } = overlay;
+  const combine = combinerOf(overlay);
   const items = [...descendants(scope, () => true)];
   const timesInside = new Map<Item | null, number>([[scope, times]]);
   const timesOf = (item: Item) => timesInside.get(item.parent) ?? 1;
@@ -67,13 +76,14 @@ function sumInside(
   }
   const figures: Figures = new Map();
   for (const item of items.reverse()) {
-    const figure = sumOf(item.children, figures);
+    const figure = sumOf(item.children, figures, combine);
     let own: number | undefined;
     for (const { value, indices } of entries.get(item.id) ?? []) {
       if (indices && wanted.some((index, i) => index !== undefined && index !== indices[i]))
         continue;
       if (typeof value === 'number') {
-        own = (own ?? 0) + value * (indices || once ? 1 : timesOf(item));
+        const all = value * (indices || once || scale ? 1 : timesOf(item));
+        own = own === undefined ? all : combine(own, all);
       } else {
         addMark(figure, value);
         figure.markedAt ??= indices;
@@ -85,10 +95,11 @@ function sumInside(
   return figures;
 }
 
-function sumOf(items: Item[], figures: Figures): Figure {
+function sumOf(items: Item[], figures: Figures, combine: Combine): Figure {
   const sum: Figure = { value: undefined, marks: [], markedAt: undefined };
   for (const { value, marks } of items.flatMap((item) => figures.get(item) ?? [])) {
-    if (value !== undefined) sum.value = (sum.value ?? 0) + value;
+    if (value !== undefined)
+      sum.value = sum.value === undefined ? value : combine(sum.value, value);
     for (const mark of marks) addMark(sum, mark);
   }
   return sum;

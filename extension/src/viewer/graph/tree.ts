@@ -40,6 +40,8 @@ export interface Tree {
   withheld: Set<Item>;
   /** The statement that raised, if the cell failed in one. */
   failing: Item | undefined;
+  /** The jitted calls that were traced anew, some of which may be withheld. */
+  retraced: number[];
   /** The groups that are open on the first screen. */
   opening: ReadonlySet<Item>;
 }
@@ -49,15 +51,17 @@ export function buildTree(model: ViewModel): Tree {
   const tree: Tree = {
     ...{ root, byId: new Map(), edges: [], withheld: new Set() },
     ...{ failing: undefined, opening: new Set() },
+    retraced: model.retraces.flatMap(({ node }) => node ?? []),
   };
   addContents(tree, model);
   const failing = itemOrHolder(tree, model.error?.node);
   failing?.marks.add('error');
   for (const { node } of model.breaks) itemOrHolder(tree, node)?.marks.add('break');
 
-  const spine = (failing ? ancestors(failing) : wrappersUnder(root)).slice(0, MAX_OPEN_DEPTH);
+  const focus = itemOrHolder(tree, model.answer?.focus?.node) ?? failing;
+  const spine = (focus ? ancestors(focus) : wrappersUnder(root)).slice(0, MAX_OPEN_DEPTH);
   const make = chunkMaker(tree);
-  foldSpine([root, ...spine], failing, make);
+  foldSpine([root, ...spine], focus, make);
   for (const item of descendants(root, () => true)) foldChildren(item, MAX_NODES, make);
   summarize(root);
   return Object.assign(tree, { failing, opening: openFurther(root, spine) });
@@ -112,6 +116,7 @@ function addContents(tree: Tree, { nodes, edges }: Contents): void {
     parent.children.push(item);
     if (item.withheld) tree.withheld.add(item);
   }
+  for (const id of tree.retraced) itemOrHolder(tree, id)?.marks.add('retraced');
   for (const edge of edges) {
     const [from, to] = [byId.get(edge.from), byId.get(edge.to)];
     const { meta, carried, stop_gradient: stopsGradient } = edge;
@@ -142,8 +147,8 @@ export function wrappersUnder(group: Item): Item[] {
 }
 
 /** Shares the first screen's nodes among the nested groups that it has to open. */
-function foldSpine(spine: Item[], failing: Item | undefined, make: MakeChunk): void {
-  const levels = spine.map((group, index) => ({ group, keep: spine[index + 1] ?? failing }));
+function foldSpine(spine: Item[], focus: Item | undefined, make: MakeChunk): void {
+  const levels = spine.map((group, index) => ({ group, keep: spine[index + 1] ?? focus }));
   levels.sort((a, b) => a.group.children.length - b.group.children.length);
   let room = MAX_NODES;
   levels.forEach(({ group, keep }, index) => {

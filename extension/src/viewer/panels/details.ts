@@ -11,8 +11,9 @@ import type { Kernel } from '../kernel';
 import type { Flag, Value, ViewModel } from '../model';
 import { kindTag } from './legend';
 import { hloOf, primitivesOf } from './live';
-import { explainBreak, explainHazard } from './notices';
+import { explainBreak, explainHazard, explainRetrace } from './notices';
 import { Stepper } from './stepper';
+import { hasValues, Values } from './values';
 
 type Part = HTMLElement | string | false | undefined;
 
@@ -30,6 +31,7 @@ export class Details {
   private readonly varying = element('div', 'gi-sections');
   private item: Item | undefined;
   private steppers: Stepper[] = [];
+  private values: Values | undefined;
 
   constructor(
     private readonly model: ViewModel,
@@ -44,6 +46,9 @@ export class Details {
     this.item = item;
     const loops = item ? [...ancestors(item), item].filter(canStep) : [];
     this.steppers = loops.map((loop) => new Stepper(loop, this.controls));
+    this.values?.stop();
+    this.values =
+      item && hasValues(item) ? new Values(item, this.exploration, this.kernel) : undefined;
     this.node.hidden = !item;
     this.node.replaceChildren(...elements(item ? this.parts(item) : []));
     this.node.scrollTop = 0;
@@ -56,6 +61,7 @@ export class Details {
     const name = this.node.querySelector('strong');
     if (name) name.textContent = nameOf(item);
     for (const stepper of this.steppers) stepper.update(exploration.steps);
+    this.values?.update();
     const { figure, marks } = exploration.extrasOf(item);
     const figures = [figure, ...marks].flatMap((text) => (text ? [codeLine(text)] : []));
     const parts = [
@@ -72,9 +78,14 @@ export class Details {
     this.varying.replaceChildren(...elements(parts));
   }
 
+  dispose(): void {
+    this.values?.stop();
+  }
+
   private parts(item: Item): Part[] {
     const { model, controls } = this;
     const breaks = model.breaks.filter(({ node }) => node === item.id);
+    const retraces = model.retraces.filter(({ node }) => node === item.id);
     const hazards = item.hazards.flatMap((index) => model.hazards[index] ?? []);
     const facts = [
       item.op !== item.label && item.op !== nameOf(item) && item.op,
@@ -97,10 +108,14 @@ export class Details {
       model.error?.node === item.id && element('pre', 'gi-callout gi-is-error', model.error.text),
       ...hazards.map((found) => element('div', 'gi-callout gi-is-hazard', ...explainHazard(found))),
       ...breaks.map((found) => element('div', 'gi-callout gi-is-break', ...explainBreak(found))),
+      ...retraces.map((found) =>
+        element('div', 'gi-callout gi-is-retraced', ...explainRetrace(found)),
+      ),
       ...item.flags.map((flag) => FLAG_NOTES[flag] && element('div', 'gi-muted', FLAG_NOTES[flag])),
       item.stop_gradient && element('div', 'gi-muted', 'No gradient flows through this.'),
       source(item),
       section('Iteration', steppers),
+      this.values?.node,
       ...this.relatives(item),
       this.varying,
       primitivesOf(item, this.kernel),

@@ -3,9 +3,10 @@ import type { Heat } from '../canvas/heat';
 import { HOTTEST } from '../canvas/paint-boxes';
 import type { Controls } from '../controls';
 import { element, icon, iconButton } from '../dom';
-import { amount } from '../graph/amounts';
+import { amount, figureText } from '../graph/amounts';
 import type { Overlay } from '../graph/figures';
 import type { Kind } from '../graph/item';
+import { FAINTEST } from '../graph/logarithmic';
 import { KIND_NAMES } from '../graph/words';
 import { ICONS, KIND_ICONS } from '../icons';
 import type { Scene } from '../layout/scene';
@@ -38,11 +39,14 @@ export class Legend {
   ): void {
     const shown = new Set<Kind>();
     for (const { kind } of boxes.keys()) shown.add(kind);
+    const isRetraced = [...boxes.keys()].some(({ marks }) => marks.has('retraced'));
     const line = (style: string, name: string) =>
       routes.some((route) => route.style === style) && element('span', `gi-key-${style}`, name);
     const keys = [
       colouring && scale(colouring.overlay, colouring.heat),
       showsGradients && element('span', 'gi-key-stopped', 'no gradient'),
+      isRetraced &&
+        element('span', 'gi-key-retraced', element('b', '', 'retraced'), 'JAX traced it again'),
       ...KINDS.filter((kind) => shown.has(kind)).map(kindTag),
       line('carried', 'to the next iteration'),
       line('remote', 'distant link, drawn on selection'),
@@ -58,14 +62,21 @@ export function kindTag(kind: Kind): HTMLElement {
   return tag;
 }
 
-function scale({ name, unit }: Overlay, { low, high }: Heat): HTMLElement | undefined {
+function scale(overlay: Overlay, { low, high }: Heat): HTMLElement | undefined {
   if (low === high) return undefined;
+  const { name, unit } = overlay;
   const end = (colour: string, value: number) => {
     const strength = (100 * HOTTEST * Math.abs(value)) / Math.max(high, -low);
     return `color-mix(in srgb, var(--gi-${colour}) ${strength}%, var(--gi-background))`;
   };
-  const zero = `var(--gi-background) ${(-100 * low) / (high - low)}%`;
   const ramp = element('span', 'gi-ramp');
+  if (overlay.scale) {
+    ramp.style.background = `linear-gradient(90deg, ${end('hot', high * FAINTEST)}, ${end('hot', high)})`;
+    const ends = [figureText(low, overlay), ramp, figureText(high, overlay)];
+    const key = element('span', 'gi-scale', ...ends, element('span', 'gi-muted', 'log'));
+    return Object.assign(key, { title: `${name}, on a logarithmic scale` });
+  }
+  const zero = `var(--gi-background) ${(-100 * low) / (high - low)}%`;
   ramp.style.background = `linear-gradient(90deg, ${end('cold', low)}, ${zero}, ${end('hot', high)})`;
   const ends = element('span', 'gi-scale', low ? amount(low, unit) : '0', ramp, amount(high, unit));
   return Object.assign(ends, { title: name });

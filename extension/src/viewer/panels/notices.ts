@@ -1,10 +1,10 @@
-/** What the viewer tells beside the picture: the error, hazards, graph breaks, notes and status. */
+/** What the viewer tells beside the picture: the error, findings, notes and status. */
 import type { Controls } from '../controls';
 import { button, element, iconButton, prose, setAttributes } from '../dom';
 import { plural } from '../graph/item';
 import { place } from '../graph/words';
 import { ICONS } from '../icons';
-import type { GraphBreak, Hazard, Span, ViewModel } from '../model';
+import type { Finding, GraphBreak, Span, ViewModel } from '../model';
 
 /** Work that takes less than this is not worth a word. */
 const PATIENCE_MS = 400;
@@ -19,12 +19,12 @@ export function notices(model: ViewModel, controls: Controls): HTMLElement[] {
   };
   const row = (node: number | null, span: Span | null | undefined, texts: HTMLElement[]) =>
     goTo(node, 'gi-finding', element('div', 'gi-code', span && place(span)), ...texts);
-  const list = (className: string, noun: string, rows: HTMLElement[]) => {
-    const summary = element('summary', '', plural(rows.length, noun));
+  const list = (className: string, noun: string, rows: HTMLElement[], gist?: HTMLElement) => {
+    const summary = element('summary', '', plural(rows.length, noun), gist);
     const body = element('div', 'gi-findings', ...rows);
     return rows.length > 0 && element('details', `gi-notice ${className}`, summary, body);
   };
-  const { error, hazards, breaks, notes } = model;
+  const { error, hazards, breaks, retraces, notes } = model;
   const headline = error && element('span', 'gi-error-text', error.text.split('\n', 1)[0]);
   return [
     headline && goTo(error.node, 'gi-notice gi-is-error', headline),
@@ -38,6 +38,12 @@ export function notices(model: ViewModel, controls: Controls): HTMLElement[] {
       'gi-is-break',
       'graph break',
       breaks.map((b) => row(b.node, b.span, explainBreak(b))),
+    ),
+    list(
+      'gi-is-retraced',
+      'retrace',
+      retraces.map((r) => row(r.node, r.span, explainRetrace(r))),
+      element('span', 'gi-gist gi-muted', ...prose(retraces[0]?.reason ?? '')),
     ),
     ...notes.map((note) => element('div', 'gi-notice gi-muted', note)),
   ].filter((notice) => notice instanceof HTMLElement);
@@ -61,8 +67,12 @@ export function explainBreak({ reason, hint, count }: GraphBreak): HTMLElement[]
   return [element('div', '', ...prose(reason), times), element('div', 'gi-muted', ...prose(hint))];
 }
 
-export function explainHazard({ reason, count }: Hazard): HTMLElement[] {
+export function explainHazard({ reason, count }: Finding): HTMLElement[] {
   return [element('div', '', ...prose(reason), count > 1 && ` (${plural(count, 'time')})`)];
+}
+
+export function explainRetrace(retrace: Finding): HTMLElement[] {
+  return explainHazard({ ...retrace, reason: `JAX traced this call again: ${retrace.reason}` });
 }
 
 /** A line over the picture that says what is being waited for, or why an action did nothing. */

@@ -2,8 +2,9 @@
 import type { Controls } from '../controls';
 import { button, element, iconButton, setAttributes } from '../dom';
 import type { Exploration } from '../exploration';
-import { amount } from '../graph/amounts';
+import { figureText } from '../graph/amounts';
 import type { Item } from '../graph/item';
+import { logarithmic } from '../graph/logarithmic';
 import { type Column, type Order, rankedRows, type Row } from '../graph/ranking';
 import { heading, place } from '../graph/words';
 import { ICONS } from '../icons';
@@ -13,6 +14,8 @@ const HEADINGS: Record<Column, string> = { node: 'Node', line: 'Line', value: 'V
 
 export class OverlayTable {
   readonly node: HTMLElement;
+  /** An answer has tables of its own, so this one waits until an overlay is chosen. */
+  yieldsToAnswer = false;
   private readonly name = element('strong', 'gi-cut');
   private readonly groups = setAttributes(element('input', ''), { type: 'checkbox' });
   private readonly note = element('div', 'gi-muted gi-list-note');
@@ -58,19 +61,23 @@ export class OverlayTable {
 
   update(): void {
     const { overlay, figures, steps } = this.exploration;
-    this.node.hidden = !overlay;
+    this.node.hidden = !overlay || this.yieldsToAnswer;
     const ranked = figures ? rankedRows(figures, this.groups.checked, this.order) : [];
     const largest = ranked.reduce((most, { value }) => Math.max(most, Math.abs(value ?? 0)), 0);
+    const levelOf = overlay?.scale
+      ? logarithmic(ranked.map(({ value }) => value ?? 0)).levelOf
+      : (value: number) => Math.abs(value) / (largest || 1);
     const focused = [...this.rows].find(([, row]) => row.contains(document.activeElement))?.[0];
     this.rows = new Map(
-      ranked.slice(0, this.limit).map((row) => [row.item, this.row(row, largest)]),
+      ranked.slice(0, this.limit).map((row) => [row.item, this.row(row, levelOf(row.value ?? 0))]),
     );
     this.body.replaceChildren(...this.rows.values());
     if (focused) this.rows.get(focused)?.querySelector('button')?.focus({ preventScroll: true });
     this.name.textContent = overlay?.name ?? '';
     const isMean = overlay?.averaged && steps.size > 0;
     const empty = ranked.length === 0 ? 'Nothing here has a figure.' : '';
-    this.note.textContent = isMean ? 'An iteration shows the mean of all of them.' : empty;
+    const merged = `An iteration shows the ${overlay?.scale ? 'largest' : 'mean'} of all of them.`;
+    this.note.textContent = isMean ? merged : empty;
     this.more.hidden = ranked.length <= this.limit;
     this.more.textContent = `${(ranked.length - this.limit).toLocaleString('en-US')} more`;
     for (const [column, header] of this.headers) {
@@ -90,12 +97,13 @@ export class OverlayTable {
     this.update();
   }
 
-  private row({ item, value, marks, markedAt }: Row, largest: number): HTMLElement {
+  private row({ item, value, marks, markedAt }: Row, level: number): HTMLElement {
     const { name, code } = heading(item);
-    const figure = value === undefined ? [] : [amount(value, this.exploration.overlay?.unit ?? '')];
+    const { overlay } = this.exploration;
+    const figure = value === undefined || !overlay ? [] : [figureText(value, overlay)];
     const link = button('gi-cut gi-code', undefined, element('b', '', name), code);
     const cell = element('td', 'gi-value', [...marks, ...figure].join(', '));
-    cell.style.setProperty('--gi-share', `${(100 * Math.abs(value ?? 0)) / (largest || 1)}%`);
+    cell.style.setProperty('--gi-share', `${100 * level}%`);
     const line = element('td', 'gi-muted', String(item.span?.line ?? ''));
     const row = element('tr', 'gi-link', element('td', '', link), line, cell);
     row.title = [name + code, item.path, item.span && place(item.span)].filter(Boolean).join('\n');

@@ -18,6 +18,7 @@ export class Toolbar {
     private readonly exploration: Exploration,
     private readonly controls: Controls,
     searchField: HTMLElement,
+    analyses: HTMLElement[],
   ) {
     this.overlays = toggle('Overlay', 'Colour the nodes by a figure (o)', ICONS.overlay);
     this.overlays.hidden = exploration.overlays.size === 0;
@@ -32,6 +33,7 @@ export class Toolbar {
       element('strong', 'gi-name', name),
       Object.assign(element('span', 'gi-summary', summary), { title: summary }),
       searchField,
+      ...analyses,
       this.overlays,
       attachMenu(this.overlays, () => this.overlayChoices()),
       this.gradients,
@@ -70,7 +72,12 @@ export class Toolbar {
   }
 }
 
-function toggle(label: string, title: string, path: string, onClick?: () => void): HTMLElement {
+export function toggle(
+  label: string,
+  title: string,
+  path: string,
+  onClick?: () => void,
+): HTMLElement {
   const parts = [icon(path), element('span', 'gi-toggle-label', label)];
   return setAttributes(button('gi-toggle', onClick, ...parts), { title, 'aria-label': label });
 }
