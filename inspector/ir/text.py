@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from inspector.ir.collectives import Traffic
+from inspector.ir import retraces
 from inspector.ir.dimensions import Spelled
 from inspector.ir.nodes import Node, Symbol
 from inspector.ir.statement import TRANSPOSED
@@ -27,6 +27,7 @@ UNARY_SIGNS = {"neg": "-", "pos": "+", "invert": "~"}
 _COMMENT_COLUMN = 56
 _SUBSCRIPTED = {id(getattr(np, n)): f"numpy.{n}" for n in ("mgrid", "ogrid", "r_", "c_")}
 _MOST_ITEMS = 12
+_MOST_REASONS = 3
 
 
 def lines(ir: StatementIR) -> Iterator[str]:
@@ -35,7 +36,20 @@ def lines(ir: StatementIR) -> Iterator[str]:
     if ir.params:
         yield f"  params:  {_listed(map(str, ir.params))}"
     yield f"  outputs: {', '.join(ir._results)}".rstrip()
-    yield from _Printer((*ir.inputs, *ir.params), ir._traffic).block(ir._nodes, "  ")
+    yield from _Printer((*ir.inputs, *ir.params), _remarks(ir)).block(ir._nodes, "  ")
+
+
+def _remarks(ir: StatementIR) -> dict[int, list[str]]:
+    """By the statement's id: its collectives, and why it was traced again."""
+    remarks = {number: list(map(str, traffic)) for number, traffic in ir._traffic.items()}
+    reasons: dict[int, list[retraces.Retrace]] = {}
+    for retrace in retraces.collect(ir):
+        reasons.setdefault(retrace.statement.id, []).append(retrace)
+    for number, found in reasons.items():
+        shown, rest = found[:_MOST_REASONS], sum(r.count for r in found[_MOST_REASONS:])
+        texts = [f"traced again{f' ×{r.count}' * (r.count > 1)}: {r.reason}" for r in shown]
+        remarks.setdefault(number, []).extend(texts + [f"and {rest} more"] * bool(rest))
+    return remarks
 
 
 def constant_text(value: Any) -> str:
@@ -65,8 +79,8 @@ def _listed(items: Iterable[str]) -> str:
 class _Printer:
     """A name means its latest binding, as in Python; `x~1` is the binding before that."""
 
-    def __init__(self, given: Iterable[Symbol], traffic: dict[int, list[Traffic]]) -> None:
-        self._traffic = traffic
+    def __init__(self, given: Iterable[Symbol], remarks: dict[int, list[str]]) -> None:
+        self._remarks = remarks
         self._bindings: collections.Counter[str] = collections.Counter()
         self._ranks: dict[int, int] = {}
         self._define(given)
@@ -80,7 +94,7 @@ class _Printer:
             code = f"{_group_name(node)}:" if is_group else self._assignment(node)
             is_linked = node.backward and not is_group
             link = [f"backward of {self._operand(node.operands[-1])}"] if is_linked else []
-            yield _line(node, indent, code, *link, *map(str, self._traffic.get(node.id, ())))
+            yield _line(node, indent, code, *link, *self._remarks.get(node.id, ()))
             self._define(node.outputs if is_group else ())
             yield from self.block(node.body, indent + "  ")
             self._define(() if is_group else node.outputs)

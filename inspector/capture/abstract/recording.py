@@ -51,6 +51,7 @@ class AbstractRecording(Recording):
         observer, self._copies = self._observer, PrivateCopies(sandbox)
         observer.expressions = hooks = AbstractExpressions(observer, sandbox, self._copies)
         observer.is_abstract, observer.bypass.is_allowed = True, False
+        observer.calls.watch.is_on = False
         self.start()
         try:
             result = code()

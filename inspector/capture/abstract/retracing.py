@@ -160,6 +160,7 @@ class _Rerecording(Recording):
         self._call, self._graph.contexts = call, call.contexts
         self._graph.sizes.are_followed = variables.follows_numbers = False
         variables.on_read = self._check_read
+        observer.calls.watch.is_on = False
         if rerun.is_symbolic:
             observer.expressions = WithSymbolicSizes(observer)
             observer.library = LibrariesWithSymbolicSizes(observer)

@@ -26,6 +26,7 @@ from inspector.capture.operations.saving import Saver
 from inspector.capture.operations.staged import Staged
 from inspector.capture.operations.staging import Stager
 from inspector.capture.recovery.description import Describer
+from inspector.capture.retraces.watch import Watch
 from inspector.capture.rewrite.syntax import SUSPENDS
 from inspector.capture.state.provenance import Operand, Picked, Provenance
 from inspector.capture.state.variables import Variables
@@ -79,6 +80,7 @@ class Calls:
         self._follower = follower
         self._variables = variables
         self.saver = Saver(provenance, variables)
+        self.watch = Watch(follower)
         self.operators = Operators(provenance, follower, self.saver)
         self.stager = Stager(
             provenance, self.reach, Describer(provenance.graph, follower), self.saver
@@ -121,6 +123,7 @@ class Calls:
         else:
             return None
         self._follower.meet(callee)
+        self.watch.announce(call)
         held = [Operand(callee)] if type(callee) is functools.partial else []
         is_trusted = home.partition(".")[0] in packages.ADAPTED or self._follower.follow_class(
             callee if isinstance(callee, type) else type(callee)
@@ -294,7 +297,8 @@ class Calls:
     def _staged(self, call: Call) -> Staged:
         given = call.span, call.args, call.kwargs
         arguments = Arguments(self._provenance, *given, self._open_for_jax)
-        return Staged(self.stager, call.callee.value, call.text, arguments)
+        watched = self.watch.begin(call)
+        return Staged(self.stager, call.callee.value, call.text, arguments, watched)
 
     def _open_for_jax(self, value: Any) -> trees.Level | None:
         """An object that is no pytree is static, and a copy of it would miss JAX's cache."""

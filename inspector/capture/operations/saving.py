@@ -207,7 +207,7 @@ class Saving:
         shadow = self._export(result, shadow)
         note = Note(call=saved)
         for node in nodes:
-            node.note = note
+            node.note = Note((), saved, node.note.retrace) if node.note.retrace else note
         sources = (slot.source for slot in saved.slots)
         self._saver.symbols += (source for source in sources if type(source) is Symbol)
         self._saver.symbols += saved.exports.values()

@@ -15,6 +15,7 @@ from inspector.capture.operations.regions import (
     outer_symbols,
 )
 from inspector.capture.operations.staging import Restaging, Stager, Staging
+from inspector.capture.retraces.watch import Watched
 from inspector.capture.rewrite.sites import Site
 from inspector.capture.state.buffers import Tracked
 from inspector.capture.state.hoisting import Hoisting
@@ -22,6 +23,7 @@ from inspector.capture.state.provenance import Operand
 from inspector.ir import tree as trees
 from inspector.ir.meta import MetaInfo, is_array, is_ndarray, is_tracer
 from inspector.ir.nodes import Node, Operation, Symbol, walk_nodes
+from inspector.ir.sizes import Note
 from inspector.ir.tree import Leaf, plain_form
 from inspector.rules import contexts
 from inspector.rules.jax_internals import is_jitted, transform_name
@@ -33,7 +35,15 @@ _TRANSFORMS = {"jax.jvp", "jax.vjp", "jax.linearize", *(f"jax.lax.{n}" for n in 
 
 
 class Staged(Pending):
-    def __init__(self, stager: Stager, callee: Any, text: str, arguments: Arguments) -> None:
+    def __init__(
+        self,
+        stager: Stager,
+        callee: Any,
+        text: str,
+        arguments: Arguments,
+        watched: Watched | None = None,
+    ) -> None:
+        self._watched = watched
         self._stager, self._callee, self._arguments = stager, callee, arguments
         self._provenance = stager.provenance
         self._graph = graph = stager.provenance.graph
@@ -53,7 +63,10 @@ class Staged(Pending):
 
     def begin_region(self, site: Site, group: Node, values: Sequence[Any]) -> Region:
         provenance, parameters = self._provenance, list[Symbol | None]()
-        for value in trees.leaves_of(list(values)):
+        leaves = trees.leaves_of(list(values))
+        if self._watched and not _is_special(site) and not self._regions:
+            self._watched.note_entry(leaves)
+        for value in leaves:
             symbol = None
             tracked = provenance.tracked.get(value)
             is_new = tracked is None or self._is_its_own(tracked.symbol)
@@ -115,6 +128,8 @@ class Staged(Pending):
 
     def finish(self, result: Any) -> Symbol | None:
         node = self._close()
+        has_run = not all(_is_special(region.site) for region in self._regions)
+        reason = self._watched.finish(has_run=has_run) if self._watched else None
         leaves: list[Leaf] = []
         trees.flatten(result, leaves)
         picks = [i for i, x in enumerate(leaves) if is_array(x.value) and not is_ndarray(x.value)]
@@ -151,6 +166,11 @@ class Staged(Pending):
                 self.saving.note_jitted(self._arguments.form, staging.dynamic)
         if self.site is not None and self.site.scope.kind in ("library", "layer"):
             _hide_the_librarys_part(node)
+            # How a library compiles its own helpers is not the user's to mend.
+            is_users = node.body or (self._watched and self._watched.is_announced)
+            reason = reason if is_users else None
+        if reason:
+            node.note = Note(retrace=reason)
         node.form = plain_form(len(node.operands))
         node.picks, node.returned = tuple(range(len(picks))), len(picks)
         node.outputs = tuple(self._graph.symbol(MetaInfo.of(leaves[i].value)) for i in picks)
@@ -211,6 +231,11 @@ class Staged(Pending):
 
     def _array_positions(self) -> list[int]:
         return [i for i, leaf in enumerate(self._arguments.leaves) if is_array(leaf)]
+
+
+def _is_special(site: Site) -> bool:
+    """Such as `__hash__`, which JAX also calls when it finds a function in its cache."""
+    return site.name.startswith("__") and site.name != "__call__"
 
 
 def _is_empty(group: Node) -> bool:

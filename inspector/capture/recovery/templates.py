@@ -104,6 +104,8 @@ class _Copy:
         new.outputs = tuple([self._graph.symbol(s.meta, s.name) for s in node.outputs])
         symbols.update(zip([s.id for s in node.outputs], new.outputs, strict=True))
         new.contexts = self._contexts + node.contexts[self._outer :]
+        if node.note.retrace:
+            new.note = dataclasses.replace(node.note, retrace=None)
         new.body = self.nodes(node.body)
         new.runs = [Run(self.nodes(run.body), run.first) for run in node.runs]
         return new
