@@ -363,3 +363,32 @@ def weakly_typed(value: Any, dtype: Any) -> Any:
     """A traced value that promotes as a Python number does."""
     convert = core.primitives.convert_element_type_p
     return convert.bind(value, new_dtype=jax.numpy.dtype(dtype), weak_type=True, sharding=None)
+
+
+def computing_jaxprs(equation: Any) -> tuple[list[Any], Any]:
+    """The jaxprs that do an equation's work, and how often they run as far as its options tell."""
+    options = equation.params
+    if equation.primitive.name == "custom_linear_solve":
+        solve = options["jaxprs"].solve
+        return [getattr(solve, "jaxpr", solve)], 1
+    times = options["mesh"].size if equation.primitive.name == "shard_map" else 1
+    return [inner.jaxpr for inner in inner_jaxprs(equation)], options.get("length", times)
+
+
+def branches_on(equation: Any, platform: str) -> list[Inner]:
+    """Those of a `cond`, by its index. If the platform chooses, only the one that it takes."""
+    lowered = jaxprs_on(equation, "cuda" if platform == "gpu" else platform)
+    inners = {id(inner.jaxpr): inner for inner in inner_jaxprs(equation)}
+    return [inners[id(jaxpr)] for jaxpr in lowered]
+
+
+def is_recomputation(equation: Any) -> bool:
+    """Whether it is a `jax.checkpoint` that XLA is kept from merging with the forward pass."""
+    options = equation.params
+    is_remat = equation.primitive.name == "remat2"
+    return is_remat and bool(options.get("differentiated") and options.get("prevent_cse"))
+
+
+def scan_options(equation: Any) -> dict[str, Any]:
+    """As `jax.lax.scan` takes them."""
+    return {name: equation.params[name] for name in ("length", "reverse", "unroll")}

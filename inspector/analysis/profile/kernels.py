@@ -1,0 +1,104 @@
+"""Which ops of a plan each instruction of its optimized HLO computes."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+import re
+from collections.abc import Container, Iterator
+
+from inspector.analysis.profile.marking import FILLER, SCOPE
+from inspector.analysis.profile.plans import Plan
+
+_COMPUTATION = re.compile(r"(?:ENTRY )?%([\w.-]+) .*\{$")
+_INSTRUCTION = re.compile(r"\s+(?:ROOT )?%([\w.-]+) = .*?\s([a-z][\w-]*)\((.*)")
+_NAME = re.compile(r"%([\w.-]+)")
+_OP_NAME = re.compile(r'op_name="([^"]*)"')
+_MARK = re.compile(rf"{SCOPE}(\d+)")
+_CONTROL = ("while", "conditional", "call")
+# They do no work. One constant serves many statements, under the name of any.
+_IDLE = ("parameter", "constant", "tuple", "get-tuple-element")
+_PRODUCTS = {"dot": "dot_general", "convolution": "conv_general_dilated"}
+_FARTHEST = 6
+
+
+@dataclasses.dataclass(slots=True)
+class _Instruction:
+    opcode: str
+    names: list[str]
+    """Of its operands, and of the computations that it calls."""
+    op: int | None
+    is_filler: bool
+
+
+class Kernels:
+    def __init__(self, hlo: str, plan: Plan) -> None:
+        self._plan = plan
+        self._instructions: dict[str, _Instruction] = {}
+        self._computations: dict[str, list[str]] = {}
+        self._users: dict[str, list[str]] = collections.defaultdict(list)
+        current: list[str] = []
+        for line in hlo.splitlines():
+            if header := _COMPUTATION.match(line):
+                current = self._computations[header[1]] = []
+            elif found := _INSTRUCTION.match(line):
+                current.append(found[1])
+                self._add(*found.groups())
+
+    def _add(self, name: str, opcode: str, rest: str) -> None:
+        scopes = named[1] if (named := _OP_NAME.search(rest)) else ""
+        marks = _MARK.findall(scopes)
+        op = int(marks[-1]) if marks and opcode not in _IDLE else None
+        names = _NAME.findall(rest.partition(", metadata=")[0])
+        is_primitive = op is not None and not self._plan.ops[op].blocks
+        self._instructions[name] = _Instruction(
+            opcode, names, op if is_primitive else None, FILLER in scopes
+        )
+        for operand in names:
+            self._users[operand].append(name)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._instructions
+
+    def is_control(self, name: str) -> bool:
+        return self._instructions[name].opcode in _CONTROL
+
+    def ops(self, name: str, timed: Container[str]) -> set[int]:
+        """Empty for a loop whose instructions are `timed` by themselves, and for bookkeeping."""
+        inside = list(self._inside(name))
+        if self._instructions[name].is_filler or (
+            self.is_control(name) and any(inner in timed for inner in inside[1:])
+        ):
+            return set()
+        ops = self._marked(name)
+        for inner in map(self._instructions.__getitem__, inside):
+            # XLA rewrites some products, and leaves their names only on what comes next.
+            if inner.opcode in _PRODUCTS and inner.op is None:
+                ops |= self._nearest(name, _PRODUCTS[inner.opcode])
+        return ops or self._nearest(name, None)
+
+    def _inside(self, name: str) -> Iterator[str]:
+        yield name
+        for called in self._instructions[name].names:
+            for inner in self._computations.get(called, ()):
+                yield from self._inside(inner)
+
+    def _marked(self, name: str) -> set[int]:
+        ops = (self._instructions[inner].op for inner in self._inside(name))
+        return {op for op in ops if op is not None}
+
+    def _nearest(self, name: str, primitive: str | None) -> set[int]:
+        """The op that first takes its result, or else the last that made an operand."""
+        for is_forward in (True, False):
+            front = {name}
+            for _ in range(_FARTHEST):
+                ops = {op for near in front for op in self._marked(near)}
+                if ops := {op for op in ops if primitive in (None, self._plan.ops[op].name)}:
+                    return {min(ops) if is_forward else max(ops)}
+                front = {
+                    near
+                    for own in front
+                    for near in (self._users[own] if is_forward else self._instructions[own].names)
+                    if near in self and self._instructions[near].opcode not in _IDLE + _CONTROL
+                }
+        return set()
