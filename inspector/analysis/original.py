@@ -12,18 +12,18 @@ from inspector.ir.statement import Statement
 from inspector.runtime.evaluation import Native
 
 
-class _Lifetimes(Interpreter):
+class Lifetimes(Interpreter):
     """Finds, for each symbol, the number of the last step that names it."""
 
     def __init__(self) -> None:
         super().__init__()
-        self._steps = 0
+        self.steps = 0
 
     def step(self, statement: Statement) -> None:
         node = statement._node
-        self._steps += 1
+        self.steps += 1
         for symbol in (*node.symbols(), *node.outputs):
-            self.values[symbol.id] = self._steps
+            self.values[symbol.id] = self.steps
 
 
 class Original(Native):
@@ -35,7 +35,7 @@ class Original(Native):
         self._steps = 0
         self.failure: tuple[Statement, InspectorError] | None = None
         """The statement that raised, or the guard that failed. Nothing runs after it."""
-        lifetimes = _Lifetimes()
+        lifetimes = Lifetimes()
         lifetimes.run(ir._top())
         self._last_steps = lifetimes.values
 

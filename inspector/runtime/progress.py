@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
+import math
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -12,6 +13,7 @@ Watcher = Callable[[str, float], None]
 
 _PATIENCE = 1.5
 _INTERVAL = 0.1
+_FORMAT = "{l_bar}{bar}| {elapsed}"
 _watcher: contextvars.ContextVar[Watcher | None] = contextvars.ContextVar("watcher", default=None)
 
 
@@ -46,26 +48,28 @@ class Work:
 
     def __init__(self, title: str, total: int) -> None:
         self._title, self._total = title, total
-        self._done = 0
+        self._done = 0.0
         self._shown_at = time.monotonic() + _PATIENCE - _INTERVAL
         self._watcher = _watcher.get()
         self._bar: Any = None
 
-    def advance(self, steps: int = 1) -> None:
-        self._done += steps
+    def advance(self, steps: float = 1) -> None:
+        self.reach(self._done + steps)
+
+    def reach(self, done: float) -> None:
+        self._done = done
         if (now := time.monotonic()) - self._shown_at < _INTERVAL:
             return
         self._shown_at = now
-        self._total = max(self._total, self._done)
+        self._total = max(self._total, math.ceil(self._done), 1)
         if self._watcher is not None:
             self._watcher(self._title, self._done / self._total)
             return
         if self._bar is None:
             from tqdm.auto import tqdm
 
-            self._bar = tqdm(total=self._total, desc=self._title, unit="step", leave=False)
-        self._bar.total = self._total
-        self._bar.update(self._done - self._bar.n)
+            self._bar = tqdm(total=100, desc=self._title, bar_format=_FORMAT, leave=False)
+        self._bar.update(int(100 * self._done / self._total) - self._bar.n)
 
     def __enter__(self) -> Work:
         return self

@@ -12,13 +12,17 @@ import functools
 import itertools
 import linecache
 import types
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from jax.extend import core
+
 from inspector.capture.recovery.steps import MARK, is_mark
+from inspector.ir.nodes import Symbol
 from inspector.ir.source import Span
 from inspector.ir.statement import Statement, walk
 from inspector.rules import jax_internals
+from inspector.runtime import primitives
 
 Position = tuple[int, int, int, int]
 """The line and the column of an expression's start, and those of its end."""
@@ -83,11 +87,20 @@ class Owners:
             position = _position_of(leaf.span)
             self._by_position[position].append(index)
             self._by_end[position[2:]].add(position)
+        self._derivatives: dict[int, list[int]] = collections.defaultdict(list)
+        """By the first output of their forward statement."""
+        for index, leaf in enumerate(self._leaves):
+            if leaf.backward and type(link := leaf._node.operands[-1]) is Symbol:
+                self._derivatives[link.id].append(index)
         self._marked = _Marked(transform, jaxpr)
-        self._cursor = 0
+        self._order = _Order(self._leaves)
 
     def of(self, equation: Any, trail: Trail) -> Statement:
         marked = self._marked.find(trail)
+        if marked is not None and trail.is_backward and not marked._node.body:
+            links = (self._derivatives.get(symbol.id) for symbol in marked._node.outputs[:1])
+            if found := next(links, None):
+                return self._order.next(self._best(found, [], trail), equation, trail)
         positions = [_position_of(s.span) for s in marked._chain()[1:]] if marked else []
         if marked is None or marked._node.body:
             spans = (self._span_at(clue) for clue in trail.clues if not isinstance(clue, int))
@@ -98,7 +111,9 @@ class Owners:
         for depth in reversed(range(len(positions))):
             found = self._by_position.get(positions[depth], [])
             if found := [i for i in found if self._leaves[i].backward == trail.is_backward]:
-                return self._next(self._best(found, positions[:depth], trail), equation)
+                return self._order.next(
+                    self._best(found, positions[:depth], trail), equation, trail
+                )
         return marked or self._transform
 
     def _span_at(self, position: Position) -> Position | None:
@@ -115,20 +130,82 @@ class Owners:
         best = max(map(score, found))
         return [index for index in found if score(index) == best]
 
-    def _next(self, found: list[int], equation: Any) -> Statement:
-        """Of the iterations and layers that share a line, the first from the last one on."""
-        start = bisect.bisect_left(found, self._cursor)
-        ahead = found[start:] or found[-1:]
-        shapes = {getattr(variable.aval, "shape", None) for variable in equation.outvars}
 
-        def makes_it(index: int) -> bool:
-            return any(s.meta.shape in shapes for s in self._leaves[index]._node.outputs)
+class _Order:
+    """Tells apart the iterations and layers that share a line, by how far the equations have got.
 
-        # Only other statements part two iterations, unless their results differ.
-        is_current = ahead[0] == self._cursor and not makes_it(self._cursor)
-        is_over = is_current and ahead[1:2] == [self._cursor + 1] and makes_it(ahead[1])
-        self._cursor = ahead[is_over]
-        return self._leaves[self._cursor]
+    Only the primitives that a statement's results need show progress. JAX puts others, which
+    prepare a derivative, out of order.
+    """
+
+    def __init__(self, leaves: list[Statement]) -> None:
+        self._leaves = leaves
+        self._cursor = -1
+        self._recipes: dict[int, list[str]] = {}
+        self._awaited: dict[int, collections.Counter[str]] = {}
+        """For each statement that has begun, its primitives that are still to come."""
+
+    def next(self, found: list[int], equation: Any, trail: Trail) -> Statement:
+        name = next(_primitives([equation]), "")
+        after = bisect.bisect_right(found, self._cursor)
+        behind, ahead = found[max(after - 1, 0)], found[min(after, len(found) - 1)]
+        if trail.is_recomputed:
+            return self._leaves[ahead]
+        index = behind if self._goes_on(behind, ahead, name, equation) else ahead
+        leaf, recipe = self._leaves[index], self._recipe(index)
+        awaited = self._awaited.get(index, collections.Counter(recipe))
+        is_call = leaf._node.body or jax_internals.only_calls(equation)
+        if not is_call and (awaited[name] or not recipe):
+            self._cursor = index
+            self._awaited[index] = awaited - collections.Counter([name])
+        return leaf
+
+    def _goes_on(self, behind: int, ahead: int, name: str, equation: Any) -> bool:
+        leaf, cursor = self._leaves[behind], self._cursor
+        if leaf._node.body:
+            is_within = cursor >= 0 and leaf in self._leaves[cursor]._chain()
+            return is_within and not jax_internals.inner_jaxprs(equation)
+        if name in self._awaited.get(behind, ()) and cursor - behind < ahead - cursor:
+            return True
+        if behind != cursor:
+            is_skipped = behind not in self._awaited and name in self._recipe(behind)
+            is_constant = all(isinstance(atom, core.Literal) for atom in equation.invars)
+            return is_skipped or (is_constant and name not in self._recipe(ahead))
+        is_next = not any(map(self._recipe, range(behind + 1, ahead)))
+        return not (is_next and not self._awaited[behind] and self._recipe(ahead)[:1] == [name])
+
+    def _recipe(self, index: int) -> list[str]:
+        leaf = self._leaves[index]
+        if leaf.id not in self._recipes:
+            self._recipes[leaf.id] = recipe_of(leaf)
+        return self._recipes[leaf.id]
+
+
+def recipe_of(leaf: Statement) -> list[str]:
+    """The names of the primitives that its results need, in order."""
+    equations = leaf._node.equations
+    if not (equations or leaf._node.body):
+        return [node.operation.name for node in primitives.expand(leaf)]
+    count = len(leaf._node.outputs)
+    return list(_primitives(equations if leaf.backward else _up_to_results(equations, count)))
+
+
+def _up_to_results(equations: Sequence[Any], count: int) -> Sequence[Any]:
+    """A differentiated call returns its results first, and then what its derivative needs."""
+    if not equations or not jax_internals.only_calls(equations[-1]):
+        return equations
+    jaxpr = jax_internals.inner_jaxprs(equations[-1])[0].jaxpr
+    results = {id(atom) for atom in jaxpr.outvars[:count]}
+    ends = (n for n, inner in enumerate(jaxpr.eqns, 1) if results & {*map(id, inner.outvars)})
+    return [*equations[:-1], *_up_to_results(jaxpr.eqns[: max(ends, default=None)], count)]
+
+
+def _primitives(equations: Iterable[Any]) -> Iterator[str]:
+    for equation in equations:
+        if jax_internals.only_calls(equation):
+            yield from _primitives(jax_internals.inner_jaxprs(equation)[0].jaxpr.eqns)
+        else:
+            yield equation.primitive.name
 
 
 class _Marked:
