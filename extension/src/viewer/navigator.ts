@@ -24,6 +24,8 @@ export interface NavigatorHost {
   body: HTMLElement;
   /** Whether the body is as tall as its host, and not as its graph. */
   fills: boolean;
+  /** Of an answer, which shares the screen with the graph. */
+  heightAbove: () => number;
   selected: () => Item | undefined;
   /** Puts a scene on the stage. */
   show: (scene: Scene) => void;
@@ -91,7 +93,8 @@ export class Navigator {
   growToHold(scene: Scene, hasPanels: boolean): void {
     const { body, fills } = this.host;
     if (fills) return;
-    const most = clamp(innerHeight * HEIGHT.ofWindow, HEIGHT.withPanels, HEIGHT.most);
+    const room = innerHeight * HEIGHT.ofWindow - this.host.heightAbove();
+    const most = clamp(room, HEIGHT.withPanels, HEIGHT.most);
     // A graph just over the limit gets the few pixels that let it fit.
     const needed = scene.height * READABLE_SCALE + 1;
     const limit = needed <= most * 1.1 ? Math.max(most, needed) : most;

@@ -100,6 +100,7 @@ export class Viewer {
 
     const host = {
       ...{ body: this.body, fills, selected: controls.selected, show: this.show },
+      heightAbove: () => this.answer?.node.offsetHeight ?? 0,
       track: (work: Promise<void>) => {
         this.track(work, onFailure);
       },

@@ -111,9 +111,10 @@ def _thinned(values: Sequence[float], most: int) -> list[int]:
 
 
 def _label(statement: Statement) -> str:
-    """The end of a path tells the most."""
-    path = statement.path
-    path = path if len(path) <= 40 else "…" + path[-39:]
+    """A path tells the most from its last iteration on."""
+    groups = statement.path.split("/")
+    numbered = max((i for i, name in enumerate(groups) if name.endswith("]")), default=-1)
+    path = "/".join(groups[numbered:])
     if statement._node.body:
         return path
     return ": ".join(filter(None, [path, fields.expression(statement._node)]))

@@ -31,7 +31,9 @@ export function plotOf(chart: Chart): Plot {
   }));
   return {
     spots,
-    ticks: ticks.map((value) => ({ y: yOf(value), text: value ? figureText(value, chart) : '0' })),
+    ticks: ticks
+      .filter(Number.isFinite)
+      .map((value) => ({ y: yOf(value), text: value ? figureText(value, chart) : '0' })),
     peak: finite.reduce((a, b) => (a && a.value >= b.value ? a : b), finite[0]),
   };
 }
@@ -61,7 +63,7 @@ function logAxis(values: number[]): Axis {
   return {
     yOf: (value) => (value > 0 ? (Math.log10(value) - first) / (steps * step) : 0),
     ticks: Array.from({ length: steps + 1 }, (_, i) => Number(`1e${first + i * step}`)).filter(
-      (tick) => Number.isFinite(tick) && tick > 0,
+      Boolean,
     ),
   };
 }

@@ -126,7 +126,9 @@ export class BoxPainter {
     if (item.marks.has('error')) return { stroke: this.colours.error, width: open ? 1 : 2 };
     if (role) return { stroke: this.colours.selected, width: role === 'selected' ? 2.5 : 1.6 };
     if (this.picture.heat?.marked.has(item)) {
-      return { stroke: this.colours.mark, width: open ? 1 : 2 };
+      return open
+        ? { stroke: this.tint(this.colours.mark, 0.4) }
+        : { stroke: this.colours.mark, width: 2 };
     }
     return { stroke: this.tint(this.colourOf(item), strength + 0.05) };
   }
@@ -149,7 +151,9 @@ export class BoxPainter {
     const { colours } = this;
     const [x, y] = [box.x + run.x, box.y + run.y];
     const chip = { x, y: y - CHIP_HEIGHT / 2, width, height: CHIP_HEIGHT };
-    if (badge) this.pen.rect(chip, CHIP_HEIGHT / 2, { fill: colours[badge] });
+    // A backward pass's hue would pass for a mark's.
+    const hue = badge === 'backward' && this.picture.heat ? 'chunk' : badge;
+    if (hue) this.pen.rect(chip, CHIP_HEIGHT / 2, { fill: colours[hue] });
     else if (style === 'param') this.pen.rect(chip, 3, { fill: colours.text, opacity: 0.09 });
     else if (isChip(style)) this.pen.rect(chip, 3, { fill: colours.background, opacity: 0.85 });
     if (step) {

@@ -44,7 +44,8 @@ export function chartSheet(chart: Chart, go: (place: Place) => void): Sheet {
     put(cursor, told.x, told.y);
     const figure = (told === highest ? 'peak ' : '') + figureText(told.point.value, chart);
     const label = element('span', 'gi-cut gi-code gi-muted', told.point.label);
-    readout.replaceChildren(element('b', '', figure), label);
+    const aside = peak && told !== highest && `peak ${figureText(peak.value, chart)}`;
+    readout.replaceChildren(element('b', '', figure), label, element('span', 'gi-muted', aside));
     area.ariaValueNow = String(spots.indexOf(told));
     area.ariaValueText = readout.title = `${figure}, ${told.point.label}`;
   };

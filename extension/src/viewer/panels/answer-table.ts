@@ -14,9 +14,17 @@ export function tableSheet(table: Table, go: (place: Place) => void): Sheet {
   // The wordiest column takes the spare width, and in a narrow panel a line of its own.
   const main = lengths.indexOf(lengths.reduce((a, b) => Math.max(a, b), 0));
   const classOf = (i: number) => (i === main ? 'gi-wordy' : areFigures[i] ? 'gi-figure' : '');
+  const letters = texts.map((own, i) =>
+    own.reduce((most, text) => Math.max(most, text.length), columns[i]?.length ?? 0),
+  );
+  const cell = (tag: 'th' | 'td', i: number, text = '') => {
+    const node = element(tag, classOf(i), ...prose(text));
+    node.style.setProperty('--gi-letters', String(letters[i]));
+    return node;
+  };
 
   const body = rows.map(({ cells, place }) => {
-    const own = columns.map((_, i) => element('td', classOf(i), ...prose(cells[i] ?? '')));
+    const own = columns.map((_, i) => cell('td', i, cells[i]));
     const row = element('tr', place ? 'gi-link' : '', ...own);
     row.title = columns.flatMap((name, i) => (cells[i] ? `${name}: ${cells[i]}` : [])).join('\n');
     if (!place) return row;
@@ -26,9 +34,7 @@ export function tableSheet(table: Table, go: (place: Place) => void): Sheet {
     });
     return setAttributes(row, { tabindex: 0 });
   });
-  const heads = columns.map((name, i) =>
-    setAttributes(element('th', classOf(i), name), { scope: 'col' }),
-  );
+  const heads = columns.map((name, i) => setAttributes(cell('th', i, name), { scope: 'col' }));
   const grid = element(
     'table',
     '',

@@ -29,10 +29,10 @@ export function arrayView(summary: Summary): HTMLElement {
 
 function statistics({ min, max, mean, std, zeros, nans, infinities }: Summary): HTMLElement {
   const pair = (name: string, text: string, kind = '') =>
-    element('div', kind, element('dt', '', name), element('dd', '', text));
+    element('div', kind, element('span', 'gi-muted', name), element('span', '', text));
   const moments = Object.entries({ min, max, mean, std });
   return element(
-    'dl',
+    'div',
     'gi-statistics',
     ...moments.map(([name, value]) => value != null && pair(name, magnitude(value))),
     pair('zeros', percent(zeros)),
