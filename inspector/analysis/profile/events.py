@@ -5,11 +5,14 @@ from __future__ import annotations
 import collections
 import logging
 import tempfile
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
+import numpy as np
+
+from inspector.runtime.tables import Table
 
 logger = logging.getLogger("inspector")
 
@@ -21,11 +24,14 @@ class Timing(NamedTuple):
     """In one run of the program."""
 
     seconds: float
-    count: int  # type: ignore[assignment]
+    times: int
 
 
-def record(call: Callable[[], Any], runs: int, names: Container[str]) -> dict[str, Timing]:
-    """Each instruction's best run. Empty if the profiler is taken, or cannot be read."""
+def record(call: Callable[[], Any], runs: int, names: Container[str]) -> dict[str, Table]:
+    """For each instruction, when it began, left its thread and ended, each time that it ran.
+
+    Empty if the profiler is taken, or cannot be read.
+    """
     with tempfile.TemporaryDirectory(prefix="graph-inspector-") as folder:
         try:
             options = jax.profiler.ProfileOptions()
@@ -43,15 +49,13 @@ def record(call: Callable[[], Any], runs: int, names: Container[str]) -> dict[st
             path = next(Path(folder).rglob("*.xplane.pb"))
             planes = list(jax.profiler.ProfileData.from_file(str(path)).planes)
             devices = [plane for plane in planes if plane.name.startswith("/device:")]
-            return _timings(devices, runs, names, by_name=False) or _timings(planes, runs, names)
+            return _spans(devices, names, by_name=False) or _spans(planes, names)
         except (AttributeError, RuntimeError, StopIteration):
             logger.debug("JAX's profile could not be read", exc_info=True)
             return {}
 
 
-def _timings(
-    planes: list[Any], runs: int, names: Container[str], *, by_name: bool = True
-) -> dict[str, Timing]:
+def _spans(planes: list[Any], names: Container[str], *, by_name: bool = True) -> dict[str, Table]:
     """On a device, events have the names of kernels, and the instruction's among their stats."""
     spans: dict[str, list[tuple[float, float]]] = collections.defaultdict(list)
     ends: dict[str, list[float]] = collections.defaultdict(list)
@@ -61,14 +65,44 @@ def _timings(
             spans[name].append((event.start_ns, event.start_ns + event.duration_ns))
         elif name.startswith(_END):
             ends[name.removeprefix(_END)].append(event.start_ns)
-    return {name: _best(sorted(own), sorted(ends[name]), runs) for name, own in spans.items()}
+    tables = {}
+    for name, own in spans.items():
+        starts, stops = np.array(sorted(own)).T
+        is_paired = len(ends[name]) == len(own)
+        last = np.maximum(stops, sorted(ends[name])) if is_paired else stops
+        tables[name] = np.stack([starts, stops, last], axis=1) * 1e-9
+    return tables
 
 
-def _best(spans: list[tuple[float, float]], ends: list[float], runs: int) -> Timing:
-    if len(ends) == len(spans):
-        spans = [(start, max(stop, end)) for (start, stop), end in zip(spans, ends, strict=True)]
-    lengths = [(stop - start) * 1e-9 for start, stop in spans]
-    count, rest = divmod(len(lengths), runs)
+def timings(spans: Mapping[str, Table], runs: int) -> dict[str, Timing]:
+    """Each instruction's best run. Those that overlap share the time, so the sum is the clock's.
+
+    Work that was handed to other threads may only be waiting for them. So it is charged for no
+    moment at which another instruction is known to run.
+    """
+    if not spans:
+        return {}
+    edges, places = np.unique(np.concatenate(list(spans.values())), return_inverse=True)
+    starts, stops, ends = places.reshape(-1, 3).T
+
+    def active(first: Table, last: Table) -> Table:
+        changes = np.bincount(first, minlength=len(edges)) - np.bincount(last, minlength=len(edges))
+        return np.cumsum(changes)[:-1]
+
+    def charged(first: Table, last: Table, lengths: Table) -> Table:
+        clock = np.r_[0, np.cumsum(lengths / np.maximum(active(first, last), 1))]
+        own: Table = clock[last] - clock[first]
+        return own
+
+    lengths = np.diff(edges)
+    seconds = charged(starts, stops, lengths)
+    seconds += charged(stops, ends, lengths * (active(starts, stops) == 0))
+    parts = np.split(seconds, np.cumsum([len(table) for table in spans.values()])[:-1])
+    return {name: _best(part, runs) for name, part in zip(spans, parts, strict=True)}
+
+
+def _best(seconds: Table, runs: int) -> Timing:
+    times, rest = divmod(len(seconds), runs)
     if rest:
-        return Timing(sum(lengths) / runs, count + 1)
-    return Timing(min(sum(lengths[i : i + count]) for i in range(0, len(lengths), count)), count)
+        return Timing(float(seconds.sum()) / runs, times + 1)
+    return Timing(float(seconds.reshape(runs, times).sum(axis=1).min()), times)

@@ -7,8 +7,10 @@ import dataclasses
 import re
 from collections.abc import Container, Iterator
 
+from inspector.analysis.profile.counting import arithmetic_of
 from inspector.analysis.profile.marking import FILLER, SCOPE
 from inspector.analysis.profile.plans import Plan
+from inspector.rules.primitive_costs import MOVE, size_of
 
 _COMPUTATION = re.compile(r"(?:ENTRY )?%([\w.-]+) .*\{$")
 _INSTRUCTION = re.compile(r"\s+(?:ROOT )?%([\w.-]+) = .*?\s([a-z][\w-]*)\((.*)")
@@ -19,6 +21,7 @@ _CONTROL = ("while", "conditional", "call")
 # They do no work. One constant serves many statements, under the name of any.
 _IDLE = ("parameter", "constant", "tuple", "get-tuple-element")
 _PRODUCTS = {"dot": "dot_general", "convolution": "conv_general_dilated"}
+_MOVING = {"bitcast": 0, "reshape": 0, "broadcast": 0, "transpose": MOVE, "copy": MOVE}
 _FARTHEST = 6
 
 
@@ -63,19 +66,38 @@ class Kernels:
     def is_control(self, name: str) -> bool:
         return self._instructions[name].opcode in _CONTROL
 
-    def ops(self, name: str, timed: Container[str]) -> set[int]:
-        """Empty for a loop whose instructions are `timed` by themselves, and for bookkeeping."""
-        inside = list(self._inside(name))
-        if self._instructions[name].is_filler or (
-            self.is_control(name) and any(inner in timed for inner in inside[1:])
-        ):
-            return set()
-        ops = self._marked(name)
-        for inner in map(self._instructions.__getitem__, inside):
-            # XLA rewrites some products, and leaves their names only on what comes next.
-            if inner.opcode in _PRODUCTS and inner.op is None:
-                ops |= self._nearest(name, _PRODUCTS[inner.opcode])
-        return ops or self._nearest(name, None)
+    def holds(self, name: str, others: Container[str]) -> bool:
+        """Whether it is a loop or a branch around any of them."""
+        return self.is_control(name) and any(x in others for x in self._inside(name) if x != name)
+
+    def efforts(self, name: str) -> dict[int, float]:
+        """Its ops, each with the work that it does here in one run. Empty for bookkeeping."""
+        if self._instructions[name].is_filler:
+            return {}
+        efforts: dict[int, float] = {}
+        for inner in map(self._instructions.__getitem__, self._inside(name)):
+            op = self._product(name, inner) if inner.opcode in _PRODUCTS else inner.op
+            if op is not None:
+                efforts[op] = max(efforts.get(op, 1), self._effort(op, inner.opcode))
+        if not efforts and (nearest := self._nearest(name, None)) is not None:
+            return {nearest: 1}
+        return efforts
+
+    def _effort(self, number: int, opcode: str) -> float:
+        """The reshapes around a product bear its name, and may be fused with other ops."""
+        op = self._plan.ops[number]
+        if opcode in _MOVING:
+            return float(size_of(self._plan.types[op.outputs[0]]) * _MOVING[opcode])
+        return float(arithmetic_of(op).effort)
+
+    def _product(self, name: str, instruction: _Instruction) -> int | None:
+        """XLA rewrites some, and then gives them the name of what follows, or none."""
+        plan, primitive = self._plan, _PRODUCTS[instruction.opcode]
+        op = None if instruction.op is None else plan.ops[instruction.op]
+        while op is not None and op.name != primitive:
+            op = plan.makers.get(op.inputs[0]) if len(op.inputs) == 1 else None
+        found = self._nearest(name, primitive) if op is None else op.number
+        return instruction.op if found is None else found
 
     def _inside(self, name: str) -> Iterator[str]:
         yield name
@@ -87,18 +109,18 @@ class Kernels:
         ops = (self._instructions[inner].op for inner in self._inside(name))
         return {op for op in ops if op is not None}
 
-    def _nearest(self, name: str, primitive: str | None) -> set[int]:
+    def _nearest(self, name: str, primitive: str | None) -> int | None:
         """The op that first takes its result, or else the last that made an operand."""
         for is_forward in (True, False):
             front = {name}
             for _ in range(_FARTHEST):
                 ops = {op for near in front for op in self._marked(near)}
                 if ops := {op for op in ops if primitive in (None, self._plan.ops[op].name)}:
-                    return {min(ops) if is_forward else max(ops)}
+                    return min(ops) if is_forward else max(ops)
                 front = {
                     near
                     for own in front
                     for near in (self._users[own] if is_forward else self._instructions[own].names)
                     if near in self and self._instructions[near].opcode not in _IDLE + _CONTROL
                 }
-        return set()
+        return None

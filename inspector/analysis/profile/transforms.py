@@ -12,7 +12,6 @@ import jax
 import numpy as np
 
 from inspector.analysis.profile import events
-from inspector.analysis.profile.counting import arithmetic_of
 from inspector.analysis.profile.kernels import Kernels
 from inspector.analysis.profile.leaves import wait
 from inspector.analysis.profile.marking import Marked
@@ -25,7 +24,7 @@ from inspector.runtime.tables import Table
 
 MOST_EVENTS = 60_000
 """A program that runs more ops is profiled with its loops cut short."""
-_MOST_RUNS, _PATIENCE = 5, 0.5
+_FEWEST_RUNS, _MOST_RUNS, _PATIENCE = 2, 7, 0.5
 _CONTROL = ("scan", "while", "cond")
 # Values that stand in for the real ones may never meet a `while`'s test.
 _MOST_ROUNDS_ON_STAND_INS = 10_000
@@ -123,20 +122,23 @@ class Meter:
             executable = self._executable(arguments, most, most)
             trips = executable.trips(_attempt(lambda: executable.run(arguments))[1])
         runs_of_ops = trips[self._homes]
-        runs = min(_PATIENCE / seconds, MOST_EVENTS / (runs_of_ops.sum() + 1), _MOST_RUNS)
+        affordable = min(_PATIENCE / seconds, MOST_EVENTS / (runs_of_ops.sum() + 1))
+        runs = int(np.clip(affordable, _FEWEST_RUNS, _MOST_RUNS))
         kernels = Kernels(executable.compiled.as_text() or "", self._plan)
         run = functools.partial(executable.run, arguments)
-        timings = _attempt(lambda: events.record(run, max(int(runs), 2), kernels))
-        efforts = [arithmetic_of(op).effort + 1 for op in self._plan.ops]
-        weights, rates = np.array(efforts, float) * runs_of_ops, np.zeros(len(efforts))
-        for name, timing in timings.items():
-            ops = [op for op in kernels.ops(name, timings) if runs_of_ops[op]]
+        spans = _attempt(lambda: events.record(run, runs, kernels))
+        innermost = {name: own for name, own in spans.items() if not kernels.holds(name, spans)}
+        rates = np.zeros(len(self._plan.ops))
+        for name, timing in events.timings(innermost, runs).items():
+            efforts = kernels.efforts(name).items()
+            weights = {op: effort * runs_of_ops[op] for op, effort in efforts if runs_of_ops[op]}
             # XLA moves out of a loop what does not change in it.
-            is_hoisted = timing.count == 1 and not kernels.is_control(name)
-            for op in ops:
-                share = timing.seconds * weights[op] / weights[ops].sum()
-                rates[op] += share / (all_runs if is_hoisted else runs_of_ops)[op]
-                self.fused[op].update(ops)
+            is_hoisted = timing.times == 1 and not kernels.is_control(name)
+            whole = sum(weights.values())
+            for op, weight in weights.items():
+                times = (all_runs if is_hoisted else runs_of_ops)[op]
+                rates[op] += timing.seconds * weight / whole / times
+                self.fused[op].update(weights)
         return rates if rates.any() else None
 
     def _most_trips(self, trips: Table) -> int | None:
