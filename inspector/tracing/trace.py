@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from inspector.analysis import lowering, partitioning, verification
 from inspector.analysis.subject import Subject
 from inspector.errors import InputError, InspectorWarning, ReplayError
-from inspector.ir import collectives, findings
+from inspector.ir import collectives, findings, retraces
 from inspector.ir import tree as trees
 from inspector.ir.nodes import Symbol
 from inspector.ir.program import Variable
@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     import graphviz
 
     from inspector.analysis.diff import Diff
+    from inspector.analysis.nans import NanReport
     from inspector.analysis.profile import Profile
     from inspector.ir.meta import MetaInfo
     from inspector.ir.program import StatementIR
@@ -140,6 +141,11 @@ class Trace:
         return collectives.collect(self.ir)
 
     @property
+    def retraces(self) -> list[retraces.Retrace]:
+        """The calls at which JAX traced a jitted function anew, each with its `reason`."""
+        return retraces.collect(self.ir)
+
+    @property
     def compilations(self) -> list[str]:
         """Why `run` compiled, for each time that it did."""
         return list(self._variants.compilations)
@@ -242,6 +248,17 @@ class Trace:
         device, layout = self._variants.place(device, shard)
         split = layout.symbols(recorded, strict=False) if layout else None
         return verification.verify(ir, recorded, inputs, device, returned, split)
+
+    def find_nans(self, inputs: Mapping[str, Any] | None = None) -> NanReport:
+        """Run again, and find the first statement whose NaN or infinity reaches an output.
+
+        That is the report's `first`. Those that reach none are `harmless`, and leave it `ok`.
+        """
+        from inspector.analysis.nans import find_nans
+        from inspector.view.answers.nans import answer
+
+        shown, subject = self._subject(inputs)
+        return Presentation(shown, answer).of(find_nans(subject))
 
     def profile(self, inputs: Mapping[str, Any] | None = None, *, device: Any = None) -> Profile:
         """Time, FLOPs and bytes for each statement, and the memory along the way.

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from inspector.analysis import single
 from inspector.analysis.original import Lifetimes
@@ -50,10 +51,22 @@ class _Plan:
     bodies: dict[int, Body] = dataclasses.field(default_factory=dict)
 
 
+class _Sharing(Native):
+    """Copies no array for a statement that is known to change none."""
+
+    def __init__(self, values: dict[int, Any], node: Node) -> None:
+        super().__init__(values)
+        self._only_reads = node.kind != "host" and not node.writes
+
+    def _private(self, symbol: Symbol, *, shared: bool = False) -> Any:
+        return super()._private(symbol, shared=self._only_reads and symbol.meta.is_array)
+
+
 class Walker:
     """Holds only the values that are still needed, and those that are `kept`.
 
-    With a `device`, NumPy's statements go through JAX on it.
+    With a `device`, NumPy's statements go through JAX on it. On the recorded inputs the guards
+    need no check, and another rounding could fail one.
     """
 
     def __init__(
@@ -63,12 +76,13 @@ class Walker:
         *,
         kept: Collection[int] = (),
         device: Any = None,
+        checks_guards: bool = True,
     ) -> None:
         self.ir, self.values = ir, dict(values)
         self.failure: tuple[Statement, InspectorError] | None = None
         """The statement that raised, or the guard that failed. Nothing runs after it."""
         self.rounds: tuple[Round, ...] = ()
-        self._kept, self._device = kept, device
+        self._kept, self._device, self._checks_guards = kept, device, checks_guards
         self._compiler = None if device is None else single.Compiler(device)
         self._transform: Statement | None = None
         self._rebased: dict[Statement, Statement] = {}
@@ -108,7 +122,7 @@ class Walker:
     def _statement(self, statement: Statement) -> Walk[None]:
         node = statement._node
         operands = {symbol.id: self.values[symbol.id] for symbol in node.symbols()}
-        if node.body and self.opens(statement):
+        if node.body and not node.raised and self.opens(statement):
             results = yield from self._open(statement, operands)
         else:
             results = self.leaf(statement, operands)
@@ -121,6 +135,8 @@ class Walker:
 
     def leaf(self, statement: Statement, operands: dict[int, Any]) -> Sequence[Any]:
         node = statement._node
+        if node.is_guard and not self._checks_guards:
+            return ()
         is_fixed = not any(s.meta.is_sized_by_data for s in (*node.symbols(), *node.outputs))
         if self._compiler and node.place == "device" and node.outputs and is_fixed:
             with jax.debug_nans(False), jax.debug_infs(False):
@@ -128,7 +144,10 @@ class Walker:
             if results is not None:
                 return [as_recorded(s.meta, x) for s, x in zip(node.outputs, results, strict=True)]
         with jax.debug_nans(False), jax.debug_infs(False):
-            return Native(operands).apply(statement)
+            results = list(_Sharing(operands, node).apply(statement))
+        # What was left in that memory would differ from run to run.
+        is_unset = node.operation.rule in ("numpy.empty", "numpy.empty_like")
+        return list(map(np.zeros_like, results)) if is_unset else results
 
     def _open(self, transform: Statement, operands: dict[int, Any]) -> Walk[list[Any]]:
         node = transform._node
@@ -219,7 +238,7 @@ class Walker:
                 break
             after = yield from self.body(step.bodies[1], [*operands[tested:][:read], *carry])
             # Under `vmap` each row stops for itself.
-            keep = functools.partial(_where_rows, holds)
+            keep = functools.partial(where_rows, holds)
             with self.settings():
                 pairs = zip(after, carry, strict=True)
                 carry = [self.rearranged(keep, pair) for pair in pairs] if holds.shape else after
@@ -272,7 +291,7 @@ def _row(index: int, array: Any) -> Any:
     return jax.lax.dynamic_index_in_dim(array, index, keepdims=False)
 
 
-def _where_rows(holds: Any, new: Any, old: Any) -> Any:
+def where_rows(holds: Any, new: Any, old: Any) -> Any:
     rows = jax.lax.broadcast_in_dim(holds, jnp.shape(new), range(holds.ndim))
     return jax.lax.select(rows, new, old)
 

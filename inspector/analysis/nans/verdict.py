@@ -1,0 +1,78 @@
+"""Which of the NaNs and infinities that the search met do harm."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator
+
+from inspector.analysis.nans import causes
+from inspector.analysis.nans.report import Finding, NanReport
+from inspector.analysis.nans.search import Search, place_of
+from inspector.analysis.nans.skimming import Skimmer
+from inspector.analysis.nans.taint import Origin, Tainted
+from inspector.analysis.subject import Subject
+from inspector.errors import GuardError
+from inspector.ir import tree as trees
+from inspector.ir.nodes import Symbol
+from inspector.ir.program import StatementIR
+
+
+def find_nans(subject: Subject) -> NanReport:
+    ir, outputs = subject.ir, list(_outputs(subject.ir))
+    search = Skimmer(
+        ir,
+        subject.values("Finding NaNs"),
+        kept={symbol.id for _, symbol in outputs},
+        device=subject.device,
+        checks_guards=subject.given is not None,
+    )
+    for symbol in (*ir.inputs, *ir.params):
+        search.taint_input(symbol.id, symbol.name)
+    search.run(f"Finding NaNs in {ir.name}")
+    reached = _reached(search, outputs, is_complete=subject.is_complete)
+    notes = [] if subject.is_complete else ["The trace is incomplete. Its recorded part was run."]
+    if search.failure is not None:
+        statement, error = search.failure
+        if not reached:
+            raise error
+        outcome = "takes another way" if isinstance(error, GuardError) else "raises"
+        notes.append(f"The search ended at {statement._where()}, where the code {outcome}.")
+    harmful: dict[Hashable, Finding] = {}
+    for origin in sorted(reached, key=lambda origin: origin.number):
+        finding = harmful.setdefault(place_of(origin), _settled(origin))
+        finding.reaches = list(dict.fromkeys([*finding.reaches, *reached[origin]]))
+    harmless = [origin.finding for at, origin in search.first_at.items() if at not in harmful]
+    return NanReport(list(harmful.values()), harmless, notes)
+
+
+def _outputs(ir: StatementIR) -> Iterator[tuple[str, Symbol]]:
+    for name, variable in ir._results.items():
+        leaves = zip(trees.paths(variable.tree, name), variable.leaves, strict=True)
+        yield from ((path, leaf) for path, leaf in leaves if type(leaf) is Symbol)
+
+
+def _reached(
+    search: Search, outputs: list[tuple[str, Symbol]], *, is_complete: bool
+) -> dict[Origin, list[str]]:
+    reached: dict[Origin, list[str]] = {}
+    for name, symbol in outputs:
+        value = search.values.get(symbol.id)
+        if type(value) is Tainted:
+            # A mask is an output too, if a variable holds it or the scores that it was added to.
+            is_mask = value.is_born_here or value in search.consumed
+            for origin in search.harmful_in([value]) if is_mask else value.origins.values():
+                reached.setdefault(origin, []).append(name)
+    for origin, places in search.escaped.items():
+        reached.setdefault(origin, []).extend(places)
+    if not reached and not (is_complete and search.failure is None):
+        reached = {o: ["the end of what ran"] for o in search.harmful_in([search.latest])}
+    return reached
+
+
+def _settled(origin: Origin) -> Finding:
+    finding = origin.finding
+    if not origin.is_visible and finding.statement is not None:
+        # JAX computes a part of each derivative during the forward pass.
+        own, *trap = finding.cause.split(". ", 1)
+        derivative = causes.of_derivative(finding.statement) or f"{own} in its derivative"
+        finding.backward, finding.cause = True, ". ".join([derivative, *trap])
+    return finding
