@@ -182,14 +182,17 @@ def _dot(equation: Any) -> Arithmetic:
 
 
 def _convolution(equation: Any) -> Arithmetic:
-    """A transposed convolution costs what the plain one does: its inserted zeros are free."""
+    """A transposed one, or a gradient, costs what the plain one does: inserted zeros are free."""
     image, kernel = (atom.aval.shape for atom in equation.invars)
     result = equation.outvars[0].aval
     image_axes, kernel_axes, result_axes = equation.params["dimension_numbers"]
     count = math.prod(result.shape[axis] for axis in result_axes[:2])
     count *= math.prod(kernel[axis] for axis in kernel_axes[1:])
-    for before, after in zip(image_axes[2:], result_axes[2:], strict=True):
-        count *= jax.core.min_dim(image[before], result.shape[after])
+    is_gradient = "transpose" in jax_internals.name_stack(equation)[1]
+    axes = zip(image_axes[2:], result_axes[2:], equation.params["lhs_dilation"], strict=True)
+    for before, after, spread in axes:
+        size = result.shape[after]
+        count *= jax.core.min_dim(image[before], size) if is_gradient or spread > 1 else size
     return product(count, result)
 
 

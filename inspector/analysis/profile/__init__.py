@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from typing import Any
 
 from inspector.analysis.profile import running
@@ -15,6 +16,7 @@ from inspector.analysis.profile.report import Profile
 from inspector.analysis.profile.sizes import Assumed
 from inspector.analysis.profile.sums import Sums
 from inspector.analysis.subject import Subject
+from inspector.errors import InputError
 from inspector.runtime import devices
 from inspector.runtime.progress import Work
 
@@ -27,9 +29,10 @@ def profile(subject: Subject, device: Any = None) -> Profile:
     device = None if device is None else devices.local(device)
     ir, platform, label = subject.ir, devices.platform_of(device), devices.label(device)
     lifetimes, catalogue, places = Lifetimes(ir), Catalogue(platform), Places(ir)
+    subject, values = _with_values(subject)
     seen = running.Observations()
-    if subject.lack is None:
-        seen = running.observe(subject, lifetimes, catalogue, device)
+    if values is not None:
+        seen = running.observe(subject, values, lifetimes, catalogue, device)
     assumed = Assumed(subject.inputs)
     accountant = Accountant(places, catalogue, seen, assumed, platform, label, device is not None)
     with Work(f"Counting {ir.name}", len(lifetimes.rows)) as work:
@@ -40,3 +43,14 @@ def profile(subject: Subject, device: Any = None) -> Profile:
     return Profile(
         rows, sums.lines(rows), sums.groups(), memory, accountant.skipped, limits, sums.shares()
     )
+
+
+def _with_values(subject: Subject) -> tuple[Subject, dict[int, Any] | None]:
+    """Recorded inputs that are gone still leave the estimates."""
+    try:
+        return subject, None if subject.lack else subject.values("Measuring time")
+    except InputError as error:
+        if subject.given is not None:
+            raise
+        lack = str(error).replace("to run()", "in `inputs`")
+        return dataclasses.replace(subject, lack=lack), None

@@ -55,6 +55,8 @@ class Accountant:
         """The calls that cannot be made again."""
         self.guessed: list[Statement] = []
         """The transforms in which the trips of some block are not known."""
+        self.unplanned: list[Statement] = []
+        """The transforms that have no jaxpr."""
         self.plans: dict[int, Planned] = {}
         self.views: dict[int, dict[int, int]] = {}
         self._leaves = counting.Leaves(self.platform)
@@ -76,7 +78,7 @@ class Accountant:
             self._add_transform(statement, count, measured or {planned: None})
         elif not is_leaf(node):
             if node.kind == "transform" and not is_inside and node.raised is None:
-                self.guessed.append(statement)
+                self.unplanned.append(statement)
             hidden = times(hidden, _hidden_size(node))
             for inner in statement._children(unroll=False):
                 self._add(inner, hidden, is_inside=True)
@@ -163,7 +165,8 @@ class Accountant:
 
     def _runs(self, ops: list[Op], trips: list[Size]) -> Size:
         """JAX may have moved some of a statement's ops out of its loop."""
-        return max((trips[op.home.number] for op in ops), key=self.assumed)
+        own = [op for op in ops if op.is_in_leaf] or ops
+        return max((trips[op.home.number] for op in own), key=self.assumed)
 
     def _time(
         self,

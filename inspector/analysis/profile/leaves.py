@@ -40,8 +40,10 @@ def run_natively(
         outputs, seconds = stopwatch.time(node.id, apply) if stopwatch else (apply(), 0.0)
         return list(outputs), seconds
     for position in node.writes:
-        if type(node.operands[position]) is not Symbol and is_ndarray(operands[position]):
-            operands[position] = operands[position].copy()
+        # An input is read-only here, and is written if it overlaps another that the cell wrote.
+        target, is_constant = operands[position], type(node.operands[position]) is not Symbol
+        if is_ndarray(target) and (is_constant or not target.flags.writeable):
+            operands[position] = target.copy()
     written = [operands[position] for position in node.writes]
     call = _call(node, operands)
     is_plain = not (node.settings.jax or node.contexts)

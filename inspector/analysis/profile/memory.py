@@ -44,7 +44,7 @@ class _Spans(NamedTuple):
         return cls(np.where(source == np.arange(len(source)), nbytes, 0), born, last)
 
     def curve(self, steps: int) -> Table:
-        changes = np.zeros(steps + 1, np.int64)
+        changes = np.zeros(max(steps, 1) + 1, np.int64)
         np.add.at(changes, self.born, self.nbytes)
         np.add.at(changes, np.maximum(self.last, self.born) + 1, -self.nbytes)
         return np.cumsum(changes)[:steps]

@@ -36,6 +36,8 @@ def notes(subject: Subject, accountant: Accountant, rows: Sequence[Row]) -> Iter
             f"Without values, trips and branches are not known in {_listed(accountant.guessed)}. "
             "A `while_loop` counts as one trip."
         )
+    if accountant.unplanned:
+        yield f"Cannot run again, and so estimated: {_listed(accountant.unplanned)}."
     measured = (own for calls in seen.calls.values() for own in calls.items())
     if any(seen.meters[p].is_compiled and own.method == OP_BY_OP for p, own in measured):
         yield "JAX's profiler is in use or reports nothing, so compiled code was timed op by op."

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable, Sequence
 
 from inspector.analysis.profile.plans import Owner
 from inspector.ir.program import StatementIR
@@ -10,6 +11,7 @@ from inspector.ir.statement import Statement, select
 from inspector.runtime.tables import _in_iteration
 
 _NUMBER = re.compile(r"(\d+)")
+_MOST_RANGES = 4
 
 
 class Places:
@@ -26,13 +28,26 @@ class Places:
         return self.at(transform.id + owner.offset, transform.indices + owner.indices)
 
 
-def common_path(first: Statement, last: Statement) -> str:
-    """From a stored statement to another's last iteration: `gpt/block[0..11]/attention`."""
-    ours, theirs = _NUMBER.split(first.path), _NUMBER.split(_last_instance(last).path)
-    if ours[::2] != theirs[::2]:
-        return first.path
-    pairs = zip(ours, theirs, strict=True)
-    return "".join(a if a == b else "..".join(sorted((a, b), key=int)) for a, b in pairs)
+def common_path(stored: Sequence[Statement]) -> str:
+    """Over all the iterations of like statements: `gpt/block[0..6, 8..11]/attention`."""
+    first = _NUMBER.split(stored[0].path)
+    ends = [(_NUMBER.split(own.path), _NUMBER.split(_last_instance(own).path)) for own in stored]
+    ends = [(a, b) for a, b in ends if a[::2] == b[::2] == first[::2]]
+    for place in range(1, len(first), 2):
+        if any(path[place] != first[place] for both in ends for path in both):
+            first[place] = _ranges(sorted((int(a[place]), int(b[place]))) for a, b in ends)
+    return "".join(first)
+
+
+def _ranges(ranges: Iterable[list[int]]) -> str:
+    joined: list[list[int]] = []
+    for low, high in sorted(ranges):
+        if joined and low <= joined[-1][1] + 1:
+            joined[-1][1] = max(joined[-1][1], high)
+        else:
+            joined.append([low, high])
+    texts = [f"{low}..{high}" if low < high else str(low) for low, high in joined]
+    return ", ".join(texts if len(texts) <= _MOST_RANGES else [*texts[:2], "…", texts[-1]])
 
 
 def _last_instance(stored: Statement) -> Statement:

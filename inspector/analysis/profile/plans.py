@@ -53,7 +53,7 @@ class Op:
     owner: Owner | None
     blocks: list[Block] = dataclasses.field(default_factory=list)
     is_in_leaf: bool = False
-    """Whether it is a loop or a branch inside a library's function, and not one of the user's."""
+    """Whether it is its owner's own. What a transform adds, such as a loop, is only adopted."""
 
     @property
     def home(self) -> Block:

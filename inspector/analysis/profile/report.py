@@ -36,7 +36,7 @@ class Figures:
     """Read and written."""
     method: str
     """How the time was had. Several ways are joined by commas."""
-    _ends: tuple[Statement, Statement]
+    _stored: Sequence[Statement]
 
     @property
     def methods(self) -> dict[str, str]:
@@ -46,7 +46,7 @@ class Figures:
     @functools.cached_property
     def path(self) -> str:
         """With the range of its iterations: `gpt/block[0..11]/attention`."""
-        return common_path(*self._ends)
+        return common_path(self._stored)
 
     @property
     def label(self) -> str:

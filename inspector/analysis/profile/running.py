@@ -74,11 +74,10 @@ class Observations:
 
 
 def observe(
-    subject: Subject, lifetimes: Lifetimes, catalogue: Catalogue, device: Any
+    subject: Subject, given: dict[int, Any], lifetimes: Lifetimes, catalogue: Catalogue, device: Any
 ) -> Observations:
     written = {symbol.id for symbol in subject.inputs.written}
-    given = subject.values("Measuring time").items()
-    values = {number: _private(x, device, is_written=number in written) for number, x in given}
+    values = {n: _private(x, device, is_written=n in written) for n, x in given.items()}
     with (
         Work(f"Profiling {subject.ir.name}", lifetimes.steps) as work,
         jax.default_device(device) if device else contextlib.nullcontext(),
@@ -165,7 +164,6 @@ class _Runner(Interpreter):
         self._held -= held
         values = self.values
         values.update((number, values[twin]) for number, twin in twins.items() if twin in values)
-        self._work.advance(end - self._clock)
         self._clock, self._expired = end, int(np.searchsorted(self._deaths, end))
         numbers = np.array(list(values), np.int64)
         known = numbers[np.isin(numbers, self._lifetimes.ids)]
@@ -192,7 +190,11 @@ class _Runner(Interpreter):
         expired = int(self._deaths.searchsorted(self._clock))
         self._forget(self._dying[self._expired : expired].tolist())
         self._expired = expired
-        self._work.advance()
+        self._reach(0)
+
+    def _reach(self, share: float) -> None:
+        """`share` is how much of the current statement is done."""
+        self._work.reach(self._clock + share)
 
     def _can_run(self, node: Node) -> bool:
         return node.place != "nowhere" and all(s.id in self.values for s in node.symbols())
@@ -270,7 +272,7 @@ class _Runner(Interpreter):
     def _transform(self, statement: Statement, planned: Planned) -> list[Any]:
         node, seen = statement._node, self.seen
         if planned not in seen.meters:
-            seen.meters[planned] = Meter(planned.plan, self._work, is_jitted=planned.is_jitted)
+            seen.meters[planned] = Meter(planned.plan, self._reach, is_jitted=planned.is_jitted)
         with contexts.restored(node.settings, ()):
             given = planned.alone.arguments(node, self.values)
             arguments = [x if isinstance(x, jax.Array) else jax.device_put(x) for x in given]

@@ -71,7 +71,7 @@ class Sums:
             flops,
             nbytes,
             method,
-            (accounts[0].statement, accounts[-1].statement),
+            [account.statement for account in accounts],
             count=count or 0,
             timed=sum(account.timed for account in accounts),
             device=accounts[0].device,
@@ -86,7 +86,7 @@ class Sums:
         for row in rows:
             by_line[row.statement.span.file, row.statement.span.line].append(row)
         return _by_time(
-            Line(own[0].statement, *_sum(own), own[0]._ends, text=_longest_text(own))
+            Line(own[0].statement, *_sum(own), own[0]._stored, text=_longest_text(own))
             for own in by_line.values()
         )
 
@@ -101,9 +101,9 @@ class Sums:
             for node_id, accounts in held.items()
         }
         return _by_time(
-            Group(first, *_figures([a for n in ids for a in held[n]]), (first, stored[ids[-1]]))
+            Group(own[0], *_figures([a for n in ids for a in held[n]]), own)
             for ids in self._joined(kinds)
-            for first in [stored[ids[0]]]
+            for own in [[stored[n] for n in ids]]
         )
 
     def shares(self) -> dict[int, Share]:

@@ -19,12 +19,13 @@ from inspector.analysis.profile.plans import Block, Op, Plan
 from inspector.analysis.profile.report import COMPILED, OP_BY_OP, Method
 from inspector.analysis.profile.stopwatch import Stopwatch
 from inspector.rules import jax_internals
-from inspector.runtime.progress import Work
 from inspector.runtime.tables import Table
 
 MOST_EVENTS = 60_000
 """A program that runs more ops is profiled with its loops cut short."""
 _FEWEST_RUNS, _MOST_RUNS, _PATIENCE = 2, 7, 0.5
+# The usual shares of the work, once a call is compiled and once it has run.
+_COMPILED, _RUN = 0.5, 0.7
 _CONTROL = ("scan", "while", "cond")
 # Values that stand in for the real ones may never meet a `while`'s test.
 _MOST_ROUNDS_ON_STAND_INS = 10_000
@@ -69,10 +70,10 @@ def _attempt(call: Callable[[], Any]) -> Any:
 
 
 class Meter:
-    """Measures the calls of one plan."""
+    """Measures the calls of one plan. `tell` gets the share of a call that is done."""
 
-    def __init__(self, plan: Plan, work: Work, *, is_jitted: bool) -> None:
-        self._plan, self._work = plan, work
+    def __init__(self, plan: Plan, tell: Callable[[float], None], *, is_jitted: bool) -> None:
+        self._plan, self._tell, self._done = plan, tell, 0.0
         self.is_compiled = is_jitted or any(op.kind in _CONTROL for op in plan.ops)
         self._stopwatch = Stopwatch()
         self._homes = np.array([op.block.number for op in plan.ops], np.int64)
@@ -85,13 +86,14 @@ class Meter:
         """What XLA sets aside beside the arguments."""
 
     def measure(self, arguments: Sequence[Any], *, is_exact: bool) -> tuple[list[Any], Measurement]:
+        self._done = 0.0
         if not self.is_compiled:
             return self._op_by_op(arguments, np.array(self._plan.trips({})))
         most_rounds = None if is_exact or not self._plan.is_dynamic else _MOST_ROUNDS_ON_STAND_INS
         whole = self._executable(arguments, None, most_rounds)
         run = functools.partial(whole.run, arguments)
         (results, counts), seconds = _attempt(lambda: self._stopwatch.time(None, run))
-        self._work.advance(0)
+        self._reach(_RUN)
         trips = whole.trips(counts)
         if (entered := (trips > 0).tobytes()) not in self._rates:
             self._rates[entered] = self._profile(whole, arguments, trips, seconds)
@@ -99,6 +101,10 @@ class Meter:
             return results, self._op_by_op(arguments, trips)[1]
         shares = rates * trips[self._homes]
         return results, Measurement(shares * seconds / (shares.sum() or 1), trips, COMPILED)
+
+    def _reach(self, share: float) -> None:
+        self._done = max(self._done, share)
+        self._tell(self._done)
 
     def _executable(
         self, arguments: Sequence[Any], most_steps: int | None, most_rounds: int | None
@@ -110,7 +116,7 @@ class Meter:
             self._executables[key] = _Executable(compiled, self._plan)
             if self.planned_bytes is None and (planned := compiled.memory_analysis()):
                 self.planned_bytes = planned.temp_size_in_bytes + planned.output_size_in_bytes
-            self._work.advance(0)
+            self._reach(_COMPILED)
         return self._executables[key]
 
     def _profile(
@@ -181,7 +187,7 @@ class Meter:
             for slot in (*op.inputs, *op.outputs):
                 if last_readers[slot] is op and slot not in kept:
                     values.pop(slot, None)
-            self._work.advance(0)
+            self._reach(op.number / len(plan.ops))
         return [jax.numpy.asarray(plan.read(slot, values)) for slot in block.results]
 
     def _first_operands(self, block: Block, values: dict[int, Any]) -> list[Any]:
