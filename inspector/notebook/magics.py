@@ -8,25 +8,23 @@ top-level `await` are those of the plain cell.
 from __future__ import annotations
 
 import ast
-import contextlib
 import dataclasses
 import linecache
 import re
 import sys
-import warnings
-from collections.abc import Callable
+import weakref
+from collections.abc import Callable, MutableMapping
 from typing import Any
 
 from IPython.core.error import UsageError
 from IPython.core.magic import no_var_expand
-from IPython.display import display
 
 from inspector.capture.garbage import without_collections
 from inspector.capture.recording import Recording
 from inspector.capture.rewrite.syntax import Source
-from inspector.errors import DeviceError, InspectorError, InspectorWarning, OptionError
+from inspector.errors import DeviceError, OptionError
 from inspector.ir.source import Span
-from inspector.notebook import questions, sidebar
+from inspector.notebook import output, questions, sidebar
 from inspector.tracing import options as option_parsing
 from inspector.tracing import session
 from inspector.tracing.options import Options
@@ -42,6 +40,7 @@ class _Cell:
     info: Any
     traced: tuple[Recording, Options] | None = None
     is_parsed: bool = False
+    traces: int = 0
 
 
 class _Extension:
@@ -49,6 +48,7 @@ class _Extension:
         self._shell = shell
         self._cells: list[_Cell] = []
         self._recordings: list[Recording] = []
+        self._latest: MutableMapping[tuple[str, int], Trace] = weakref.WeakValueDictionary()
         self._exits: dict[Recording, Callable[[], None]] = {}
 
     def mark_cell(self, lines: list[str]) -> list[str]:
@@ -122,12 +122,14 @@ class _Extension:
     def after_cell(self, result: Any) -> None:
         # IPython sends this event for a blank cell too, without the one before it.
         is_ours = self._cells and (result is None or self._cells[-1].info is result.info)
-        traced = self._cells.pop().traced if is_ours else None
-        if traced is not None:
-            error = (
-                result.error_before_exec or result.error_in_exec if result else KeyboardInterrupt()
-            )
-            self._finish(*traced, error)
+        if not is_ours:
+            return
+        error = result.error_before_exec or result.error_in_exec if result else KeyboardInterrupt()
+        try:
+            if traced := self._cells[-1].traced:
+                self._finish(*traced, error)
+        finally:
+            self._cells.pop()
 
     def _record(
         self, module: ast.Module, text: str, options: Options
@@ -149,29 +151,31 @@ class _Extension:
     def _finish(self, recording: Recording, options: Options, error: BaseException | None) -> None:
         self._recordings.remove(recording)
         self._exits.pop(recording, lambda: None)()
+        previous = self._previous()
         with without_collections():
-            self._show(session.finish(recording, options, error), options)
+            trace = session.finish(recording, options, error)
+        self._show(trace, options, previous)
 
-    def _show(self, trace: Trace, options: Options) -> None:
-        try:
-            trace = session.with_dims(trace, options)
-        except Exception as misfit:
-            cause = str(misfit) if isinstance(misfit, InspectorError) else repr(misfit)
-            # Even where warnings are errors, the cell has run and keeps its graph.
-            with contextlib.suppress(InspectorWarning):
-                message = f"--dims was not applied, so the graph has the recorded sizes. {cause}"
-                warnings.warn_explicit(message, InspectorWarning, "%%trace", 1)
+    def _site(self) -> tuple[str, int] | None:
+        """The running cell, and how many traces it has made."""
+        cell = self._cells[-1] if self._cells else None
+        return (cell.info.cell_id, cell.traces) if cell and cell.info.cell_id else None
+
+    def _previous(self) -> Trace | None:
+        """Ask before a new trace takes its name, and so its place in the history."""
+        site = self._site()
+        return site and self._latest.get(site)
+
+    def _show(self, trace: Trace, options: Options, previous: Trace | None) -> None:
+        trace = output.with_dims(trace, options)
+        if (site := self._site()) is not None:
+            trace._previous, self._latest[site] = previous, trace
+            self._cells[-1].traces += 1
+        if previous is not None:
+            previous._previous = None
         if options.name:
             self._shell.user_ns[options.name] = trace
-        try:
-            if options.quiet:
-                sidebar.publish(trace._view())
-            elif trace.ir.statements or trace.error is None:
-                display(sidebar.bundle(trace), raw=True)  # type: ignore[no-untyped-call]
-        except Exception as fault:
-            warnings.warn(
-                f"The graph could not be drawn: {fault!r}", InspectorWarning, stacklevel=1
-            )
+        output.show(trace, options)
 
     def magic(self, line: str, cell: str | None = None) -> Any:
         __tracebackhide__ = True
@@ -224,11 +228,12 @@ class _Extension:
         self, recording: Recording, options: Options, code: Callable[[], Any]
     ) -> Any:
         __tracebackhide__ = True
+        previous = self._previous()
         try:
             trace = session.run_abstractly(recording, options, code)
         finally:
             self._recordings.remove(recording)
-        self._show(trace, options)
+        self._show(trace, options, previous)
         if trace.error is not None:
             raise trace.error.exception
         return trace.result

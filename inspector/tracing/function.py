@@ -24,7 +24,7 @@ def trace(fn: Callable[..., Any], /, **options: Any) -> Callable[..., Trace]:
     Inputs take the names of `fn`'s parameters, and `Trace.result` is its return value. If `fn`
     raises, so does the call, and `inspector.last()` holds the partial trace. The options are
     those of `%%trace`: `name`, `device`, `shard`, `narrow`, `fast`, `dims`, `abstract`, `params`,
-    `follow`, `strict` and `quiet`.
+    `follow`, `strict` and `quiet`, and `nans` and `profile`, which print their reports.
     """
     if not callable(fn):
         raise OptionError(f"inspector.trace needs a function, not a {type(fn).__name__}.")
@@ -51,7 +51,7 @@ def trace(fn: Callable[..., Any], /, **options: Any) -> Callable[..., Trace]:
         except BaseException as error:
             session.finish(recording, parsed, error)
             raise
-        return session.with_dims(session.finish(recording, parsed, None, result), parsed)
+        return _reported(session.finish(recording, parsed, None, result), parsed)
 
     return traced
 
@@ -61,7 +61,14 @@ def _trace_abstractly(recording: Recording, options: Options, *call: Any) -> Tra
     trace = session.run_abstractly(recording, options, functools.partial(recording.call, *call))
     if trace.error is not None:
         raise trace.error.exception
-    return session.with_dims(trace, options)
+    return _reported(trace, options)
+
+
+def _reported(trace: Trace, options: Options) -> Trace:
+    trace = session.with_dims(trace, options)
+    for analysis in () if options.quiet else session.analyses(trace, options).values():
+        print(analysis())
+    return trace
 
 
 def _globals_of(function: Any) -> dict[str, Any] | None:

@@ -21,7 +21,8 @@ from inspector.runtime.speed import Speed
 
 USAGE = """\
 %%trace [NAME] [--device D] [--shard SPEC] [--narrow] [--fast] [--dims SPEC]
-        [--abstract] [--params NAMES] [--follow MODULES] [--strict] [--quiet]
+        [--abstract] [--nans] [--profile] [--params NAMES] [--follow MODULES]
+        [--strict] [--quiet]
 %trace [options] STATEMENT
 
   NAME              name the trace, and bind it to this variable
@@ -31,12 +32,14 @@ USAGE = """\
   --fast            on the device, multiply float32 matrices at its quickest precision
   --dims SPEC       name the inputs' axes, as in "tokens=B,T mask=T,T"
   --abstract        find the shapes without computing, and bind no variable
+  --nans            then find where a NaN or an infinity starts
+  --profile         then measure time, FLOPs and memory by statement
   --params NAMES    the variables that hold parameters, separated by commas
   --follow MODULES  installed modules to trace into, separated by commas
   --strict          raise GraphBreakError at the first graph break
   --quiet           draw nothing under the cell"""
 
-_SWITCHES = ("abstract", "narrow", "fast", "strict", "quiet")
+_SWITCHES = ("abstract", "nans", "profile", "narrow", "fast", "strict", "quiet")
 _LISTS = ("params", "follow")
 _VALUED = ("device", "shard", "dims", *_LISTS)
 _WORD = re.compile(r"""\s*((?:"[^"]*"|'[^']*'|[^\s"'])+)""")
@@ -51,6 +54,8 @@ class Options:
     fast: bool = False
     dims: Mapping[str, Any] | None = None
     abstract: bool = False
+    nans: bool = False
+    profile: bool = False
     params: tuple[str, ...] | None = None
     follow: tuple[str, ...] = ()
     strict: bool = False
@@ -90,6 +95,8 @@ def from_keywords(keywords: dict[str, Any]) -> Options:
             raise OptionError(f"Cannot follow {module}: there is no such module.")
     options = Options(**values)
     _check_device(options)
+    if options.nans and options.abstract:
+        raise OptionError("Finding NaNs needs values, and an abstract trace computes none.")
     return options
 
 

@@ -12,6 +12,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from inspector.analysis.report import Report
 from inspector.capture.abstract.recording import AbstractRecording
 from inspector.capture.deferred.recording import DeferredRecording
 from inspector.capture.garbage import without_collections
@@ -79,6 +80,14 @@ def with_dims(trace: Trace, options: Options) -> Trace:
     if options.dims and trace.complete:
         traces._add(trace := trace.infer(options.dims))
     return trace
+
+
+def analyses(trace: Trace, options: Options) -> dict[str, Callable[[], Report]]:
+    """By flag, those that were asked for. Whoever interrupts the code wants no more work done."""
+    if trace.error is not None and isinstance(trace.error.exception, KeyboardInterrupt):
+        return {}
+    known: dict[str, Callable[[], Report]] = {"nans": trace.find_nans, "profile": trace.profile}
+    return {flag: analysis for flag, analysis in known.items() if getattr(options, flag)}
 
 
 @without_collections()

@@ -8,11 +8,12 @@ import types
 import uuid
 import warnings
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from inspector.analysis import lowering, partitioning, verification
 from inspector.analysis.subject import Subject
+from inspector.analysis.values import describing
 from inspector.errors import InputError, InspectorWarning, ReplayError
 from inspector.ir import collectives, findings, retraces
 from inspector.ir import tree as trees
@@ -36,8 +37,10 @@ if TYPE_CHECKING:
     from inspector.analysis.diff import Diff
     from inspector.analysis.nans import NanReport
     from inspector.analysis.profile import Profile
+    from inspector.analysis.values.scales import Scales
     from inspector.ir.meta import MetaInfo
     from inspector.ir.program import StatementIR
+    from inspector.ir.statement import Statement
     from inspector.meta.failure import Failure
     from inspector.meta.inference.leaves import CacheInfo
     from inspector.runtime.execution import Execution
@@ -260,6 +263,40 @@ class Trace:
         shown, subject = self._subject(inputs)
         return Presentation(shown, answer).of(find_nans(subject))
 
+    def value(self, statement: Statement | Symbol, inputs: Mapping[str, Any] | None = None) -> Any:
+        """A statement's array, computed again; a tuple if it has several.
+
+        Inside a scan or a `while_loop`, the iterations are stacked along a first axis.
+        """
+        return describing.value(self._subject(inputs)[1], statement)
+
+    def gradient(
+        self, statement: Statement | Symbol, inputs: Mapping[str, Any] | None = None
+    ) -> Any:
+        """The gradient that the traced backward pass has for `value(statement)`."""
+        return describing.gradient(self._subject(inputs)[1], statement)
+
+    def describe(
+        self,
+        statement: Statement | Symbol,
+        inputs: Mapping[str, Any] | None = None,
+        *,
+        index: Sequence[int] | None = None,
+    ) -> describing.Description:
+        """Statistics, a histogram and a slice of its `values`, and of their `gradients`.
+
+        The slice is of the last two axes, at `index` of the others.
+        """
+        return describing.describe(self._subject(inputs)[1], statement, index)
+
+    def scales(self, inputs: Mapping[str, Any] | None = None) -> Scales:
+        """The root mean square of each statement's result and gradient, and of each layer's."""
+        from inspector.analysis.values.scales import scales
+        from inspector.view.answers.scales import answer
+
+        shown, subject = self._subject(inputs)
+        return Presentation(shown, answer).of(scales(subject))
+
     def profile(self, inputs: Mapping[str, Any] | None = None, *, device: Any = None) -> Profile:
         """Time, FLOPs and bytes for each statement, and the memory along the way.
 
@@ -301,7 +338,7 @@ class Trace:
             lack = "It is abstract. Trace the code without --abstract, or pass `inputs`."
         elif recorded.refusal:
             lack = recorded.refusal
-        elif given is None and any(sizes[s.id] != s.meta.shape for s in self._inputs.kept):
+        elif given is None and any(_is_resized(sizes[s.id], s) for s in self._inputs.kept):
             lack = "Its sizes are inferred. Pass `inputs`, or ask the trace that was recorded."
         elif given is not None or self._program is not recorded.ir:
             ir, inputs = variants.program(given, self._autocast)
@@ -360,6 +397,12 @@ class Trace:
 def find(view_id: str) -> Trace | None:
     """The trace that a view model was made from, while anything still holds it."""
     return _alive.get(view_id)
+
+
+def _is_resized(recorded: tuple[Any, ...], symbol: Symbol) -> bool:
+    """A symbolic size stands for the recorded one too."""
+    pairs = zip(recorded, symbol.meta.shape, strict=True)
+    return any(type(new) is int and new != old for old, new in pairs)
 
 
 def _failure_in(ir: StatementIR, failure: Failure | None) -> Failure | None:

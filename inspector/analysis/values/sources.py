@@ -1,0 +1,96 @@
+"""Which statement's result is a symbol's value, and which its gradient."""
+
+from __future__ import annotations
+
+import collections
+import functools
+from collections.abc import Iterator
+
+from inspector.analysis.values.recomputing import Source
+from inspector.ir.nodes import Symbol
+from inspector.ir.program import StatementIR
+from inspector.ir.statement import Statement, data_symbols, passed_in, select, walk
+
+
+def outermost(ir: StatementIR, symbol: Symbol) -> Symbol:
+    """For the argument of a transform's function, what was passed to the transform."""
+    while (producer := ir.producer(symbol)) is not None:
+        outer = dict(passed_in(producer._node)).get(symbol)
+        if outer is None:
+            break
+        symbol = outer
+    return symbol
+
+
+def of_value(ir: StatementIR, symbol: Symbol) -> Source | None:
+    """None for an input."""
+    producer = ir.producer(symbol)
+    return producer and Source(producer, producer._node.outputs.index(symbol))
+
+
+class Gradients:
+    def __init__(self, ir: StatementIR) -> None:
+        self._ir = ir
+        self._readers: dict[Symbol, list[Statement]] = collections.defaultdict(list)
+        self._backward: dict[Statement, Statement] = {}
+        self._outer: dict[Symbol, Symbol] = {}
+        has_backward = next(select(ir, lambda node: node.backward), None) is not None
+        for statement in walk(ir._top(), unroll=True) if has_backward else ():
+            self._add(statement)
+
+    def _add(self, statement: Statement) -> None:
+        node = statement._node
+        self._outer.update((own, self._outer.get(x, x)) for own, x in passed_in(node))
+        if node.body or node.runs:
+            return
+        if not node.backward:
+            for symbol in data_symbols(node):
+                self._readers[self._outer.get(symbol, symbol)].append(statement)
+        elif statement.name != "recompute" and (forward := statement.forward) is not None:
+            self._backward.setdefault(forward, statement)
+
+    def sources(self, symbol: Symbol) -> Iterator[Source]:
+        """Each of them is its gradient, but not all can be had."""
+        source = of_value(self._ir, symbol)
+        if source is not None and source.statement in self._backward:
+            yield source._replace(is_gradient=True)
+        elif source is not None and source.statement.name.endswith("add"):
+            # A sum hands its gradient on unchanged, and so has no backward statement.
+            for term in data_symbols(source.statement._node):
+                if term.meta.shape == symbol.meta.shape and len(self._readers[term]) == 1:
+                    own = of_value(self._ir, term)
+                    yield from [own._replace(is_gradient=True)] if own else ()
+        yield from self._after_first_reader(symbol)
+
+    def _after_first_reader(self, symbol: Symbol) -> Iterator[Source]:
+        """Its backward statement comes last, and adds up what the other readers sent back."""
+        readers = [reader for reader in self._readers[symbol] if _is_differentiated(reader)]
+        readers = [r for r in readers if any(x.meta.is_floating for x in r._node.outputs)]
+        if not readers:
+            return
+        reader, backward = readers[0], self._backward.get(readers[0])
+        read = list(dict.fromkeys(data_symbols(reader._node)))
+        own = next(x for x in read if self._outer.get(x, x) == symbol)
+        is_alike = functools.partial(_is_alike, own)
+        if backward is None:
+            is_sum = reader.name.endswith("add") and len(readers) == 1
+            if is_sum and is_alike(reader._node.outputs[0]) and self._is_active(own):
+                yield from self.sources(reader._node.outputs[0])
+            return
+        rivals = [x for x in read if is_alike(x) and self._is_active(x)]
+        positions = [p for p, x in enumerate(backward._node.outputs) if is_alike(x)]
+        if own in rivals and len(rivals) == len(positions):
+            yield Source(backward, positions[rivals.index(own)])
+
+    def _is_active(self, symbol: Symbol) -> bool:
+        return not symbol.meta.stop_gradient
+
+
+def _is_alike(one: Symbol, other: Symbol) -> bool:
+    return other.meta.is_floating and one.meta.shape == other.meta.shape
+
+
+def _is_differentiated(statement: Statement) -> bool:
+    return any(
+        child.backward for group in statement._chain()[:-1] for child in group._node.body[-1:]
+    )

@@ -1,0 +1,171 @@
+"""Any statement's value and gradient, against those that plain code computes."""
+
+import json
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import inspector
+from notebook_driver import MIME, assert_same
+
+MODEL = """
+rng = np.random.default_rng(0)
+def draw(*shape):
+    return jnp.asarray(rng.normal(size=shape), jnp.float32)
+p, x = dict(w=draw(4, 4), b=draw(4), v=draw(4, 4)), draw(4, 4)
+def loss(p, x, nudge):
+    a = x @ p["w"]
+    b = a + p["b"]
+    c = jnp.tanh(b)
+    d = c @ p["v"]
+    e = c + d
+    f = jax.nn.softmax(e)
+    return (f * e).sum() + (p["w"] ** 2).sum()
+def reference(name):
+    import inspect, re
+    source = re.sub(rf"(    {name} = .*)", r"\\1; seen = {name}; {name} = {name} + nudge", inspect.getsource(loss))
+    scope = dict(jax=jax, jnp=jnp)
+    exec(source.rstrip() + ", seen", scope)
+    return jax.grad(scope["loss"], 2, has_aux=True)(p, x, jnp.zeros((4, 4)))
+"""
+
+
+def named(trace, name):
+    own = (s for s in trace.ir.walk(unroll=True) if not s._node.body and not s._node.runs)
+    return [s for s in own if name in (symbol.name for symbol in s.outputs)]
+
+
+@pytest.mark.parametrize("wrap", ["", "jax.jit"])
+def test_values_and_gradients_under_grad(nb, wrap):
+    nb.setup(MODEL)
+    trace = nb.trace(f"g = {wrap}(jax.grad(loss))(p, x, 0)")
+    for name in "abcdef":
+        gradient, value = nb["reference"](name)
+        assert_same(trace.value(named(trace, name)[0]), value)
+        assert_same(trace.gradient(named(trace, name)[0]), gradient)
+    for symbol in trace.ir.params:
+        assert_same(trace.gradient(symbol), nb["g"][symbol.name[3]])
+        assert_same(trace.value(symbol), nb["p"][symbol.name[3]])
+    with pytest.raises(inspector.InspectorError, match="no gradient of x"):
+        trace.gradient(trace.ir.inputs[0])
+
+
+def test_gradient_of_the_second_argument(nb):
+    nb.setup(MODEL)
+    trace = nb.trace("g = jax.grad(loss, 1)(p, x, 0)")
+    assert_same(trace.gradient(trace.ir.inputs[0]), nb["g"])
+    assert all(trace.describe(symbol).gradients == [] for symbol in trace.ir.params)
+
+
+def test_numpy_loop_gives_each_iteration_its_own_value(nb):
+    nb.setup("u = np.ones(3)")
+    trace = nb.trace("for i in range(5):\n    u *= 2\n    v = u + i")
+    for i, statement in enumerate(named(trace, "v")):
+        assert_same(trace.value(statement), np.full(3, 2.0 ** (i + 1) + i))
+    assert_same(trace.value(named(trace, "v")[1], {"u": np.arange(4.0)}), np.arange(4.0) * 4 + 1)
+    assert_same(trace.value(trace.ir.statements[0]), (nb["u"], nb["v"]))
+
+
+def test_a_value_is_the_callers_own(nb):
+    nb.setup("u = np.ones(3)")
+    trace = nb.trace("v = u[1:]")
+    trace.value(trace.ir.statements[0])[:] = 7
+    trace.value(trace.ir.inputs[0])[:] = 7
+    assert nb["u"].tolist() == [1, 1, 1]
+    assert trace.run()["v"].tolist() == [1, 1]
+
+
+def test_scan_stacks_its_iterations(nb):
+    nb.setup("""
+        ws, x = jnp.arange(1., 5.), jnp.ones(2)
+        def body(c, w):
+            h = c * w
+            return h, None
+        def f(ws, x):
+            return jax.lax.scan(body, x, ws)[0].sum()
+    """)
+    trace = nb.trace("g = jax.jit(jax.grad(f))(ws, x)")
+    statement = named(trace, "h")[0]
+    assert trace.value(statement)[:, 0].tolist() == [1, 2, 6, 24]
+    assert trace.gradient(statement)[:, 0].tolist() == [24, 12, 4, 1]
+    ws = next(s for s in (*trace.ir.inputs, *trace.ir.params) if s.name == "ws")
+    assert_same(trace.gradient(ws), nb["g"])
+
+
+def test_groups_vmap_and_several_results(nb):
+    nb.setup("""
+        x = jnp.arange(8.).reshape(2, 4)
+        def inner(row):
+            a, b = jnp.split(row, 2)
+            return a * b
+    """)
+    trace = nb.trace("y = jax.vmap(inner)(x)")
+    transform, call, split, _ = trace.ir.walk()
+    assert_same(trace.value(transform), nb["y"])
+    assert_same(trace.value(call), nb["y"])
+    assert_same(trace.value(split), tuple(jnp.split(nb["x"], 2, 1)))
+
+
+def test_layers(nb):
+    nb.setup("""
+        import flax.linen as nn
+        net, x = nn.Sequential([nn.Dense(3), nn.relu, nn.Dense(2)]), jnp.ones((1, 2))
+        params = net.init(jax.random.key(0), x)
+    """)
+    trace = nb.trace("g = jax.jit(jax.grad(lambda p: net.apply(p, x).sum()))(params)")
+    layer = next(s for s in trace.ir.walk(unroll=True) if s.name == "layers_0")
+    own = nb["params"]["params"]["layers_0"]
+    assert_same(trace.value(layer), nb["x"] @ own["kernel"] + own["bias"])
+    assert_same([trace.gradient(s) for s in trace.ir.params], jax.tree.leaves(nb["g"]))
+
+
+def test_what_has_no_value_says_why(nb):
+    nb.setup("x = jnp.ones(2)")
+    other = nb.trace("z = x - 1")
+    trace = nb.trace("y = jax.lax.cond(x[0] > 0, lambda x: x * 2, lambda x: x * 3, x)\nprint(y)")
+    by_text = {s.span.text: s for s in trace.ir.walk()}
+    assert trace.value(by_text["x * 2"]).tolist() == [2, 2]
+    bad = {"not taken": by_text["x * 3"], "gives no value": by_text["print(y)"], "not a str": "y"}
+    for message, target in (bad | {"no statement of": other.ir.statements[0]}).items():
+        with pytest.raises(inspector.InspectorError, match=message):
+            trace.value(target)
+    abstract = nb.trace("z = x - 1", "--abstract")
+    with pytest.raises(inspector.InspectorError, match="needs values"):
+        abstract.value(abstract.ir.statements[0])
+
+
+def test_description(nb):
+    nb.setup("x = np.zeros((2, 2, 2)); x[0] = [[1, 2], [3, 0]]; x[1, 0, 0] = np.nan")
+    trace = nb.trace("y = x * 2", "--dims x=B,_,_")
+    (summary,) = trace.describe(trace.ir.statements[0]).values
+    assert (summary.min, summary.max, summary.mean) == (0, 6, pytest.approx(12 / 7))
+    assert (summary.zeros, summary.nans, sum(summary.histogram)) == (4 / 8, 1 / 8, 7)
+    assert summary.slice.index == (1,)
+    (summary,) = trace.describe(trace.ir.statements[0], index=[0]).values
+    assert summary.slice.cells.tolist() == [[2, 4], [6, 0]]
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        "for w in ws:\n        x = x * w",
+        "x = jax.lax.scan(lambda x, w: (x * w, None), x, ws)[0]",
+    ],
+)
+def test_scales_show_a_vanishing_gradient(nb, model):
+    nb.setup(f"ws, x = jnp.full(6, 0.1), jnp.ones(3)\ndef f(x):\n    {model}\n    return x.sum()")
+    report = nb.trace("g = jax.jit(jax.grad(f))(x)").scales()
+    powers = np.arange(6.0)
+    np.testing.assert_allclose([row.activation for row in report.layers], 0.1 * 0.1**powers, 1e-5)
+    np.testing.assert_allclose([row.gradient for row in report.layers], 1e-5 * 10**powers, 1e-5)
+    view = report._repr_mimebundle_()[MIME]
+    assert [o["name"] for o in view["overlays"][:2]] == ["Activation scale", "Gradient scale"]
+
+
+def test_no_element_is_saved_in_the_notebook(nb):
+    nb.setup("x = np.array([1., 73731., 99999., 0.])")
+    trace = nb.trace("y = np.log(x)")
+    for shown in (trace, trace.find_nans(), trace.scales()):
+        assert "7373" not in json.dumps(shown._repr_mimebundle_()[MIME]).replace(trace._id, "")
