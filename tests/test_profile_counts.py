@@ -95,6 +95,17 @@ def test_each_gradient_of_a_convolution_costs_what_it_does(stride, padding, grou
     assert flops == {False: forward, True: 2 * forward}
 
 
+def test_the_zeros_of_a_transposed_convolution_are_free():
+    def loss(image, kernel):
+        larger = jax.lax.conv_transpose(image, kernel, (2, 2), "SAME")
+        return larger.sum()
+
+    report = profile(jax.grad(loss, (0, 1)), jnp.ones((1, 8, 8, 4)), jnp.ones((3, 3, 4, 5)))
+    flops = {r.statement.backward: r.flops for r in report.rows if "conv_" in r.statement.span.text}
+    forward = 2 * 8 * 8 * 3 * 3 * 4 * 5
+    assert flops == {False: forward, True: 2 * forward}
+
+
 def test_scipy_convolution():
     report = profile(
         lambda a, b: scipy.signal.convolve2d(a, b, "valid"), np.ones((9, 8)), np.ones((3, 2))

@@ -187,12 +187,16 @@ def _convolution(equation: Any) -> Arithmetic:
     result = equation.outvars[0].aval
     image_axes, kernel_axes, result_axes = equation.params["dimension_numbers"]
     count = math.prod(result.shape[axis] for axis in result_axes[:2])
-    count *= math.prod(kernel[axis] for axis in kernel_axes[1:])
+    count *= kernel[kernel_axes[1]]
     is_gradient = "transpose" in jax_internals.name_stack(equation)[1]
-    axes = zip(image_axes[2:], result_axes[2:], equation.params["lhs_dilation"], strict=True)
-    for before, after, spread in axes:
-        size = result.shape[after]
-        count *= jax.core.min_dim(image[before], size) if is_gradient or spread > 1 else size
+    for axis, spread in enumerate(equation.params["lhs_dilation"], 2):
+        before, taps = image[image_axes[axis]], kernel[kernel_axes[axis]]
+        after = result.shape[result_axes[axis]]
+        # In the gradient of the weights, they are the result, and the cotangent is the kernel.
+        if spread > 1:
+            count *= before * (jax.core.min_dim(taps, after) if is_gradient else taps)
+        else:
+            count *= taps * (jax.core.min_dim(before, after) if is_gradient else after)
     return product(count, result)
 
 
