@@ -1,0 +1,214 @@
+"""From an alignment to the list of changes."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator, Sequence
+
+from inspector.analysis.diff import arguments
+from inspector.analysis.diff.alignment import Alignment
+from inspector.analysis.diff.aspects import Aspects, Finding, is_derived
+from inspector.analysis.diff.outline import Item, descend, operation_of, unnumbered
+from inspector.analysis.diff.programs import Programs, program_of
+from inspector.analysis.diff.report import Change, Kind, counted
+from inspector.analysis.diff.wiring import Wiring
+from inspector.ir import tree as trees
+from inspector.ir.nodes import Symbol
+from inspector.ir.program import StatementIR
+
+_CONVERSIONS = ("astype", "asarray", "array", "reshape", "broadcast_to", "stop_gradient")
+
+
+class Changes:
+    def __init__(self, alignment: Alignment, wiring: Wiring) -> None:
+        self.by_item: dict[Item, Change] = {}
+        """For the items of the new program that are, or lie in, something added or changed."""
+        self._alignment, self._wiring = alignment, wiring
+        self._aspects, self._programs = Aspects(alignment, wiring), Programs()
+        self._found: dict[Hashable, Change] = {}
+        self._positions: dict[int, float] = {}
+        self._order = {item: n for n, item in enumerate(descend(alignment.new.items))}
+        self._noted = 0
+        self._same: set[Item] = set()
+        """The old transforms whose jaxprs are those of their partners."""
+        self._mixed: set[Item] = set()
+        """The transforms, old and new, of which JAX had only one cached."""
+        self._explained: set[Item] = set()
+        """The old transforms from which something was removed."""
+        self._holders: set[Item] = set()
+        """The items with a partner or with one inside."""
+        for outline in (alignment.old, alignment.new):
+            for item in descend(outline.items):
+                holder = item if item.partner else None
+                while holder is not None and holder not in self._holders:
+                    self._holders.add(holder)
+                    holder = holder.parent
+        self._visit_old(alignment.old.items, None)
+        self._visit_new(alignment.new.items)
+        self._outputs()
+
+    def listed(self) -> list[Change]:
+        return sorted(self._found.values(), key=lambda change: self._positions[id(change)])
+
+    def _is_same(self, old: Item, new: Item) -> bool:
+        ours, theirs = program_of(old.node), program_of(new.node)
+        return bool(ours and theirs and self._programs.difference(ours, theirs) is None)
+
+    def _visit_old(self, items: Sequence[Item], around: Item | None) -> None:
+        """`around` is the innermost new item whose partner holds them."""
+        beside = None
+        neighbours = []
+        for item in reversed(items):
+            beside = item.partner or beside
+            neighbours.append(beside)
+        last = None
+        for item, following in zip(items, reversed(neighbours), strict=True):
+            partner = item.partner
+            if partner is None:
+                self._alone(item, "removed", following or last or around)
+                if item in self._holders:
+                    self._visit_old(item.children, following or last or around)
+                continue
+            last = partner
+            if item.role == "transform" and self._is_same(item, partner):
+                self._same.add(item)
+            elif item.children:
+                if item.role == "transform" and _is_cached(item) != _is_cached(partner):
+                    self._mixed.update((item, partner))
+                noted = self._noted
+                self._visit_old(item.children, partner)
+                if item.role == "transform" and self._noted > noted:
+                    self._explained.add(item)
+
+    def _visit_new(self, items: Sequence[Item]) -> None:
+        for item in items:
+            old = item.partner
+            if old is None:
+                self._alone(item, "added", item)
+                if item in self._holders:
+                    self._visit_new(item.children)
+            elif item.role == "leaf":
+                self._changed(old, item, self._aspects.of_leaves(old, item))
+            elif item.role == "transform":
+                self._transform(old, item)
+            else:
+                self._visit_new(item.children)
+
+    def _transform(self, old: Item, new: Item) -> None:
+        noted, a, b = self._noted, old.node, new.node
+        if old not in self._same:
+            self._visit_new(new.children)
+        found = []
+        if operation_of(a) != operation_of(b):
+            found.append(Finding("operation", f"{a.operation.name} → {b.operation.name}"))
+        ours, theirs = program_of(a), program_of(b)
+        if ours and theirs and not found and self._noted == noted and old not in self._explained:
+            # No statement inside tells it: an option, a result, or a constant of a cached function.
+            found += self._aspects.operands(old, new)
+            if not found and (text := self._programs.difference(ours, theirs)):
+                found.append(Finding("constant", text, self._aspects.have_other_types(old, new)))
+        self._changed(old, new, found)
+
+    def _changed(self, old: Item, new: Item, found: Sequence[Finding]) -> None:
+        if not found:
+            return
+        is_inherited = all(finding.is_inherited for finding in found)
+        if is_inherited and new.node.implicit:
+            return
+        change = Change(
+            "changed",
+            old.statement,
+            new.statement,
+            tuple(dict.fromkeys(finding.text for finding in found)),
+            tuple(dict.fromkeys(finding.aspect for finding in found)),
+            is_inherited,
+        )
+        self.by_item[new] = self._note(change, new, [new])
+
+    def _alone(self, item: Item, kind: Kind, place: Item | None) -> None:
+        """A group that only regroups statements which both have is no change."""
+        is_wrapper = item in self._holders
+        if is_wrapper and item.role != "transform":
+            return
+        leaves = [inner for inner in descend([item]) if inner.computes]
+        if not is_wrapper and all(map(self._is_silent, leaves)):
+            return
+        subject = item
+        if item.role == "iteration":
+            subject = next((c for c in item.children if not c.node.implicit), item.children[0])
+        size = counted(sum(not leaf.node.implicit for leaf in leaves), "statement")
+        if is_wrapper:
+            details = [f"{item.statement.name}, around statements that both have"]
+        elif item.role == "iteration":
+            index, loop = subject.statement.indices[-1], item.statement
+            details = [f"iteration {index} of `{loop.name}`, with {size}"]
+            if item.parent and (before := item.parent.partner):
+                counts = [loop.count, before.statement.count][:: 1 if kind == "removed" else -1]
+                details += ["{:,} → {:,} iterations".format(*counts)] * (counts[0] != counts[1])
+        else:
+            details = [size] if item.children else [s.meta.text for s in item.node.outputs[:1]]
+        sides = (subject.statement, None) if kind == "removed" else (None, subject.statement)
+        is_inherited = is_derived(subject.node) and all(leaf.node.backward for leaf in leaves)
+        change = Change(kind, *sides, tuple(details), inherited=is_inherited)
+        places = [] if place is None else place.children if place.role == "iteration" else [place]
+        change = self._note(change, place, places if kind == "added" else places[:1])
+        if kind == "added" and not is_wrapper:
+            self.by_item.update(dict.fromkeys(leaves, change))
+
+    def _is_silent(self, leaf: Item) -> bool:
+        """Whether it keeps a view in step, or would leave no equation in a cached function."""
+        node = leaf.node
+        if node.implicit and any(symbol.meta.is_array for symbol in node.outputs):
+            return True
+        around = leaf.parent
+        while around is not None and around not in self._mixed:
+            around = around.parent
+        if around is None or node.place == "nowhere":
+            return False
+        types = {symbol.meta.text for symbol in (*node.symbols(), *node.outputs)}
+        is_idle = node.operation.name.rpartition(".")[2] in _CONVERSIONS and len(types) == 1
+        return is_idle or not (node.settings.jax and node.outputs)
+
+    def _note(self, change: Change, at: Item | None, places: Sequence[Item]) -> Change:
+        """The iterations of one place in the source share a change."""
+        self._noted += 1
+        chain = change.statement._chain()
+        source = [(s.span, s.backward) for s in chain]
+        name = unnumbered(change.statement.name)
+        key = change.kind, change.aspects, change.inherited, name, *source
+        known = self._found.setdefault(key, change)
+        if known is change:
+            last = len(self._order)
+            self._positions[id(change)] = self._order[at] - (change.new is None) / 2 if at else last
+        else:
+            known.count += 1
+        known.places += (item.statement for item in places)
+        return known
+
+    def _outputs(self) -> None:
+        """The same statements may leave another value in a variable."""
+        alignment = self._alignment
+        before, after = dict(outputs_of(alignment.old.ir)), dict(outputs_of(alignment.new.ir))
+        is_alone = not self._found
+        for path in before | after:
+            old, new = before.get(path), after.get(path)
+            text = ""
+            if old and new and self._wiring.is_rewired(old, new):
+                text = f"the output {path} {self._aspects.rewiring(old, new)}"
+            elif is_alone and not (old and new) and path.startswith("result"):
+                text = f"it is {'now' if new else 'no longer'} the output {path}"
+            ours = alignment.old.makers.get(old.id) if old else None
+            theirs = alignment.new.makers.get(new.id) if new else None
+            theirs = theirs or (ours.partner if ours else None)
+            if text and theirs and theirs.partner:
+                self._changed(theirs.partner, theirs, [Finding("result", text)])
+
+
+def outputs_of(ir: StatementIR) -> Iterator[tuple[str, Symbol]]:
+    for name, variable in ir._results.items():
+        leaves = zip(trees.paths(variable.tree, name), variable.leaves, strict=True)
+        yield from ((path, leaf) for path, leaf in leaves if type(leaf) is Symbol)
+
+
+def _is_cached(transform: Item) -> bool:
+    leaves = (item for item in descend(transform.children) if item.role == "leaf")
+    return any(arguments.is_recovered(leaf.node) for leaf in leaves)
