@@ -249,6 +249,7 @@ def test_the_graph_opens_at_the_slowest_statement(nb):
     view = report._repr_mimebundle_()[MIME]
     answer = view["answer"]
     assert (answer["focus"]["node"], view["overlay"]) == (report.first.statement.id, "Time")
+    assert answer["focus"]["indices"] == []
     assert answer["overlays"] == ["Time", "FLOPs", "Bytes moved", "Alive at the peak"]
     assert OP_BY_OP in answer["tables"][0]["rows"][0]["cells"]
     assert max(point["value"] for point in answer["charts"][0]["points"]) == report.memory.peak

@@ -4,6 +4,7 @@ import { type Analysis, ANALYSES } from '../src/viewer/answers/analyses';
 import { Inquiry } from '../src/viewer/answers/inquiry';
 import { plotOf } from '../src/viewer/answers/plot';
 import { percent, subscript } from '../src/viewer/answers/summary';
+import { columnsOf, splitLocations } from '../src/viewer/answers/wording';
 import { magnitude } from '../src/viewer/graph/amounts';
 import { logarithmic } from '../src/viewer/graph/logarithmic';
 import { Kernel, type Question } from '../src/viewer/kernel';
@@ -116,5 +117,35 @@ test('a retraced call is flagged, and so are the groups around it', () => {
     true,
     true,
     false,
+  ]);
+});
+
+test.each([
+  ['`f(x)` (In[1], line 8 in jit(f)/g[7]) takes (all) 2 ms.', [' (In[1], line 8 in jit(f)/g[7])']],
+  ['`a` (m.py, line 1) and `b` (m.py, line 2).', [' (m.py, line 1)', ' (m.py, line 2)']],
+  ['`a` (estimated), line 3', []],
+  ['`a` (m.py, line 1 in jit(f…', []],
+])('the locations in %s', (text, locations) => {
+  const parts = splitLocations(text);
+  expect(parts.filter((_, i) => i % 2)).toEqual(locations);
+  expect(parts.join('')).toBe(text);
+});
+
+test('a table leads with what a row is about, and drops empty columns', () => {
+  const kinds = (columns: string[]) => {
+    const rows = [{ cells: ['added', 'x', '2 ms', 'In[12], line 3', ''], place: null }];
+    return columnsOf({ columns, rows }).map(({ kind }) => kind);
+  };
+  expect(kinds(['Change', 'Statement', 'Time', 'Line', 'Path'])).toEqual([
+    'text',
+    'main',
+    'figure',
+    'text',
+  ]);
+  expect(kinds(['Change', 'Input', 'Time', 'Line', 'Path'])).toEqual([
+    'main',
+    'text',
+    'figure',
+    'text',
   ]);
 });

@@ -76,6 +76,8 @@ class Work:
 
     def __exit__(self, *_: object) -> None:
         if self._bar is not None:
+            # In a notebook, a bar that is closed before it is full turns red and stays.
+            self._bar.n = self._bar.total
             self._bar.close()
 
 

@@ -45,6 +45,7 @@ export class Navigator {
   private layouts = 0;
   private bodyWidth = 0;
   private stageWidth = 0;
+  private stageHeight = 0;
   /** The aim of the layout in progress. */
   private pending: Aim | undefined;
 
@@ -155,8 +156,19 @@ export class Navigator {
     } else if (stage.scene && stageWidth < this.stageWidth) {
       stage.camera.view = viewFilling(stage.camera.view, stage.size, stage.scene);
     }
-    [this.bodyWidth, this.stageWidth] = [width, stageWidth];
+    if (stage.size.height < this.stageHeight) this.keepSelectionInView();
+    [this.bodyWidth, this.stageWidth, this.stageHeight] = [width, stageWidth, stage.size.height];
     stage.paintNow();
+  }
+
+  /** For when a panel has taken some of the stage's height. */
+  private keepSelectionInView(): void {
+    const { scene, camera, size } = this.stage;
+    const box = scene && boxFor(scene, this.host.selected());
+    if (!box) return;
+    const top = camera.view.y + box.y * camera.view.k;
+    if (top < 0 || top >= this.stageHeight) return;
+    camera.view = { ...camera.view, y: viewShowing(camera.view, size, headOf(box)).y };
   }
 
   private async build(aim: Aim): Promise<void> {

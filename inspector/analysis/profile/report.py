@@ -190,7 +190,8 @@ class Profile(Report):
             return "There is no statement to time."
         share, whole = units.share(first.seconds, self.seconds), units.seconds(self.seconds)
         verb = "would take about" if first.method == ESTIMATED else "takes"
-        return f"{first.label} {verb} {units.seconds(first.seconds)}, {share} of {whole}."
+        label = first.label[0].upper() + first.label[1:]
+        return f"{label} {verb} {units.seconds(first.seconds)}, {share} of {whole}."
 
     def __str__(self) -> str:
         whole, rows, memory = self.seconds, self.rows[:_MOST_PRINTED], self.memory

@@ -5,11 +5,13 @@ from __future__ import annotations
 import collections
 
 from inspector.analysis.profile import units
-from inspector.analysis.profile.report import ESTIMATED, FIGURE_COLUMNS, Profile
+from inspector.analysis.profile.report import ESTIMATED, FIGURE_COLUMNS, Figures, Profile
+from inspector.ir.statement import Statement
 from inspector.view.answers.answer import Answer, Chart, Row, Table
 from inspector.view.overlays import Indices, Overlay
 
 _MOST_ROWS = 100
+_GROUPS_NAMED = 2
 
 
 def answer(report: Profile) -> Answer:
@@ -17,11 +19,11 @@ def answer(report: Profile) -> Answer:
     memory = report.memory
     return Answer(
         report.headline,
-        lines=[f"In all {sums}, estimated from shapes.", repr(memory), *report.notes],
-        focus=report.first.statement if report.first else None,
+        lines=[repr(memory), f"In all {sums}, estimated from shapes.", *report.notes],
+        focus=_place(report.first) if report.first else None,
         overlays=[overlay for overlay in _overlays(report) if any(overlay.values.values())],
         tables=[table for table in _tables(report) if table.rows],
-        charts=[Chart("Memory, estimated", "bytes", memory.timeline)] if memory.timeline else [],
+        charts=[Chart("Memory", "bytes", memory.timeline)] if memory.timeline else [],
     )
 
 
@@ -44,38 +46,51 @@ def _overlays(report: Profile) -> list[Overlay]:
     ]
 
 
+def _place(figures: Figures) -> Statement:
+    """In no single iteration, since the figures are sums, unless one stands out."""
+    own = figures.statement
+    return Statement(own._node, own._ir, own.parent) if own == figures._stored[0] else own
+
+
+def _source(statement: Statement) -> str:
+    return "backward of " * statement.backward + statement.span.one_line(60)
+
+
+def _where(figures: Figures) -> str:
+    groups = "/".join(figures.path.split("/")[-_GROUPS_NAMED:])
+    return f"{figures.statement.span.line} in {groups}" if groups else str(figures.statement.span)
+
+
 def _tables(report: Profile) -> list[Table]:
     whole = report.seconds
     statements = [
         Row(
-            row.statement,
+            _place(row),
             (
-                "backward of " * row.statement.backward + row.statement.span.one_line(60),
-                *row.cells(whole),
+                _source(row.statement),
+                *row.cells(whole)[:-1],
+                row.method + ", fused" * bool(row.fused),
                 units.count(row.count),
-                str(row.statement.span),
-                row.path,
-                ", ".join(other.span.one_line(24) for other in row.fused[:3])
-                + ", …" * (len(row.fused) > 3),
+                _where(row),
             ),
         )
         for row in report.rows[:_MOST_ROWS]
     ]
     lines = [
-        Row(line.statement, (line.label, *line.cells(whole), line.text))
+        Row(_place(line), (line.text, *line.cells(whole), line.label))
         for line in report.lines[:_MOST_ROWS]
     ]
-    groups = [Row(g.statement, (g.path, *g.cells(whole))) for g in report.groups[:_MOST_ROWS]]
+    groups = [Row(_place(g), (g.path, *g.cells(whole))) for g in report.groups[:_MOST_ROWS]]
     arrays = [
         Row(
-            array.statement, (array.name, units.memory(array.nbytes), str(array.meta), array.origin)
+            array.statement,
+            (f"{array.name}: {array.meta}", units.memory(array.nbytes), array.origin),
         )
         for array in report.memory.alive[:_MOST_ROWS]
     ]
-    details = "Runs", "Line", "Path", "Fused with"
     return [
-        Table("Statements", ("Statement", *FIGURE_COLUMNS, *details), statements),
-        Table("Lines", ("Line", *FIGURE_COLUMNS, "Source"), lines),
+        Table("Statements", ("Statement", *FIGURE_COLUMNS, "Runs", "Line"), statements),
+        Table("Lines", ("Source", *FIGURE_COLUMNS, "Line"), lines),
         Table("Groups", ("Group", *FIGURE_COLUMNS), groups),
-        Table("Alive at the peak", ("Array", "Bytes", "Type", "From"), arrays),
+        Table("Peak", ("Alive at the peak", "Bytes", "Line"), arrays),
     ]

@@ -1,4 +1,5 @@
 /** An answer above the graph: its headline, its lines, and one of its tables and charts. */
+import { splitLocations } from '../answers/wording';
 import type { Controls } from '../controls';
 import { button, element, icon, iconButton, prose, setAttributes } from '../dom';
 import type { Measured } from '../graph/amounts';
@@ -39,9 +40,9 @@ export class AnswerPanel {
       this.tabs.set(sheet, button('gi-tab', this.toggle.bind(this, sheet), sheet.title));
     }
 
-    const words = [icon(TONE_ICONS[tone]), element('span', '', ...prose(headline))];
+    const words = [icon(TONE_ICONS[tone]), sentence('span', '', headline)];
     const title = focus
-      ? setAttributes(button('gi-headline', go.bind(null, focus), ...words), { title: 'Show it' })
+      ? button('gi-headline', go.bind(null, focus), ...words)
       : setAttributes(element('div', 'gi-headline', ...words), { tabindex: -1 });
     const dismiss = iconButton('Dismiss the answer', ICONS.close, controls.dismissAnswer);
     const text = element('div', 'gi-answer-lines', ...lines.map(lineOf));
@@ -71,5 +72,13 @@ export class AnswerPanel {
 }
 
 function lineOf(text: string): HTMLElement {
-  return element('div', text.startsWith('  ') ? 'gi-operand' : '', ...prose(text.trim()));
+  return sentence('div', text.startsWith('  ') ? 'gi-operand' : '', text.trim());
+}
+
+/** Its tooltip has what a narrow panel leaves out. */
+function sentence(tag: 'div' | 'span', className: string, text: string): HTMLElement {
+  const parts = splitLocations(text).flatMap((part, i) =>
+    i % 2 ? [element('span', 'gi-location', part)] : prose(part),
+  );
+  return setAttributes(element(tag, className, ...parts), { title: text.replaceAll('`', '') });
 }
