@@ -15,20 +15,20 @@ rng = np.random.default_rng(0)
 def draw(*shape):
     return jnp.asarray(rng.normal(size=shape), jnp.float32)
 p, x = dict(w=draw(4, 4), b=draw(4), v=draw(4, 4)), draw(4, 4)
-def loss(p, x, nudge):
-    a = x @ p["w"]
-    b = a + p["b"]
-    c = jnp.tanh(b)
-    d = c @ p["v"]
-    e = c + d
-    f = jax.nn.softmax(e)
+def loss(p, x, tap=lambda name, value: value):
+    a = tap("a", x @ p["w"])
+    b = tap("b", a + p["b"])
+    c = tap("c", jnp.tanh(b))
+    d = tap("d", c @ p["v"])
+    e = tap("e", c + d)
+    f = tap("f", jax.nn.softmax(e))
     return (f * e).sum() + (p["w"] ** 2).sum()
-def reference(name):
-    import inspect, re
-    source = re.sub(rf"(    {name} = .*)", r"\\1; seen = {name}; {name} = {name} + nudge", inspect.getsource(loss))
-    scope = dict(jax=jax, jnp=jnp)
-    exec(source.rstrip() + ", seen", scope)
-    return jax.grad(scope["loss"], 2, has_aux=True)(p, x, jnp.zeros((4, 4)))
+def reference(wanted):
+    def nudged(nudge):
+        seen = {}
+        total = loss(p, x, lambda name, v: seen.setdefault(name, v) + nudge * (name == wanted))
+        return total, seen[wanted]
+    return jax.grad(nudged, has_aux=True)(jnp.zeros((4, 4)))
 """
 
 
@@ -40,11 +40,12 @@ def named(trace, name):
 @pytest.mark.parametrize("wrap", ["", "jax.jit"])
 def test_values_and_gradients_under_grad(nb, wrap):
     nb.setup(MODEL)
-    trace = nb.trace(f"g = {wrap}(jax.grad(loss))(p, x, 0)")
-    for name in "abcdef":
+    trace = nb.trace(f"g = {wrap}(jax.grad(loss))(p, x)")
+    statements = [s for s in trace.ir.walk() if s.kind in ("api", "method")]
+    for name, statement in zip("abcdef", statements, strict=False):
         gradient, value = nb["reference"](name)
-        assert_same(trace.value(named(trace, name)[0]), value)
-        assert_same(trace.gradient(named(trace, name)[0]), gradient)
+        assert_same(trace.value(statement), value)
+        assert_same(trace.gradient(statement), gradient)
     for symbol in trace.ir.params:
         assert_same(trace.gradient(symbol), nb["g"][symbol.name[3]])
         assert_same(trace.value(symbol), nb["p"][symbol.name[3]])
@@ -54,7 +55,7 @@ def test_values_and_gradients_under_grad(nb, wrap):
 
 def test_gradient_of_the_second_argument(nb):
     nb.setup(MODEL)
-    trace = nb.trace("g = jax.grad(loss, 1)(p, x, 0)")
+    trace = nb.trace("g = jax.grad(loss, 1)(p, x)")
     assert_same(trace.gradient(trace.ir.inputs[0]), nb["g"])
     assert all(trace.describe(symbol).gradients == [] for symbol in trace.ir.params)
 
@@ -118,7 +119,8 @@ def test_layers(nb):
     layer = next(s for s in trace.ir.walk(unroll=True) if s.name == "layers_0")
     own = nb["params"]["params"]["layers_0"]
     assert_same(trace.value(layer), nb["x"] @ own["kernel"] + own["bias"])
-    assert_same([trace.gradient(s) for s in trace.ir.params], jax.tree.leaves(nb["g"]))
+    for symbol in trace.ir.params:
+        assert_same(trace.gradient(symbol), nb.run(symbol.name.replace("params", "g", 1)).value)
 
 
 def test_what_has_no_value_says_why(nb):
@@ -169,3 +171,28 @@ def test_no_element_is_saved_in_the_notebook(nb):
     trace = nb.trace("y = np.log(x)")
     for shown in (trace, trace.find_nans(), trace.scales()):
         assert "7373" not in json.dumps(shown._repr_mimebundle_()[MIME]).replace(trace._id, "")
+
+
+def rows(ws, x):
+    for w in ws:
+        x = x * w
+    return x.sum()
+
+
+def attention(ws, x):
+    for i in range(3):
+        q, k, v = jnp.stack([x, x * ws[i], x + 1])
+        x = x + jax.nn.softmax(q * k) * v
+        x = (x - x.mean()) / jnp.sqrt(x.var() + 1e-5)
+    return (x * x * ws[3]).mean()
+
+
+@pytest.mark.parametrize("model", [rows, attention])
+@pytest.mark.parametrize("wrap", [jax.jit, jax.grad, lambda f: jax.jit(jax.value_and_grad(f))])
+def test_each_statement_in_a_transform_has_its_eager_value(model, wrap):
+    def values(function):
+        trace = inspector.trace(function)(jnp.array([2.0, 3, 5, 7]), jnp.arange(3.0))
+        leaves = (s for s in trace.ir.walk(unroll=True) if s.kind in ("api", "method"))
+        return [trace.value(s) for s in leaves if not s.backward and s.name != "getitem"]
+
+    assert_same(values(wrap(model)), values(model))

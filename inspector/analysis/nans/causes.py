@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import math
 import re
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -16,7 +15,7 @@ from inspector.analysis.stepping.walker import staged
 from inspector.analysis.values.summary import as_numbers
 from inspector.errors import InspectorError
 from inspector.ir.meta import is_array
-from inspector.ir.nodes import Symbol
+from inspector.ir.nodes import Settings, Symbol
 from inspector.ir.statement import Statement
 from inspector.rules import jax_internals
 from inspector.runtime.evaluation import Native
@@ -103,9 +102,9 @@ def by_name(name: str) -> str | None:
     return cause
 
 
-def of_derivative(statement: Statement) -> str | None:
-    cause: str | None = _lookup(_DERIVATIVES, short_name(statement))
-    return cause
+def of_derivative(statement: Statement, cause: str) -> str:
+    """`cause` is that in the primitive."""
+    return _lookup(_DERIVATIVES, short_name(statement)) or f"{cause} in its derivative"
 
 
 def of_turning(*names: str) -> str:
@@ -148,18 +147,18 @@ def of_library_call(statement: Statement, operands: dict[int, Any], result: Any)
 def _inside_numpy(statement: Statement, operands: dict[int, Any], result: Any) -> str | None:
     modes = tuple((kind, "raise") for kind in ("divide", "over", "invalid"))
     node = statement._node
-    strict = dataclasses.replace(node, settings=node.settings._replace(numpy_errors=modes))
+    strict = dataclasses.replace(node, settings=Settings((), modes), contexts=(), raised=None)
     try:
         Native(dict(operands)).apply(Statement(strict))
     except InspectorError as error:
-        return of_numpy_error(str(error.__cause__), result)
+        return _of_numpy_error(str(error.__cause__), result)
     return None
 
 
-def of_numpy_error(message: str, result: Any = math.inf) -> str:
+def _of_numpy_error(message: str, result: Any) -> str:
     match = re.match(r"(\w+).* encountered in (?:scalar )?(\w+)", message)
     if match and match[1] == "overflow":
-        return _overflow(result) if is_array(result) else message
+        return _overflow(result)
     return _NUMPY_WARNINGS.get(f"{match[1]} {match[2]}", message) if match else message
 
 

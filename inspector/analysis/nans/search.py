@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import itertools
 from collections.abc import Hashable, Sequence
 from typing import Any
 
+import jax
 import numpy as np
 
 from inspector.analysis.nans import causes, elements, sites, taint
@@ -19,6 +21,7 @@ from inspector.analysis.values.summary import Array, as_numbers
 from inspector.errors import InspectorError
 from inspector.ir.meta import MetaInfo
 from inspector.ir.statement import Statement
+from inspector.ir.tree import leaves_of
 
 
 class Search(Walker):
@@ -39,7 +42,7 @@ class Search(Walker):
             self._see(event)
 
     def _see(self, event: Event) -> None:
-        if not event.is_gradient and not event.statement.backward:
+        if not (event.is_gradient or event.statement.backward or event.statement._node.body):
             for origin in taint.origins_in(event.arrays).values():
                 self.show(origin)
 
@@ -84,8 +87,10 @@ class Search(Walker):
 
         if node.raised or (node.cause and not any(s.meta.is_array for s in node.outputs)):
             self._escape(statement, list(operands.values()))
-        if node.raised == "FloatingPointError" and statement.failed:
-            self._raised(sites.of_statement(statement, operands, compute))
+        if node.raised == "FloatingPointError" and node.operation.function and not node.body:
+            if statement.failed:
+                self._raised(statement, operands)
+            return ()
         results = compute(list(map(taint.plain, operands.values())))
         tainted = [(number, x) for number, x in operands.items() if type(x) is Tainted]
         if not tainted and all(map(elements.is_finite, results)):
@@ -94,19 +99,21 @@ class Search(Walker):
             self.consumed.update(value for number, value in tainted if number in self._kept)
         return self.follow(sites.of_statement(statement, operands, compute), results)
 
-    def _raised(self, site: Site) -> None:
-        """NumPy was set to raise, and so the value never came to be."""
-        statement = site.statement
-        node = statement._node.bare_copy(statement._node.operands)
-        node.raised = None
-        values = {s.id: taint.plain(self.values[s.id]) for s in node.symbols()}
-        cause = causes.of_library_call(Statement(node), values, None)
-        if cause is not None and not taint.origins_in(site.operands):
-            kind = "inf" if "overflow" in cause or "zero" in cause else "NaN"
-            finding = Finding(statement, cause, kind, "a result that NumPy refused to give")
-            finding.operands, finding.iterations = _ranges(site), statement.indices
-            origin = Origin(next(self._numbers), finding, kind == "NaN")
-            self.escaped[origin] = ["the FloatingPointError"]
+    def _raised(self, statement: Statement, operands: dict[int, Any]) -> None:
+        """NumPy or JAX was set to raise, and so the value never came to be."""
+        function = statement._node.operation.function
+        assert function is not None
+
+        def compute(values: list[Any]) -> list[Any]:
+            own = dict(zip(operands, copy.deepcopy(values), strict=True))
+            args, kwargs = statement._arguments(lambda symbol: own[symbol.id])
+            with np.errstate(all="ignore"), jax.debug_nans(False), jax.debug_infs(False):
+                return leaves_of(function(*args, **kwargs))
+
+        site = sites.of_statement(statement, operands, compute)
+        results = self.follow(site, compute(list(map(taint.plain, site.operands))))
+        for origin in taint.origins_in(results).values():
+            self.escaped.setdefault(origin, ["the FloatingPointError"])
 
     def _open(self, transform: Statement, operands: dict[int, Any]) -> Walk[list[Any]]:
         results = yield from super()._open(transform, operands)
@@ -162,6 +169,8 @@ class Search(Walker):
             with contextlib.suppress(ValueError, InspectorError):
                 found = {place: self._with_births(site, place, x) for place, x in found.items()}
         inherited = taint.origins_in(site.operands).values()
+        for origin in inherited if site.is_backward else ():
+            self._blame_derivative(origin)
         is_news = any(
             (site.is_backward and not origin.has_met_backward) or may_turn(origin)
             for origin in inherited
@@ -171,6 +180,17 @@ class Search(Walker):
         for origin in inherited if site.is_backward else ():
             origin.has_met_backward |= origin.has_nan
         return found
+
+    def _blame_derivative(self, origin: Origin) -> None:
+        """JAX computes a part of each derivative during the forward pass."""
+        finding, seen = origin.finding, self.first_at.get(place_of(origin))
+        if origin.is_visible or finding.statement is None:
+            return
+        # A checkpoint computes the forward pass again.
+        if seen is None or seen.finding.backward or seen.finding.cause != finding.cause:
+            finding.backward = True
+            finding.cause = causes.of_derivative(finding.statement, finding.cause)
+        self.show(origin)
 
     def _note_nan(self, site: Site, origin: Origin) -> None:
         finding = origin.finding
@@ -218,7 +238,7 @@ class Search(Walker):
             finding.cause = "0 * inf, with an infinite constant"
         origin.is_visible, origin.has_met_backward = not site.is_inside, site.is_backward
         if site.is_backward:
-            finding.cause = causes.of_derivative(site.forward) or f"{cause} in its derivative"
+            finding.cause = causes.of_derivative(site.forward, cause)
             if origin.has_nan and self._is_trap(site, site.forward):
                 finding.cause += f". {causes.WHERE_TRAP}"
         if origin.is_visible or site.is_backward:

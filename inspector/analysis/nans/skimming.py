@@ -51,9 +51,9 @@ class Skimmer(Search):
             results, flagged, dirty = _run(block, list(map(taint.plain, operands)))
             inherited = self._inherited(block, operands, dirty) if dirty else None
         if inherited is None and (dirty or not self._known.issuperset(map(_place, flagged))):
-            self._known.update(map(_place, flagged))
             self._spoiled -= set(flagged)
             yield from super().steps(body, block.steps, values)
+            self._known.update(map(_place, flagged))
             if not taint.origins_in(values[slot] for slot in block.writes):
                 self._blame_fusion(body, block, values, flagged, dirty)
             return

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
 
-from inspector.analysis.nans import causes
 from inspector.analysis.nans.report import Finding, NanReport
 from inspector.analysis.nans.search import Search, place_of
 from inspector.analysis.nans.skimming import Skimmer
@@ -38,7 +37,7 @@ def find_nans(subject: Subject) -> NanReport:
         notes.append(f"The search ended at {statement._where()}, where the code {outcome}.")
     harmful: dict[Hashable, Finding] = {}
     for origin in sorted(reached, key=lambda origin: origin.number):
-        finding = harmful.setdefault(place_of(origin), _settled(origin))
+        finding = harmful.setdefault(place_of(origin), origin.finding)
         finding.reaches = list(dict.fromkeys([*finding.reaches, *reached[origin]]))
     harmless = [origin.finding for at, origin in search.first_at.items() if at not in harmful]
     return NanReport(list(harmful.values()), harmless, notes)
@@ -66,13 +65,3 @@ def _reached(
     if not reached and not (is_complete and search.failure is None):
         reached = {o: ["the end of what ran"] for o in search.harmful_in([search.latest])}
     return reached
-
-
-def _settled(origin: Origin) -> Finding:
-    finding = origin.finding
-    if not origin.is_visible and finding.statement is not None:
-        # JAX computes a part of each derivative during the forward pass.
-        own, *trap = finding.cause.split(". ", 1)
-        derivative = causes.of_derivative(finding.statement) or f"{own} in its derivative"
-        finding.backward, finding.cause = True, ". ".join([derivative, *trap])
-    return finding

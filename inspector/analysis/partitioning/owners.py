@@ -108,6 +108,11 @@ class Owners:
             positions += inside
         if marked is not None and not trail.is_backward and not marked._node.body:
             return marked
+        innermost = next((c for c in reversed(trail.clues) if not isinstance(c, int)), None)
+        is_unplaced = innermost is not None and self._span_at(innermost) is None
+        takes_row = is_unplaced and not trail.is_backward and jax_internals.slices(equation)
+        if takes_row and (row := self._order.next_row(equation)) is not None:
+            return row
         for depth in reversed(range(len(positions))):
             found = self._by_position.get(positions[depth], [])
             if found := [i for i in found if self._leaves[i].backward == trail.is_backward]:
@@ -160,6 +165,18 @@ class _Order:
             self._awaited[index] = awaited - collections.Counter([name])
         return leaf
 
+    def next_row(self, equation: Any) -> Statement | None:
+        """A `for` or an unpacking takes rows at a position that is no statement's."""
+        name, cursor = equation.primitive.name, self._cursor
+        index = cursor if name in self._awaited.get(cursor, ()) else cursor + 1
+        while index < len(self._leaves) and not self._recipe(index):
+            index += 1
+        is_row = index < len(self._leaves) and self._is_row(index) and name != "unstack"
+        return self.next([index], equation, Trail()) if is_row else None
+
+    def _is_row(self, index: int) -> bool:
+        return self._leaves[index].name == "getitem"
+
     def _goes_on(self, behind: int, ahead: int, name: str, equation: Any) -> bool:
         leaf, cursor = self._leaves[behind], self._cursor
         if leaf._node.body:
@@ -171,7 +188,8 @@ class _Order:
             is_skipped = behind not in self._awaited and name in self._recipe(behind)
             is_constant = all(isinstance(atom, core.Literal) for atom in equation.invars)
             return is_skipped or (is_constant and name not in self._recipe(ahead))
-        is_next = not any(map(self._recipe, range(behind + 1, ahead)))
+        # One `unstack` may have taken all the rows of a loop beforehand.
+        is_next = not any(self._recipe(i) and not self._is_row(i) for i in range(behind + 1, ahead))
         return not (is_next and not self._awaited[behind] and self._recipe(ahead)[:1] == [name])
 
     def _recipe(self, index: int) -> list[str]:

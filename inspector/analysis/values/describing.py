@@ -10,7 +10,7 @@ import numpy as np
 
 from inspector.analysis.subject import Subject
 from inspector.analysis.values import sources
-from inspector.analysis.values.recomputing import Source, gather
+from inspector.analysis.values.recomputing import Source, gather, own_copy
 from inspector.analysis.values.summary import Summary, summarize
 from inspector.errors import InputError, ReplayError
 from inspector.ir.nodes import Symbol
@@ -120,7 +120,7 @@ def _compute(
     def value_of(symbol: Symbol) -> Any:
         source = own[symbol]
         if source is None:
-            return inputs[symbol.id]
+            return own_copy(inputs[symbol.id])
         if source not in found:
             raise ReplayError(_why_missing(source))
         return found[source]

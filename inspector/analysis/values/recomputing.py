@@ -57,6 +57,11 @@ def gather(
         return {source: _stacked(own) for source, own in rows.items()}
 
 
+def own_copy(value: Any) -> Any:
+    """A NumPy array may be a kept input, or a view of one."""
+    return value.copy() if isinstance(value, np.ndarray) else value
+
+
 def _outermost(statement: Statement) -> Statement:
     """What the walker takes as one statement."""
     return next((s for s in statement._chain() if s.kind == "transform"), statement)
@@ -65,7 +70,7 @@ def _outermost(statement: Statement) -> Statement:
 def _stacked(rows: dict[tuple[int, ...], Any]) -> Any:
     """One axis for each loop, unless the inner ones differ in length."""
     if () in rows:
-        return rows[()].copy() if isinstance(rows[()], np.ndarray) else rows[()]
+        return own_copy(rows[()])
     keys = sorted(rows)
     whole = stacked(*(rows[key] for key in keys))
     axes = [sorted(set(indices)) for indices in zip(*keys, strict=False)]

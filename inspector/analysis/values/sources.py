@@ -7,9 +7,13 @@ import functools
 from collections.abc import Iterator
 
 from inspector.analysis.values.recomputing import Source
+from inspector.capture.recovery.backward import cotangent_name
 from inspector.ir.nodes import Symbol
 from inspector.ir.program import StatementIR
 from inspector.ir.statement import Statement, data_symbols, passed_in, select, walk
+
+_PRODUCTS = ("matmul", "mul", "multiply", "dot", "dot_general", "einsum")
+"""Where only one operand is differentiated, their backward statements know which."""
 
 
 def outermost(ir: StatementIR, symbol: Symbol) -> Symbol:
@@ -74,16 +78,19 @@ class Gradients:
         is_alike = functools.partial(_is_alike, own)
         if backward is None:
             is_sum = reader.name.endswith("add") and len(readers) == 1
-            if is_sum and is_alike(reader._node.outputs[0]) and self._is_active(own):
+            if is_sum and is_alike(reader._node.outputs[0]) and _is_active(own):
                 yield from self.sources(reader._node.outputs[0])
             return
-        rivals = [x for x in read if is_alike(x) and self._is_active(x)]
+        rivals = [x for x in read if is_alike(x) and _is_active(x)]
         positions = [p for p, x in enumerate(backward._node.outputs) if is_alike(x)]
+        if len(positions) == 1 < len(rivals) and reader.name.rpartition(".")[2] in _PRODUCTS:
+            rivals = [x for x in rivals if cotangent_name(x) == backward.outputs[positions[0]].name]
         if own in rivals and len(rivals) == len(positions):
             yield Source(backward, positions[rivals.index(own)])
 
-    def _is_active(self, symbol: Symbol) -> bool:
-        return not symbol.meta.stop_gradient
+
+def _is_active(symbol: Symbol) -> bool:
+    return not symbol.meta.stop_gradient
 
 
 def _is_alike(one: Symbol, other: Symbol) -> bool:

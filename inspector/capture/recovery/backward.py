@@ -185,17 +185,24 @@ def _name_cotangents(results: list[Value], forward: Node, steps: list[Step]) -> 
         if len(symbol.meta.shape) < most_axes:
             # Under `vmap` it has no batch axis, and so is likelier a parameter's.
             alike = [primal for primal in alike if split_path(primal.name)[1]] or alike
+        if is_product and len(results) == 1:
+            # The cotangent of one factor is computed from the other.
+            alike = [primal for primal in alike if primal not in leaves.read_by(steps)] or alike
         if not alike:
             continue
         primal = alike[-1 if is_product else 0]
         primals.remove(primal)
-        root, path = split_path(primal.name)
-        # Iterations fold only if their names are the same, so a parameter goes by its last key.
-        keys = [step.strip(".[]'\"") for step in path_steps(path.removesuffix(".value"))]
-        name = next((key for key in reversed(keys) if key.isidentifier()), root)
-        symbol.name = name and f"∂{name}"
-        value.part, ranks[symbol] = path or None, order[primal]
+        symbol.name = cotangent_name(primal)
+        value.part, ranks[symbol] = split_path(primal.name)[1] or None, order[primal]
     return sorted(ranks, key=ranks.__getitem__)
+
+
+def cotangent_name(primal: Symbol) -> str:
+    root, path = split_path(primal.name)
+    # Iterations fold only if their names are the same, so a parameter goes by its last key.
+    keys = [step.strip(".[]'\"") for step in path_steps(path.removesuffix(".value"))]
+    name = next((key for key in reversed(keys) if key.isidentifier()), root)
+    return name and f"∂{name}"
 
 
 def _of_its_shape(cotangent: Symbol, primals: list[Symbol]) -> list[Symbol]:
