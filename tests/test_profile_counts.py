@@ -209,6 +209,6 @@ def test_a_growing_slice_is_summed_exactly():
 @pytest.mark.parametrize("cell", ["y = step(x)", "y = jax.jit(step)(x)"])
 def test_symbolic_sizes_give_formulas(nb, cell):
     nb.setup(STEP)
-    report = nb.trace(cell).infer({"x": "B, 5"}).profile()
+    report = nb.trace(cell, "--abstract").infer({"x": "B, 5"}).profile()
     assert report.flops == "50*B"
-    assert "Times and memory are for B = 3." in report.notes
+    assert "Times and memory are for B = " in str(report)

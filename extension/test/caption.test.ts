@@ -55,3 +55,14 @@ test.each([
   const { runs } = captionOf(item('method', { label, expr, op }), false, 240, measure);
   expect(runs.find(({ style }) => style === 'code')?.text).toBe(expected);
 });
+
+test('an open call shows its retrace, and the open groups around it do not', () => {
+  const tree = treeOf([
+    node(1, null, 'call'),
+    node(2, 1, 'transform', { flags: ['retraced'] }),
+    node(3, 2),
+  ]);
+  const badges = (id: number) =>
+    captionOf(itemOf(tree, id), true, 330, measure).runs.flatMap(({ badge }) => badge ?? []);
+  expect([badges(1), badges(2)]).toEqual([[], ['retraced']]);
+});

@@ -64,7 +64,11 @@ def test_a_saved_answer_opens_at_its_focus_and_leads_to_statements(lab: Lab):
         for i in range(12)
     ]
     answer = {
-        **{"id": "a", "headline": text, "tone": "plain", "lines": [text], "overlays": ["Found"]},
+        "id": "a",
+        "headline": text,
+        "tone": "plain",
+        "lines": [text],
+        "overlays": ["Found"],
         "focus": {"node": 7, "indices": [9]},
         "tables": [{"title": "Rows", "columns": [text, "Time"], "count": 3, "rows": rows}],
         "charts": [{"title": "Scale", "unit": "", "scale": True, "count": 12, "points": points}],

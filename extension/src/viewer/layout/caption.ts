@@ -99,7 +99,11 @@ function linesOf(
     : full.map((p) => ({ ...p, text: p.text.split(' · ')[0] ?? '' }));
   if (open) {
     const stepper = stepperOf(item, extras);
-    const lines = fits([...head, ...stepper]) ? [[...head, ...stepper]] : [head, stepper];
+    // A retrace is the call's own, so no statement inside would show it.
+    const isInside = item.children.some(({ marks }) => marks.has('retraced'));
+    const own = badges(item, NO_EXTRAS).filter(({ badge }) => badge === 'retraced' && !isInside);
+    const tail = [...stepper, ...own];
+    const lines = fits([...head, ...tail]) ? [[...head, ...tail]] : [head, tail];
     // A group that is all of the one around it would only repeat that one's figure.
     const isAll = item.parent?.parent && item.parent.children.length === 1 && !canStep(item.parent);
     const last = lines.at(-1) ?? [];
