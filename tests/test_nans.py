@@ -393,3 +393,57 @@ def test_abstract_trace_needs_inputs(nb):
         trace.find_nans()
     assert not trace.find_nans({"x": nb["x"] * 0}).ok
     assert "needs values" in nb.run("%%trace --abstract --nans\nx").stderr
+
+
+def test_repeated_statements_round_as_they_did_in_the_cell(nb):
+    nb.setup("a = jnp.linspace(1, 2, 64); b = a + 0")
+    trace = nb.trace("""
+        total = a
+        for _ in range(6):
+            total = total + jnp.sqrt(a * a - b * b) + jnp.sqrt(b * a - a * a + 0)
+    """)
+    report = trace.find_nans()
+    assert (report.ok, report.harmless) == (True, [])
+    assert trace.find_nans({"b": nb["a"] + 1}).first.iteration == 0
+
+
+def test_a_nan_that_was_dropped_before_an_error(nb):
+    nb.setup("x = np.zeros(2)")
+    nb.run_traced("y = np.where(x > 0, x / x, 0)\nmisspelt")
+    assert inspector.last().find_nans().ok
+
+
+def test_memory_does_not_grow_with_depth(nb, monkeypatch):
+    def peak(depth):
+        nb.setup(f"""
+            x = jnp.ones((128, 128))
+            @jax.jit
+            def deep(x):
+                for _ in range({depth}):
+                    x = jnp.tanh(x @ x) + 1
+                return jnp.log(-x)
+        """)
+        trace, sizes = nb.trace("y = deep(x)"), []
+
+        def sample(*_):
+            sizes.append(sum(array.nbytes for array in jax.live_arrays()))
+
+        with monkeypatch.context() as patch:
+            patch.setattr("inspector.runtime.progress.Work.reach", sample)
+            assert not trace.find_nans().ok
+        return max(sizes) - min(sizes)
+
+    assert 0 < peak(200) <= 2 * peak(4)
+
+
+def test_an_interrupt_leaves_the_trace_usable(nb):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    nb.setup("x = jnp.ones(2)")
+    trace = nb.trace("y = jax.lax.fori_loop(0, 50, lambda i, c: c / (i - 40), x)")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("inspector.runtime.progress.Work.advance", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            trace.find_nans()
+    assert trace.find_nans().first.iteration == 40

@@ -18,18 +18,18 @@ from inspector.rules import jax_interpreters as interpreters
 Parameters = Mapping[str, Any]
 
 
-def _words(text: str) -> frozenset[str]:
+def words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-_LOW = _words("dot_general conv_general_dilated ragged_dot_general")
-_WIDE = _words("""
+_LOW = words("dot_general conv_general_dilated ragged_dot_general")
+_WIDE = words("""
     reduce_sum reduce_prod reduce_max reduce_min cumsum cumprod cumlogsumexp reduce_window_sum
     exp exp2 expm1 log log2 log1p pow sinh cosh tan erf_inv lgamma digamma
     cholesky lu qr geqrf householder_product svd eigh eig triangular_solve
 """)
 # They take any floating dtype. A primitive in none of the tables gets the dtypes that it had.
-_FOLLOWING = _words("""
+_FOLLOWING = words("""
     add add_any sub mul div rem neg abs sign max min clamp select_n square integer_pow sqrt rsqrt
     cbrt sin cos asin acos atan atan2 tanh asinh acosh atanh logistic erf erfc floor ceil round
     eq ne lt le gt ge is_finite argmax argmin cummax cummin sort top_k one_minus_square

@@ -101,7 +101,7 @@ class Lowering(Interpreter):
         args, kwargs = statement._arguments(lambda symbol: self._operand(symbol, wide=wide))
         if node.settings.jax:
             lower = precision.applied(node.contexts, functools.partial(rule.lower, target))
-            results = _picked(node, lower(*args, **kwargs))
+            results = picked(node, lower(*args, **kwargs))
             if precision.dtype_in(node.contexts) is not None or precision.current():
                 # Inside a transform, a block's statements may have kept their dtypes.
                 results = [casting.cast(r, m.dtype) for r, m in zip(results, metas, strict=True)]
@@ -117,7 +117,7 @@ class Lowering(Interpreter):
                     lower = precision.applied([precision.context(metas[0].dtype)], lower)
             with self._products():
                 result = lower(*args, **kwargs)
-            results = [result] if node.writes else _picked(node, result)
+            results = [result] if node.writes else picked(node, result)
             results = [jnp.asarray(r).astype(m.dtype) for r, m in zip(results, metas, strict=True)]
         for meta, result in zip(metas, results, strict=True):
             if not meta.admits(MetaInfo.of(result)):
@@ -164,7 +164,7 @@ def _goes_low(node: Node) -> bool:
     )
 
 
-def _picked(node: Node, result: Any) -> list[Any]:
+def picked(node: Node, result: Any) -> list[Any]:
     if node.returned is None:
         return [result]
     leaves = leaves_of(result)
@@ -225,7 +225,7 @@ class Native(Interpreter):
     def _outputs(self, statement: Statement, operands: list[Any], result: Any) -> list[Any]:
         node = statement._node
         try:
-            results = _picked(node, result) if node.picks else []
+            results = picked(node, result) if node.picks else []
         except TypeError as error:
             raise GuardError(f"{statement._where()} now gives {error}.") from None
         self._check_unwritten(statement, operands)

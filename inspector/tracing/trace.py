@@ -327,6 +327,13 @@ class Trace:
         if not isinstance(other, Trace):
             raise InputError(f"diff compares two traces, and got a {type(other).__name__}.")
         (_, old), (shown, new) = self._subject(inputs), other._subject(inputs)
+        if not values and inputs is None:
+            # Nothing runs, so symbolic sizes can stay as they are.
+            old, new = (
+                Subject(own._program, own._inputs, is_complete=own.complete)
+                for own in (self, other)
+            )
+            shown = other
         return Presentation(shown, answer).of(diff(old, new, values=values, device=device))
 
     def _subject(self, given: Mapping[str, Any] | None) -> tuple[Trace, Subject]:

@@ -7,7 +7,7 @@ chain is looked at.
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -17,15 +17,16 @@ from inspector.analysis.nans.elements import is_inexact
 from inspector.analysis.stepping.bodies import Body, Step
 from inspector.analysis.stepping.walker import where_rows
 from inspector.rules import jax_internals
+from inspector.rules.casting import words
 from inspector.rules.jax_interpreters import scan_carry
 from inspector.runtime.compiled import EXACT_OPTIONS, NUMPY_OPTIONS
 
 _FEWEST_STEPS, _MOST_STEPS = 60, 240
 _MOST_TRIPS_APART = 128
-_PASSING_ON = frozenset(
-    "add add_any sub mul neg abs square sqrt log dot_general reduce_sum cumsum reshape transpose "
-    "squeeze broadcast_in_dim concatenate copy stop_gradient convert_element_type".split()
-)
+_PASSING_ON = words("""
+    add add_any sub mul neg abs square sqrt log dot_general reduce_sum cumsum reshape transpose
+    squeeze broadcast_in_dim concatenate copy stop_gradient convert_element_type
+""")
 
 
 class Block:
@@ -40,6 +41,7 @@ class Block:
         self._watch = _Watch(body, steps, self.writes)
         self.watched = self._watch.all_steps
         """The step behind each flag."""
+        self.places: list[Hashable] = [(s.statement.span, s.is_backward) for s in self.watched]
         self.flag_of = {s: self._watch.covers[s] for s in self.writes if s in self._watch.covers}
         """For each result that may not be finite, a flag that is set if it is not."""
         self.has_backward = any(step.is_backward for step in steps)
@@ -124,7 +126,7 @@ class _Watch:
             else:
                 results = jax_internals.bind_equation(step.equation, operands)
             values.update(zip(step.writes, results, strict=True))
-        own = [_is_spoiled(values[slot])[None] for slot in self._slots]
+        own = [is_spoiled(values[slot])[None] for slot in self._slots]
         return jnp.concatenate([jnp.zeros(0, bool), *own, *inside])
 
     def _call(self, body: Body, *arguments: Any) -> tuple[list[Any], Any]:
@@ -177,5 +179,5 @@ class _Watch:
         return results, flags
 
 
-def _is_spoiled(array: Any) -> Any:
+def is_spoiled(array: Any) -> Any:
     return ~jnp.isfinite(array).all()

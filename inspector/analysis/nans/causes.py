@@ -119,7 +119,7 @@ def of_operation(name: str, operands: Sequence[Any], result: Any, at: int) -> st
         try:
             numbers = [np.broadcast_to(as_numbers(x), np.shape(result)).flat[at] for x in operands]  # type: ignore[arg-type]
             if holds(*numbers[: holds.__code__.co_argcount]):
-                return cause
+                return str(cause)
         except (TypeError, ValueError):
             break
     if cause := by_name(name):

@@ -21,7 +21,7 @@ def is_inexact(value: Any) -> bool:
     dtype = getattr(value, "dtype", None)
     if dtype is None:
         return isinstance(value, (float, complex))
-    return isinstance(dtype, np.dtype) and bool(jax.dtypes.issubdtype(dtype, np.inexact))
+    return isinstance(dtype, np.dtype) and bool(jnp.issubdtype(dtype, np.inexact))
 
 
 def is_finite(value: Any) -> bool:
@@ -74,8 +74,8 @@ def range_of(value: Any) -> str:
     if finite.size:
         low, high = float(finite.min()), float(finite.max())
         parts.append(f"{low:.4g}" + f" to {high:.4g}" * (low != high))
-        zeros = finite.size - np.count_nonzero(finite) if low <= 0 <= high != low else 0
-    counts = {"zeros": zeros, "NaN": np.count_nonzero(found == NAN)}
+        zeros = finite.size - int(np.count_nonzero(finite)) if low <= 0 <= high != low else 0
+    counts = {"zeros": zeros, "NaN": int(np.count_nonzero(found == NAN))}
     counts["infinite"] = array.size - finite.size - counts["NaN"]
     parts += [f"{percent(count / array.size)} {what}" for what, count in counts.items() if count]
     return ", ".join(parts)

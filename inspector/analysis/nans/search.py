@@ -32,7 +32,7 @@ class Search(Walker):
         self.escaped: dict[Origin, list[str]] = {}
         """Those that left for Python, and where."""
         self.consumed: set[Tainted] = set()
-        """The kept values that a later statement made finite numbers of."""
+        """The kept values that a later statement computed with."""
         self.latest: Tainted | None = None
         self._numbers = itertools.count(1)
         self._traps: dict[int, bool] = {}
@@ -92,12 +92,15 @@ class Search(Walker):
                 self._raised(statement, operands)
             return ()
         results = compute(list(map(taint.plain, operands.values())))
-        tainted = [(number, x) for number, x in operands.items() if type(x) is Tainted]
-        if not tainted and all(map(elements.is_finite, results)):
+        if not taint.origins_in(operands.values()) and all(map(elements.is_finite, results)):
             return results
         if any(map(elements.is_inexact, results)):
-            self.consumed.update(value for number, value in tainted if number in self._kept)
+            self.consume(operands)
         return self.follow(sites.of_statement(statement, operands, compute), results)
+
+    def consume(self, operands: dict[int, Any]) -> None:
+        kept = (value for number, value in operands.items() if number in self._kept)
+        self.consumed.update(value for value in kept if type(value) is Tainted)
 
     def _raised(self, statement: Statement, operands: dict[int, Any]) -> None:
         """NumPy or JAX was set to raise, and so the value never came to be."""
@@ -117,9 +120,7 @@ class Search(Walker):
 
     def _open(self, transform: Statement, operands: dict[int, Any]) -> Walk[list[Any]]:
         results = yield from super()._open(transform, operands)
-        self.consumed.update(
-            x for number, x in operands.items() if type(x) is Tainted and number in self._kept
-        )
+        self.consume(operands)
         # A constant may pass straight through.
         for place, result in enumerate(results):
             if not elements.is_finite(result):

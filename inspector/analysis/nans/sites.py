@@ -15,14 +15,15 @@ from inspector.analysis.stepping.bodies import Body, Step
 from inspector.analysis.stepping.walker import bind
 from inspector.ir.nodes import Symbol
 from inspector.ir.statement import Statement, data_symbols, walk
+from inspector.rules.casting import words
 
 _SELECTIONS = ("where", "select", "select_n")
-_ELEMENTWISE = frozenset(
-    "add sub mul div rem pow integer_pow square sqrt rsqrt reciprocal exp exp2 expm1 log log2 log10 "
-    "log1p tan sinh cosh asin acos atanh acosh arcsin arccos arctanh arccosh lgamma digamma erf_inv "
-    "subtract multiply divide true_divide truediv floordiv floor_divide mod power add_any astype "
-    "convert_element_type where select_n".split()
-)
+_ELEMENTWISE = words("""
+    add sub mul div rem pow integer_pow square sqrt rsqrt reciprocal exp exp2 expm1 log log2
+    log10 log1p tan sinh cosh asin acos atanh acosh arcsin arccos arctanh arccosh lgamma digamma
+    erf_inv subtract multiply divide true_divide truediv floordiv floor_divide mod power add_any
+    astype convert_element_type where select_n
+""")
 _REACH_OF_WHERE = 3
 """How many statements may lie between a value and the `where` that drops it."""
 

@@ -63,5 +63,6 @@ def _reached(
     for origin, places in search.escaped.items():
         reached.setdefault(origin, []).extend(places)
     if not reached and not (is_complete and search.failure is None):
-        reached = {o: ["the end of what ran"] for o in search.harmful_in([search.latest])}
+        left = (o for o in search.harmful_in([search.latest]) if o.finding.dropped_by is None)
+        reached = {origin: ["the end of what ran"] for origin in left}
     return reached

@@ -144,5 +144,7 @@ def _transform_around(statements: list[Statement]) -> Statement:
     chains = [statement._chain() for statement in dict.fromkeys(statements)]
     deepest = max(chains, key=len)
     known = [chain for chain in chains if not chain[-1]._node.body] or [deepest]
-    shared = [groups[0] for groups in zip(*known, strict=False) if len(set(groups)) == 1]
+    shared: list[Statement] = [
+        groups[0] for groups in zip(*known, strict=False) if len(set(groups)) == 1
+    ]
     return next((group for group in reversed(shared) if group.kind == "transform"), shared[-1])

@@ -6,7 +6,7 @@ import contextlib
 import dataclasses
 import functools
 import itertools
-from collections.abc import Callable, Collection, Generator, Iterator, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import jax
@@ -39,6 +39,8 @@ class Event(NamedTuple):
     is_gradient: bool = False
 
 
+Numbered = list[tuple[int, Statement]]
+"""Statements outside any transform, each with its position in the program, from 1."""
 Result = TypeVar("Result")
 Walk = Generator[Event, None, Result]
 
@@ -49,6 +51,9 @@ class _Plan:
 
     lifetimes: Lifetimes
     bodies: dict[int, Body] = dataclasses.field(default_factory=dict)
+    blocks: dict[Body, Any] = dataclasses.field(default_factory=dict)
+    stretches: Any = None
+    """With `blocks`, what the search for NaNs has compiled."""
 
 
 class _Sharing(Native):
@@ -96,25 +101,34 @@ class Walker:
         self._plan: _Plan = ir._plan
 
     def events(self, title: str) -> Iterator[Event]:
-        last_steps = self._plan.lifetimes.values
         with Work(title, self._plan.lifetimes.steps) as self._work:
-            for number, statement in enumerate(_leaves(self.ir._top()), 1):
-                node = statement._node
-                is_pin = node.is_guard and node.operation.name == "unchanged"
-                has_operands = all(symbol.id in self.values for symbol in node.symbols())
-                self._share = 1.0
-                if node.place == "nowhere" or is_pin or not has_operands:
-                    self.skip(statement)
-                else:
-                    try:
-                        yield from self._statement(statement)
-                    except InspectorError as error:
-                        self.failure = statement, error
-                        return
-                self._work.reach(number)
-                for symbol in (*node.symbols(), *node.outputs):
-                    if last_steps[symbol.id] == number and symbol.id not in self._kept:
-                        self.values.pop(symbol.id, None)
+            yield from self.program()
+
+    def program(self) -> Walk[None]:
+        return self.statements(self.numbered())
+
+    def numbered(self) -> Iterator[tuple[int, Statement]]:
+        return enumerate(_leaves(self.ir._top()), 1)
+
+    def statements(self, numbered: Iterable[tuple[int, Statement]]) -> Walk[None]:
+        last_steps = self._plan.lifetimes.values
+        for number, statement in numbered:
+            node = statement._node
+            is_pin = node.is_guard and node.operation.name == "unchanged"
+            has_operands = all(symbol.id in self.values for symbol in node.symbols())
+            self._share = 1.0
+            if node.place == "nowhere" or is_pin or not has_operands:
+                self.skip(statement)
+            else:
+                try:
+                    yield from self._statement(statement)
+                except InspectorError as error:
+                    self.failure = statement, error
+                    return
+            self._work.reach(number)
+            for symbol in (*node.symbols(), *node.outputs):
+                if last_steps[symbol.id] == number and symbol.id not in self._kept:
+                    self.values.pop(symbol.id, None)
 
     def skip(self, statement: Statement) -> None:
         """Sees each statement that cannot run."""
@@ -125,7 +139,7 @@ class Walker:
         if node.body and not node.raised and self.opens(statement):
             results = yield from self._open(statement, operands)
         else:
-            results = self.leaf(statement, operands)
+            results = list(self.leaf(statement, operands))
         self.values.update(zip((symbol.id for symbol in node.outputs), results, strict=True))
         if results:
             yield Event(statement, list(results))
@@ -207,7 +221,7 @@ class Walker:
                 results = yield from flow(step, [values[slot] for slot in step.reads])
             else:
                 with self.settings():
-                    results = self.primitive(body, step, values)
+                    results = list(self.primitive(body, step, values))
                 self.advance(1)
             values.update(zip(step.writes, results, strict=True))
             for claim in step.claims:

@@ -54,7 +54,7 @@ def describe(subject: Subject, target: Any, index: Sequence[int] | None) -> Desc
     names = ["result" if symbol.name.startswith("%") else symbol.name for symbol in symbols]
     own = [summarize(name, array, index) for name, array in zip(names, values, strict=True)]
     # A gradient is shown at the same slice as its value.
-    slices = [summary.slice and summary.slice.index for summary in own]
+    slices = [summary.slice.index if summary.slice else None for summary in own]
     return Description(
         own,
         [
@@ -80,8 +80,8 @@ def symbols_of(ir: StatementIR, target: Any) -> list[Symbol]:
     symbols = _results(target)
     if not symbols:
         raise InputError(f"{target._where()} gives no value.")
-    made = [ir.producer(symbol) for symbol in symbols]
-    if not all(maker and any(s.span == target.span for s in maker._chain()) for maker in made):
+    makers = [ir.producer(symbol) for symbol in symbols]
+    if not all(maker and any(s.span == target.span for s in maker._chain()) for maker in makers):
         raise InputError(f"{target._where()} is no statement of {ir.name}.")
     return [own for symbol in symbols for own in symbols_of(ir, symbol)]
 

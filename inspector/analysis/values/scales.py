@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import math
 from typing import Any
 
@@ -37,7 +38,7 @@ class Scales(Report):
     rows: list[Scale]
     """In program order."""
     layers: list[Scale]
-    """For each layer, call or iteration that repeats, its last statement with a gradient, if any."""
+    """Of each layer, call or iteration, the last statement with a gradient, or else its last."""
 
     @property
     def headline(self) -> str:
@@ -114,7 +115,7 @@ def _layers(rows: list[Scale]) -> list[Scale]:
 def _units(row: Scale) -> list[Any]:
     chain = row.statement._chain()
     units: list[Any] = []
-    for group, inner in zip(chain, chain[1:], strict=False):
+    for group, inner in itertools.pairwise(chain):
         if group.kind == "loop":
             units.append((group.id, inner.indices))
         elif group.kind == "transform" and "scan" in group.name:

@@ -29,7 +29,7 @@ def outermost(ir: StatementIR, symbol: Symbol) -> Symbol:
 def of_value(ir: StatementIR, symbol: Symbol) -> Source | None:
     """None for an input."""
     producer = ir.producer(symbol)
-    return producer and Source(producer, producer._node.outputs.index(symbol))
+    return Source(producer, producer._node.outputs.index(symbol)) if producer else None
 
 
 class Gradients:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from inspector.errors import InputError
@@ -114,14 +115,14 @@ def summarize(name: str, value: Any, index: Sequence[int] | None = None) -> Summ
 
 def as_numbers(value: Any) -> Array | None:
     """On the host, in a dtype that NumPy computes with. None for keys, text and objects."""
-    if isinstance(value, jax.Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.extended):
+    if isinstance(value, jax.Array) and jnp.issubdtype(value.dtype, jax.dtypes.extended):
         return None
     if not isinstance(value, (jax.Array, np.ndarray, np.generic, int, float, complex)):
         return None
     array = np.asarray(value)
     if array.dtype.kind in "biufc" and array.dtype.isbuiltin == 1:
         return array
-    is_number = jax.dtypes.issubdtype(array.dtype, np.number)
+    is_number = jnp.issubdtype(array.dtype, np.number)
     return array.astype(np.float32) if is_number and array.dtype.kind != "m" else None
 
 

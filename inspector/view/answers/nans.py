@@ -29,7 +29,7 @@ def answer(report: NanReport) -> Answer:
         report.headline,
         "good" if first is None else "bad",
         [*(first.details if first else ()), *report.notes],
-        first and (first.statement or first.first_reader),
+        (first.statement or first.first_reader) if first else None,
         [Overlay("NaN and infinity", "", marks)] if marks else [],
         [table for table in tables if table.rows],
     )
