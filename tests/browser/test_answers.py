@@ -40,7 +40,7 @@ with progress.Work("Counting sheep", 10) as work:
         time.sleep(0.05)
         work.advance(0)
 """.strip()
-WAIT = "while not pathlib.Path('go').exists():\n    time.sleep(0.05)"
+WAIT = "while not pathlib.Path('resume').exists():\n    time.sleep(0.05)"
 
 
 def answer_of(viewer: Viewer) -> Locator:
@@ -161,7 +161,7 @@ def test_an_analysis_waits_for_a_cell_and_can_be_stopped(lab: Lab):
     sidebar.node("total").click()
     expect(sidebar.details).to_contain_text("reduce_sum")
     expect(progress).to_have_accessible_name("Waiting for the kernel…")
-    (lab.folder / "go").touch()
+    (lab.folder / "resume").touch()
     expect(progress).to_have_accessible_name("Counting sheep…")
     sidebar.node("moved").click()
     expect(sidebar.details).to_contain_text("sub(")
