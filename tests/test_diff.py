@@ -64,6 +64,7 @@ def told(changes):
         ("z = jnp.tanh(x @ w1)", "# Moved.\n\nz = jnp.tanh(\n    x@w1\n)"),
         ("h = x @ w1\nz = h * 2", "hidden = x @ w1\nout = hidden * 2"),
         ("p = x * 2 + 1\nq = y * 3 + 4\nz = p / q", "q = y * 3 + 4\np = x * 2 + 1\nz = p / q"),
+        ("p = a * 1\nq = a * 2\nr = a * 3", "r = a * 3\nq = a * 2\np = a * 1"),
         ("z = jnp.sin(x * 2) + y", "def f(v):\n    return jnp.sin(v * 2)\nz = f(x) + y"),
         ("z = a * 2 * 2", "z = a\nfor _ in range(2):\n    z = z * 2"),
         ("z = x.astype(jnp.float16)", "z = x.astype(np.float16)"),
@@ -187,10 +188,22 @@ def test_renumbered_layers_are_not_changes(nb, cell):
     before = nb.trace(cell)
     nb.setup(LINEN.format(extra="h = nn.Dense(features=8)(h)", epsilon=1e-6))
     report = before.diff(nb.trace(cell))
-    forward = [c for c in report.changes if "Net" in c.statement.path and not c.statement.backward]
-    assert [(c.kind, c.statement.name) for c in forward] == [("added", "Dense_1")]
-    assert report.first is forward[0]
+    assert [(c.kind, c.statement.name) for c in report.causes] == [("added", "Dense_1")]
     assert len(report.changes) <= 4
+    assert {own.kind for own in report.inputs} == {"added"}
+
+
+@pytest.mark.parametrize("is_cached", [False, True])
+def test_an_optimizers_rate_and_another_kind_of_layer(nb, is_cached):
+    source, cell = LINEN.format(extra="", epsilon=1e-6), "z = step(params, state, x)"
+    nb.setup(SETUP + source + cell * is_cached)
+    before = nb.trace(cell)
+    nb.setup(source.replace("adam(0.1)", "adam(0.2)"))
+    (change,) = before.diff(nb.trace(cell)).changes
+    assert change.statement.span.text == "optimizer.update(grads, state)"
+    assert change.details == ("-0.1 → -0.2",)
+    nb.setup(source.replace("LayerNorm", "RMSNorm"))
+    assert before.diff(nb.trace(cell)).first.statement.path.endswith("RMSNorm_0")
 
 
 @pytest.mark.parametrize("is_cached", [(False, False), (True, False), (True, True)])
@@ -218,6 +231,8 @@ def test_a_cached_function_against_its_edit(nb):
     nb.setup(source.format("v.cumsum(axis=0)"))
     nb.setup("f(x)")
     cached = nb.trace("z = f(x)")
+    nb.setup(source.format("v.cumsum(axis=0)"))
+    assert nb.trace("z = f(x)").diff(cached).changes == []
     nb.setup(source.format("jnp.abs(v.cumsum(axis=1))"))
     assert told(cached.diff(nb.trace("z = f(x)")).changes) == [
         ("changed", "v.cumsum(axis=1)"),

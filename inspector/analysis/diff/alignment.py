@@ -20,8 +20,7 @@ from inspector.analysis.diff.sequences import Keys
 from inspector.ir.nodes import Symbol
 from inspector.runtime.progress import Work
 
-_WEIGHTS = (*WEIGHTS, 12)
-"""The last is that of a backward statement's forward one."""
+_WEIGHT_OF_FORWARD = 12
 
 
 class Alignment:
@@ -37,35 +36,42 @@ class Alignment:
         self._moved()
 
     def _siblings(self, old: Sequence[Item], new: Sequence[Item]) -> None:
-        pairs = sequences.align(
-            [self._keys(item, is_new=False) for item in old],
-            [self._keys(item, is_new=True) for item in new],
-            _WEIGHTS,
-            GATES,
-        )
-        top = left = 0
-        for i, j in (*pairs, (len(old), len(new))):
+        ours, theirs = [item.keys for item in old], [item.keys for item in new]
+        weights: Sequence[int] = WEIGHTS
+        if any(item.node.backward for item in new):
+            ours = [(*item.keys, self._forward(item, is_new=False)) for item in old]
+            theirs = [(*item.keys, self._forward(item, is_new=True)) for item in new]
+            weights = (*WEIGHTS, _WEIGHT_OF_FORWARD)
+        twins = {} if ours == theirs else _twins(ours, theirs)
+        for j, i in twins.items():
+            ours[i] = theirs[j] = (i,) * len(weights)
+        taken, top, left = set(twins.values()), 0, 0
+        for i, j in (*sequences.align(ours, theirs, weights, GATES), (len(old), len(new))):
+            for moved in range(left, j):
+                if moved in twins:
+                    self._pair(old[twins[moved]], new[moved])
             if top < i and left < j:
-                self._regrouped(old[top:i], new[left:j])
+                gone = [old[k] for k in range(top, i) if k not in taken]
+                come = [new[k] for k in range(left, j) if k not in twins]
+                self._regrouped(gone, come)
             if i < len(old):
                 self._pair(old[i], new[j])
             top, left = i + 1, j + 1
 
     def _regrouped(self, old: Sequence[Item], new: Sequence[Item]) -> None:
         """Code may have gone into a function, a loop or a transform, or come out of one."""
-        depths = [max(map(_depth, items)) for items in (old, new)]
-        if deepest := max(depths):
+        depths = [max(map(_depth, items), default=0) for items in (old, new)]
+        if old and new and (deepest := max(depths)):
             sides = zip((old, new), depths, strict=True)
             self._siblings(*(_opened(items) if own == deepest else items for items, own in sides))
 
-    def _keys(self, item: Item, *, is_new: bool) -> Keys:
-        if not item.node.backward:
-            return (*item.keys, 0)
-        for inner in descend([item]):
+    def _forward(self, item: Item, *, is_new: bool) -> int:
+        """A backward pass is aligned as its forward pass was: by a symbol of the old one."""
+        for inner in descend([item]) if item.node.backward else ():
             link = inner.node.operands[-1] if inner.computes and inner.node.operands else None
             if type(link) is Symbol and link.id in (self.to_old if is_new else self.to_new):
-                return (*item.keys, self.to_old[link.id].id if is_new else link.id)
-        return (*item.keys, -2 - is_new)
+                return self.to_old[link.id].id if is_new else link.id
+        return -2 - (is_new and item.node.backward)
 
     def _pair(self, old: Item, new: Item) -> None:
         old.partner, new.partner = new, old
@@ -90,6 +96,13 @@ class Alignment:
                 key = _signature(item, tuple(s and (s.name if s.id < 0 else s.id) for s in known))
                 if (twins := waiting.get(key)) and _is_free(twins[0]) and _is_free(item):
                     self._pair(twins.popleft(), item)
+
+
+def _twins(old: Sequence[Keys], new: Sequence[Keys]) -> dict[int, int]:
+    """From new to old, the places of an operation and a text that each side has once."""
+    ours, theirs = (collections.Counter(keys[:2] for keys in side) for side in (old, new))
+    places = {keys[:2]: i for i, keys in enumerate(old) if ours[keys[:2]] == theirs[keys[:2]] == 1}
+    return {j: places[keys[:2]] for j, keys in enumerate(new) if keys[:2] in places}
 
 
 def _signature(item: Item, reads: tuple[Hashable, ...]) -> Hashable:

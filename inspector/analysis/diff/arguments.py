@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,7 +43,14 @@ def is_recovered(node: Node) -> bool:
     return node.place == "nowhere" and not node.backward and node.kind != "host"
 
 
+def is_resized(old: Node, new: Node) -> bool:
+    """Whether a library or a transform got another number of arrays, which have no names."""
+    return is_opaque(old) and is_opaque(new) and len(old.operands) != len(new.operands)
+
+
 def operand_pairs(old: Node, new: Node) -> Iterator[tuple[Symbol, Symbol]]:
+    if is_resized(old, new):
+        return iter(())
     if _are_parallel(old, new):
         pairs: Any = zip(old.operands, new.operands, strict=True)
     else:
@@ -53,19 +61,16 @@ def operand_pairs(old: Node, new: Node) -> Iterator[tuple[Symbol, Symbol]]:
     return ((a, b) for a, b in pairs if type(a) is Symbol and type(b) is Symbol)
 
 
-def differences(old: Node, new: Node) -> list[Altered]:
+def differences(old: Node, new: Node, jaxprs: programs.Programs) -> list[Altered]:
     if old.is_guard or new.is_guard:
         return []
     if is_recovered(old) != is_recovered(new):
-        return [] if _is_opaque(old) or _is_opaque(new) else list(_of_spelled(old, new))
-    found: list[Altered] = []
-    if not (_are_parallel(old, new) and all(map(_same, old.operands, new.operands))):
-        found += _of_arguments(_arguments(old), _arguments(new))
-    if old.operands and new.operands and not found:
-        ours, theirs = old.operands[0], new.operands[0]
-        if isinstance(ours, Composite) and isinstance(theirs, Composite) and ours is not theirs:
-            found += _of_composites(ours, theirs)
-    return found
+        return [] if is_opaque(old) or is_opaque(new) else list(_of_spelled(old, new))
+    if is_opaque(old) and is_opaque(new):
+        return list(_of_opaque(old.operands[0], new.operands[0], jaxprs))
+    if _are_parallel(old, new) and all(map(_same, old.operands, new.operands)):
+        return []
+    return list(_of_arguments(_arguments(old), _arguments(new)))
 
 
 def _are_parallel(old: Node, new: Node) -> bool:
@@ -128,52 +133,70 @@ def _from_to(before: str, after: str) -> str:
     return f"{before} → {after}" if before != after else f"another {after}"
 
 
-def _of_composites(old: Composite, new: Composite) -> Iterator[Altered]:
+def _of_opaque(old: Any, new: Any, jaxprs: programs.Programs) -> Iterator[Altered]:
     """What a library computes in one call depends on settings that are no arguments of it."""
+    if old is new or Recall in (type(old), type(new)):
+        return
+    if type(old) is not type(new):
+        text = None
+    elif isinstance(old, Program):
+        text = jaxprs.difference(old, new)
+    else:
+        text = _of_composites(old, new, jaxprs)
+    if text is not None or type(old) is not type(new):
+        # A number says the most, and shows also where the number of arrays has changed.
+        found = next(_replaced(list(_numbers_in(old)), list(_numbers_in(new))), None)
+        if found is not None and not found.may_be_a_size:
+            yield found
+        elif text is not None:
+            yield Altered(text, True)
+
+
+def _of_composites(old: Composite, new: Composite, jaxprs: programs.Programs) -> str | None:
     for ours, theirs in zip(old._steps, new._steps, strict=False):
         name = ours.operation.name
         if name != theirs.operation.name:
-            yield Altered(f"inside it, {name} → {theirs.operation.name}", True)
-            return
+            return f"inside it, {name} → {theirs.operation.name}"
         if len(ours.operands) != len(theirs.operands):
-            yield Altered(f"inside it, {name} has other arguments", True)
-            return
+            return f"inside it, {name} has other arguments"
         for a, b in zip(ours.operands, theirs.operands, strict=True):
-            if not (_same_in_composite(a, b)):
-                text = _from_to(
-                    *("operand" if type(x) is _Slot else constant_text(x) for x in (a, b))
+            if type(a) in _OPAQUE and (found := next(_of_opaque(a, b, jaxprs), None)):
+                return found.text
+            if not _same(a, b):
+                are_constant = _Slot not in (type(a), type(b))
+                own = (
+                    _from_to(constant_text(a), constant_text(b))
+                    if are_constant
+                    else "another operand"
                 )
-                yield Altered(f"{name} inside it has {text}", type(b) is not float)
-                return
-    if len(old._steps) != len(new._steps):
-        yield Altered(f"it takes {len(old._steps)} → {len(new._steps)} operations", True)
-
-
-def _same_in_composite(a: Any, b: Any) -> bool:
-    if isinstance(a, Program) and isinstance(b, Program):
-        return programs.Programs().difference(a, b) is None
-    if isinstance(a, Composite) and isinstance(b, Composite):
-        return not any(_of_composites(a, b))
-    return _same(a, b)
+                return f"inside it, {name} has {own}"
+    counts = len(old._steps), len(new._steps)
+    return None if counts[0] == counts[1] else "it takes {} → {} operations".format(*counts)
 
 
 def literal_differences(old: Node, new: Node) -> Iterator[Altered]:
     """Where the source of a cached function names a variable, its jaxpr has the value."""
-    recovered, recorded = (old, new) if is_recovered(old) else (new, old)
-    if not any(type(operand) is Text for operand in recovered.operands):
-        return
-    literals = list(programs.literals(recovered.equations))
-    numbers = list(
-        programs.literals(new.equations) if is_recovered(recorded) else _numbers(recorded)
-    )
-    missing = [x for x in numbers if not any(_stands_for(own, x) for own in literals)]
-    spare = [own for own in literals if not any(_stands_for(own, x) for x in numbers)]
-    if missing and spare:
-        sides = (spare[0], missing[0]) if recovered is old else (missing[0], spare[0])
-        yield Altered("{!s} → {!s}".format(*sides), float(missing[0].real).is_integer())
+    recovered = old if is_recovered(old) else new
+    kinds = {type(operand) for operand in recovered.operands}
+    if Text in kinds or kinds == {Symbol}:
+        yield from _replaced(list(_numbers(old)), list(_numbers(new)))
 
 
-def _is_opaque(node: Node) -> bool:
+def _replaced(old: list[Any], new: list[Any]) -> Iterator[Altered]:
+    """A number that only the old ones have, for one that only the new ones have."""
+    old, new = ([*{repr(x): x for x in numbers}.values()] for numbers in (old, new))
+    gone = [a for a in old if not any(_is_close(a, b) for b in new)]
+    come = [b for b in new if not any(_is_close(a, b) for a in old)]
+    if gone and come:
+        a, b = (min(numbers, key=_is_whole) for numbers in (gone, come))
+        yield Altered(f"{a!s} → {b!s}", _is_whole(a) and _is_whole(b))
+
+
+def _is_whole(number: Any) -> bool:
+    return complex(number).real.is_integer()
+
+
+def is_opaque(node: Node) -> bool:
     return bool(node.operands) and type(node.operands[0]) in _OPAQUE
 
 
@@ -202,15 +225,25 @@ def _is_spelled(argument: _Argument) -> bool:
     return True
 
 
-def _numbers(node: Node) -> Iterator[Any]:
-    """Those that are bound to become literals."""
-    is_arithmetic = node.operation.name.removeprefix("i") in BINARY_SIGNS
-    operands = node.operands
-    if operands and isinstance(operands[0], Composite):
-        operands = tuple(operand for step in operands[0]._steps for operand in step.operands)
-    return (x for x in operands if type(x) is float or (type(x) is int and is_arithmetic))
+def _numbers(node: Node) -> Iterable[Any]:
+    """Those that are literals of its equations, or bound to become such."""
+    if is_recovered(node):
+        return programs.literals(node.equations)
+    if node.operation.name.removeprefix("i") in BINARY_SIGNS:
+        return (operand for operand in node.operands if type(operand) in (int, float))
+    return (number for operand in node.operands for number in _numbers_in(operand))
 
 
-def _stands_for(literal: Any, number: Any) -> bool:
-    a, b = complex(literal), complex(number)
-    return repr(a) == repr(b) or abs(a - b) <= rounding.epsilon(literal) * abs(b)
+def _numbers_in(operand: Any) -> Iterator[Any]:
+    if isinstance(operand, Program):
+        yield from programs.literals(operand._closed.jaxpr.eqns)
+    elif isinstance(operand, Composite):
+        yield from (x for step in operand._steps for own in step.operands for x in _numbers_in(own))
+    elif type(operand) is float:
+        yield operand
+
+
+def _is_close(old: Any, new: Any) -> bool:
+    """A literal is a Python number, rounded to a dtype."""
+    a, b, epsilon = complex(old), complex(new), max(map(rounding.epsilon, (old, new)))
+    return repr(a) == repr(b) or abs(a - b) <= epsilon * abs(b) < math.inf

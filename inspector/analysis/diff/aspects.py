@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from inspector.analysis.diff import arguments
 from inspector.analysis.diff.alignment import Alignment
 from inspector.analysis.diff.outline import Item, operation_of, unnumbered
+from inspector.analysis.diff.programs import Programs
 from inspector.analysis.diff.report import Aspect
 from inspector.analysis.diff.wiring import Wiring
 from inspector.ir.meta import MetaInfo
@@ -35,8 +36,8 @@ def is_derived(node: Node) -> bool:
 class Aspects:
     """Ask it in program order: what many statements share is a cause only at the first."""
 
-    def __init__(self, alignment: Alignment, wiring: Wiring) -> None:
-        self._alignment, self._wiring = alignment, wiring
+    def __init__(self, alignment: Alignment, wiring: Wiring, programs: Programs) -> None:
+        self._alignment, self._wiring, self._programs = alignment, wiring, programs
         self._told: set[Any] = set()
         self._literals: dict[tuple[int, int], list[arguments.Altered]] = {}
 
@@ -54,12 +55,17 @@ class Aspects:
                 Finding("constant", altered.text, follows and altered.may_be_a_size)
                 for altered in self._constants(a, b)
             )
+        if arguments.is_resized(a, b):
+            # What follows from the number of arrays is told by that.
+            text = f"takes {len(old.reads):,} → {len(new.reads):,} arrays"
+            found = [own for own in found if not own.is_inherited]
+            return [*found, Finding("operand", text, self._wiring.has_gaps)]
         settings = [*self.settings(a, b)]
         follows = follows or bool(found or settings)
         return [*found, *settings, *self._results(a, b, follows=follows)]
 
     def _constants(self, old: Node, new: Node) -> list[arguments.Altered]:
-        found = arguments.differences(old, new)
+        found = arguments.differences(old, new, self._programs)
         if found or not (arguments.is_recovered(old) or arguments.is_recovered(new)):
             return found
         # A folded loop has the equations of its first iteration only.
@@ -82,7 +88,8 @@ class Aspects:
         for ours, theirs in pairs[: -1 if b.backward else None]:
             source = self._alignment.new.origin(theirs)
             if self._wiring.is_rewired(ours, theirs):
-                yield Finding("operand", self.rewiring(ours, theirs))
+                is_shifted = self._wiring.has_gaps and arguments.is_opaque(b)
+                yield Finding("operand", self.rewiring(ours, theirs), is_shifted)
             elif source.id < 0 and ours.meta != theirs.meta and source.id not in self._told:
                 before = self._alignment.old.origin(ours)
                 if before.id < 0 and _type(before.meta) != _type(source.meta):
@@ -100,7 +107,7 @@ class Aspects:
         is_same = old.settings.jax == new.settings.jax and not (old.contexts or new.contexts)
         if is_same or "nowhere" in (old.place, new.place):
             return
-        before, after = _settings(old), _settings(new)
+        before, after = settings_of(old), settings_of(new)
         names = before.keys() & after.keys() if before["library"] != after["library"] else None
         for name in before | after:
             if before.get(name) != after.get(name) and (names is None or name in names):
@@ -154,7 +161,7 @@ def _sign(node: Node) -> str:
     )
 
 
-def _settings(node: Node) -> dict[str, Any]:
+def settings_of(node: Node) -> dict[str, Any]:
     contexts = [c.text for c in node.contexts if c.name not in _LABELS and not _sets_a_flag(c.name)]
     return {
         "library": "JAX" if node.settings.jax else "NumPy",

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Hashable, Iterator, Sequence
 
-from inspector.analysis.diff import arguments
+from inspector.analysis.diff import cached
 from inspector.analysis.diff.alignment import Alignment
-from inspector.analysis.diff.aspects import Aspects, Finding, is_derived
+from inspector.analysis.diff.aspects import Aspects, Finding, is_derived, settings_of
 from inspector.analysis.diff.outline import Item, descend, operation_of, unnumbered
-from inspector.analysis.diff.programs import Programs, program_of
+from inspector.analysis.diff.programs import Programs, operands_in_place, program_of
 from inspector.analysis.diff.report import Change, Kind, counted
 from inspector.analysis.diff.wiring import Wiring
 from inspector.ir import tree as trees
 from inspector.ir.nodes import Symbol
 from inspector.ir.program import StatementIR
 
-_CONVERSIONS = ("astype", "asarray", "array", "reshape", "broadcast_to", "stop_gradient")
+_MOST_DETAILS = 4
 
 
 class Changes:
@@ -23,15 +24,15 @@ class Changes:
         self.by_item: dict[Item, Change] = {}
         """For the items of the new program that are, or lie in, something added or changed."""
         self._alignment, self._wiring = alignment, wiring
-        self._aspects, self._programs = Aspects(alignment, wiring), Programs()
+        self._programs = Programs()
+        self._aspects = Aspects(alignment, wiring, self._programs)
         self._found: dict[Hashable, Change] = {}
         self._positions: dict[int, float] = {}
         self._order = {item: n for n, item in enumerate(descend(alignment.new.items))}
         self._noted = 0
         self._same: set[Item] = set()
         """The old transforms whose jaxprs are those of their partners."""
-        self._mixed: set[Item] = set()
-        """The transforms, old and new, of which JAX had only one cached."""
+        self._unseen = cached.unseen(alignment.old) | cached.unseen(alignment.new)
         self._explained: set[Item] = set()
         """The old transforms from which something was removed."""
         self._holders: set[Item] = set()
@@ -50,8 +51,16 @@ class Changes:
         return sorted(self._found.values(), key=lambda change: self._positions[id(change)])
 
     def _is_same(self, old: Item, new: Item) -> bool:
-        ours, theirs = program_of(old.node), program_of(new.node)
-        return bool(ours and theirs and self._programs.difference(ours, theirs) is None)
+        a, b = old.node, new.node
+        ours, theirs = program_of(a), program_of(b)
+        if not (ours and theirs) or self._programs.difference(ours, theirs) is not None:
+            return False
+        # Inference changes the types, and may keep the jaxpr.
+        pairs = list(operands_in_place(a, b))
+        typed = (*pairs, *zip(a.outputs, b.outputs, strict=False))
+        if any(x.meta.text != y.meta.text for x, y in typed) or settings_of(a) != settings_of(b):
+            return False
+        return not any(itertools.starmap(self._wiring.is_rewired, pairs))
 
     def _visit_old(self, items: Sequence[Item], around: Item | None) -> None:
         """`around` is the innermost new item whose partner holds them."""
@@ -72,8 +81,6 @@ class Changes:
             if item.role == "transform" and self._is_same(item, partner):
                 self._same.add(item)
             elif item.children:
-                if item.role == "transform" and _is_cached(item) != _is_cached(partner):
-                    self._mixed.update((item, partner))
                 noted = self._noted
                 self._visit_old(item.children, partner)
                 if item.role == "transform" and self._noted > noted:
@@ -91,7 +98,19 @@ class Changes:
             elif item.role == "transform":
                 self._transform(old, item)
             else:
+                noted = self._noted
                 self._visit_new(item.children)
+                if item.role == "layer" and self._noted == noted:
+                    self._layer(old, item)
+
+    def _layer(self, old: Item, new: Item) -> None:
+        """A class may have been renamed. One with other source in it is another kind of layer."""
+        before, after = old.node.operation.name, new.node.operation.name
+        ours, theirs = ({c.keys[1] for c in own.children if c.computes} for own in (old, new))
+        if before != after and ours != theirs:
+            self._changed(
+                old, new, [Finding("operation", f"{before} → {after}", new.node.backward)]
+            )
 
     def _transform(self, old: Item, new: Item) -> None:
         noted, a, b = self._noted, old.node, new.node
@@ -114,11 +133,14 @@ class Changes:
         is_inherited = all(finding.is_inherited for finding in found)
         if is_inherited and new.node.implicit:
             return
+        texts = list(dict.fromkeys(finding.text for finding in found))
+        if len(texts) > _MOST_DETAILS:
+            texts[_MOST_DETAILS:] = [f"and {len(texts) - _MOST_DETAILS:,} more"]
         change = Change(
             "changed",
             old.statement,
             new.statement,
-            tuple(dict.fromkeys(finding.text for finding in found)),
+            tuple(texts),
             tuple(dict.fromkeys(finding.aspect for finding in found)),
             is_inherited,
         )
@@ -146,27 +168,19 @@ class Changes:
                 details += ["{:,} → {:,} iterations".format(*counts)] * (counts[0] != counts[1])
         else:
             details = [size] if item.children else [s.meta.text for s in item.node.outputs[:1]]
-        sides = (subject.statement, None) if kind == "removed" else (None, subject.statement)
+        old, new = (subject.statement, None) if kind == "removed" else (None, subject.statement)
         is_inherited = is_derived(subject.node) and all(leaf.node.backward for leaf in leaves)
-        change = Change(kind, *sides, tuple(details), inherited=is_inherited)
+        change = Change(kind, old, new, tuple(details), inherited=is_inherited)
         places = [] if place is None else place.children if place.role == "iteration" else [place]
         change = self._note(change, place, places if kind == "added" else places[:1])
         if kind == "added" and not is_wrapper:
             self.by_item.update(dict.fromkeys(leaves, change))
 
     def _is_silent(self, leaf: Item) -> bool:
-        """Whether it keeps a view in step, or would leave no equation in a cached function."""
+        """Whether it only keeps a view in step, or the other trace could not have seen it."""
         node = leaf.node
-        if node.implicit and any(symbol.meta.is_array for symbol in node.outputs):
-            return True
-        around = leaf.parent
-        while around is not None and around not in self._mixed:
-            around = around.parent
-        if around is None or node.place == "nowhere":
-            return False
-        types = {symbol.meta.text for symbol in (*node.symbols(), *node.outputs)}
-        is_idle = node.operation.name.rpartition(".")[2] in _CONVERSIONS and len(types) == 1
-        return is_idle or not (node.settings.jax and node.outputs)
+        is_view = node.implicit and any(symbol.meta.is_array for symbol in node.outputs)
+        return is_view or leaf in self._unseen
 
     def _note(self, change: Change, at: Item | None, places: Sequence[Item]) -> Change:
         """The iterations of one place in the source share a change."""
@@ -207,8 +221,3 @@ def outputs_of(ir: StatementIR) -> Iterator[tuple[str, Symbol]]:
     for name, variable in ir._results.items():
         leaves = zip(trees.paths(variable.tree, name), variable.leaves, strict=True)
         yield from ((path, leaf) for path, leaf in leaves if type(leaf) is Symbol)
-
-
-def _is_cached(transform: Item) -> bool:
-    leaves = (item for item in descend(transform.children) if item.role == "leaf")
-    return any(arguments.is_recovered(leaf.node) for leaf in leaves)

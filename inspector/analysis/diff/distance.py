@@ -61,7 +61,7 @@ def _of_block(x: Any, y: Any) -> tuple[float, float]:
 def _numbers(value: Any) -> Any:
     if not (is_array(value) or type(value) in NUMBER_TYPES):
         return None
-    if isinstance(value, jax.Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key):
+    if isinstance(value, jax.Array) and jax.numpy.issubdtype(value.dtype, jax.dtypes.prng_key):
         value = jax.random.key_data(value)
     array = np.asarray(transfer.local(value) if isinstance(value, jax.Array) else value)
     return array if array.dtype.kind in "biu" or rounding.is_inexact(array) else None

@@ -199,7 +199,7 @@ def _sample(value: Any) -> Any:
         return value if type(value) in PLAIN_TYPES else None
     if isinstance(value, jax.Array):
         is_at_hand = [device.platform for device in value.devices()] == ["cpu"]
-        if not is_at_hand or jax.dtypes.issubdtype(value.dtype, jax.dtypes.extended):
+        if not is_at_hand or jax.numpy.issubdtype(value.dtype, jax.dtypes.extended):
             return id(value)
     array = np.asarray(value)
     return hash(array.flat[:: array.size // _SAMPLE + 1].tobytes())

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from jax.extend import core
 
-from inspector.ir.nodes import Node
+from inspector.ir.nodes import Node, Symbol
 from inspector.rules.jax_internals import inner_jaxprs
 from inspector.rules.jax_interpreters import CUSTOM_CALLS
 from inspector.rules.programs import Program
@@ -35,6 +35,18 @@ def program_of(node: Node) -> Program | None:
     return first if isinstance(first, Program) else None
 
 
+def operands_in_place(old: Node, new: Node) -> Iterator[tuple[Symbol, Symbol]]:
+    """Of two transforms, what they pass for one argument or one constant of their jaxprs."""
+
+    def parts(node: Node) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+        cut = len(node.operands) - len(node.operands[0]._lifted_ids)
+        return node.operands[1:cut], node.operands[cut:]
+
+    for ours, theirs in zip(parts(old), parts(new), strict=True):
+        pairs = zip(ours, theirs, strict=False)
+        yield from ((a, b) for a, b in pairs if type(a) is Symbol and type(b) is Symbol)
+
+
 class Programs:
     """It remembers jaxprs by identity, so it must not outlive them."""
 
@@ -47,10 +59,10 @@ class Programs:
         while ours.whole != theirs.whole:
             a = next((e for key, e in ours.equations.items() if key not in theirs.equations), None)
             b = next((e for key, e in theirs.equations.items() if key not in ours.equations), None)
-            if a is None or b is None:
-                if a is b:
-                    return "its function returns other values"
-                return f"its jaxpr {'gained' if a is None else 'lost'} `{(a or b).primitive.name}`"
+            if a is None:
+                return f"its jaxpr gained `{b.primitive.name}`" if b else "it returns other values"
+            if b is None:
+                return f"its jaxpr lost `{a.primitive.name}`"
             if a.primitive.name != b.primitive.name:
                 return f"its jaxpr has `{b.primitive.name}` for `{a.primitive.name}`"
             if found := _own_difference(a, b):
@@ -138,7 +150,7 @@ def literals(equations: Sequence[Any]) -> Iterator[Any]:
     """The numbers that stand in equations, as NumPy scalars."""
     for equation in equations:
         for atom in equation.invars:
-            is_number = isinstance(atom, core.Literal) and not atom.aval.shape
+            is_number = isinstance(atom, core.Literal) and getattr(atom.aval, "shape", None) == ()
             if is_number and isinstance(atom.aval.dtype, np.dtype):
                 yield _number(atom)
         for inner in inner_jaxprs(equation):

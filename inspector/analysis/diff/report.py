@@ -159,8 +159,8 @@ class Diff(Report):
             lines.append(f"Half the digits are first lost at {self.blowup}.")
         if off := {path: error for path, error in self.outputs.items() if error}:
             worst = max(off, key=off.__getitem__)
-            share = f"{len(off):,} of {counted(len(self.outputs), 'output')}"
-            lines.append(f"Off are {share}; most of all {worst}, by {error_text(off[worst])}.")
+            others = f", the most of {len(off):,} that differ" * (len(off) > 1)
+            lines.append(f"The output {worst} is off by {error_text(off[worst])}{others}.")
         elif self.outputs and self.drift is not None:
             lines.append("The outputs are identical all the same.")
         if self.inputs:

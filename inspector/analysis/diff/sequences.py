@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bisect
 import collections
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,6 +16,7 @@ Pair = tuple[int, int]
 
 _MOST_CELLS = 8_000_000
 _LEAST_MARGIN = 64
+_FEW = 8
 _CELLS_AT_ONCE = 1 << 16
 _PAIR, _SKIP_OLD, _SKIP_NEW = range(3)
 
@@ -43,8 +45,8 @@ def _middle(
 ) -> list[Pair]:
     if not (old and new):
         return []
-    if len(old) == len(new) == 1:
-        return [(0, 0)] * any(old[0][gate] == new[0][gate] for gate in range(gates))
+    if len(old) == len(new) <= _FEW and _is_diagonal(old, new, gates):
+        return [(i, i) for i in range(len(old))]
     anchors = _anchors(old, new) if len(old) * len(new) > _MOST_CELLS else []
     if not anchors:
         return _best(np.array(old), np.array(new), weights, gates)
@@ -56,6 +58,15 @@ def _middle(
         pairs.append((bottom, right))
         top, left = bottom + 1, right + 1
     return pairs[:-1]
+
+
+def _is_diagonal(old: Sequence[Keys], new: Sequence[Keys], gates: int) -> bool:
+    """Whether each element can pair with the one in its place, and with no other."""
+    return all(
+        any(map(operator.eq, ours[:gates], theirs)) == (i == j)
+        for i, ours in enumerate(old)
+        for j, theirs in enumerate(new)
+    )
 
 
 def _anchors(old: Sequence[Keys], new: Sequence[Keys]) -> list[Pair]:

@@ -12,6 +12,7 @@ from inspector.analysis.diff.lockstep import Lockstep, Meeting
 from inspector.analysis.diff.outline import Item, unnumbered
 from inspector.analysis.diff.report import Change, Deviation, Diff, counted, described
 from inspector.analysis.diff.tolerance import Tolerance
+from inspector.analysis.diff.wiring import resized_families
 from inspector.analysis.stepping.walker import Walker
 from inspector.ir.nodes import Symbol
 
@@ -33,12 +34,19 @@ class Comparison:
             for symbol, own in found:
                 self._note(meeting, own, *tolerance.judge(meeting.item, symbol, own))
         report.compared, report.deviations = compared, list(self._worst.values())
-        before = dict(outputs_of(old.ir))
-        for path, symbol in outputs_of(new.ir):
-            ours = old.values.get(before[path].id) if path in before else None
-            if apart := distance(ours, new.values.get(symbol.id)):
-                report.outputs[path] = apart.relative
+        report.outputs = dict(self._outputs(old, new))
         report.notes += self._limits(old, new, lockstep.dropped)
+
+    def _outputs(self, old: Walker, new: Walker) -> Iterator[tuple[str, float]]:
+        before, after = dict(outputs_of(old.ir)), dict(outputs_of(new.ir))
+        renumbered = resized_families(before, after)
+        for path, symbol in after.items():
+            is_renumbered = unnumbered(path) in renumbered
+            partner = self._alignment.to_old.get(symbol.id) if is_renumbered else before.get(path)
+            if partner and (
+                apart := distance(old.values.get(partner.id), new.values.get(symbol.id))
+            ):
+                yield path, apart.relative
 
     def _distances(self, meeting: Meeting) -> Iterator[tuple[Symbol, Distance]]:
         ids = (symbol.id for symbol in meeting.old.statement._node.outputs)

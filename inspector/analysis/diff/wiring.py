@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from inspector.analysis.diff import sequences
 from inspector.analysis.diff.alignment import Alignment
 from inspector.analysis.diff.outline import Outline, descend, unnumbered
 from inspector.analysis.diff.report import InputChange
@@ -18,17 +19,14 @@ class Wiring:
     def __init__(self, alignment: Alignment) -> None:
         self._alignment = alignment
         self._old, self._new = alignment.old, alignment.new
-        ours, theirs = (
-            collections.Counter(map(unnumbered, o.inputs)) for o in (self._old, self._new)
-        )
-        self._renumbered = {family for family in ours if ours[family] != theirs[family]}
         self._inputs: dict[int, Symbol] = {}
         """For an input of the new program, the old one that was read in its place."""
-        self._has_gaps = any(
-            item.partner is None and item.computes
-            for outline in (self._old, self._new)
-            for item in descend(outline.items)
-        )
+        everything = descend([*self._old.items, *self._new.items])
+        alone = [item for item in everything if item.partner is None and item.role == "leaf"]
+        self.has_gaps = bool(alone)
+        """Whether any statement was added or removed."""
+        read = {unnumbered(s.name) for item in alone for s in item.reads if s.id < 0}
+        self._renumbered = read & resized_families(self._old.inputs, self._new.inputs)
 
     def is_rewired(self, old: Symbol, new: Symbol) -> bool:
         """Whether `new` is another value than `old`, and no added or removed statement is why."""
@@ -46,7 +44,7 @@ class Wiring:
             return False
         # Among look-alikes, such as the updates of equal layers, it is open which one is new.
         a, b = self._new.makers[expected.id], self._new.makers[new.id]
-        return not (self._has_gaps and a.keys[:2] == b.keys[:2] and _alike(expected, new))
+        return not (self.has_gaps and a.keys[:2] == b.keys[:2] and _alike(expected, new))
 
     def _is_another_input(self, old: Symbol, new: Symbol) -> bool:
         family = unnumbered(new.name)
@@ -56,20 +54,27 @@ class Wiring:
             return False
         if old.name in self._new.inputs or new.name in self._old.inputs:
             return True
-        if new.id in self._inputs:
-            return self._inputs[new.id].id != old.id
-        self._inputs[new.id] = old
+        if self._inputs.setdefault(new.id, old).id != old.id:
+            return True
         sample = self._old.samples.get(old.id)
         return is_kin or sample is None or sample != self._new.samples.get(new.id)
 
     def input_pairs(self) -> Iterator[tuple[Symbol | None, Symbol | None]]:
-        """By their use as far as it has been seen, and else by name."""
-        taken = {symbol.id for symbol in self._inputs.values()}
-        for name, new in self._new.inputs.items():
-            namesake = self._old.inputs.get(name)
-            old = self._inputs.get(new.id, None if namesake and namesake.id in taken else namesake)
-            taken.update([old.id] if old else [])
-            yield old, new
+        """By their use as far as it has been seen, and else by name and type."""
+        found = dict(self._inputs)
+        taken = {symbol.id for symbol in found.values()}
+        families: dict[str, tuple[list[Symbol], list[Symbol]]] = {}
+        for side, (outline, known) in enumerate(((self._old, taken), (self._new, found))):
+            for name, symbol in outline.inputs.items():
+                if symbol.id not in known:
+                    families.setdefault(unnumbered(name), ([], []))[side].append(symbol)
+        for ours, theirs in families.values():
+            keys = ([(hash(s.meta.text), hash(s.name)) for s in own] for own in (ours, theirs))
+            weights = (1, 2) if len(ours) == len(theirs) else (2, 1)
+            pairs = sequences.align(next(keys), next(keys), weights, 2)
+            found.update((theirs[j].id, ours[i]) for i, j in pairs)
+        taken = {symbol.id for symbol in found.values()}
+        yield from ((found.get(new.id), new) for new in self._new.inputs.values())
         yield from ((old, None) for old in self._old.inputs.values() if old.id not in taken)
 
     def input_changes(
@@ -92,6 +97,12 @@ class Wiring:
                         f"{constant_text(a)} → {constant_text(b)}" if is_shown else "other values"
                     )
                     yield InputChange(new.name, "changed", text)
+
+
+def resized_families(old: Iterable[str], new: Iterable[str]) -> set[str]:
+    """Of the names that differ only in their numbers, those of which one side has more."""
+    ours, theirs = (collections.Counter(map(unnumbered, names)) for names in (old, new))
+    return {family for family in ours if ours[family] != theirs[family]}
 
 
 def _alike(a: Symbol, b: Symbol) -> bool:
