@@ -85,6 +85,16 @@ def reasons(trace):
             "setting is a new function object, which JAX compares by identity",
         ),
         ("f(State(x, 0, 5))", "f(State(x, 1, 6))", "a.n changed static value from 5 to 6"),
+        (
+            "f(State(x, jnp.asarray(1), 5))",
+            "f(State(y, 0, 5))",
+            "a.w changed shape from f32[3] to f32[4]",
+        ),
+        (
+            "f(State(x, 0, 5))",
+            "f(State(x, jnp.int32(1), 5))",
+            "a.step changed weak type from weak i32[] (a Python int) to strong i32[]",
+        ),
         ("model.apply(x)", "model.apply(y)", "tokens changed shape from f32[3] to f32[4]"),
         ("f(x[0])", "jax.grad(f)(x[0].astype('float16'))", "a changed dtype from f32[] to f16[]"),
         (
@@ -215,6 +225,17 @@ def test_a_function_without_hooks(nb):
     assert reasons(nb.trace("h(x), h(np.ones(3)), h(y)")) == [
         "a changed shape from f32[3] to f32[4]"
     ]
+
+
+def test_a_second_wrapper_of_a_method_shares_its_traces(nb):
+    nb.setup("""
+    import flax.linen as nn
+    x, model = jnp.ones((4, 3)), nn.Dense(2)
+    params, apply = model.init(jax.random.key(0), x), jax.jit(model.apply)
+    """)
+    assert len(reasons(nb.trace("apply(params, x), apply(params, x[:1])"))) == 1
+    assert reasons(nb.trace("jax.jit(model.apply)(params, x)")) == []
+    assert len(reasons(nb.trace("jax.jit(model.apply)(params, x[:2])"))) == 1
 
 
 def test_nnx_names_the_users_arguments(nb):

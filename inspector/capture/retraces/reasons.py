@@ -5,7 +5,15 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from inspector.capture.retraces.signature import METADATA, Box, Part, Static, Traced, text_of
+from inspector.capture.retraces.signature import (
+    METADATA,
+    Box,
+    Part,
+    Static,
+    Traced,
+    as_traced,
+    text_of,
+)
 
 _MOST_NAMED = 3
 
@@ -46,6 +54,8 @@ def listed(texts: list[str], separator: str = "; ") -> str:
 def _differences(
     path: str, old: Part, new: Part, untraced: Collection[Any]
 ) -> Iterator[_Difference]:
+    if Traced in (type(old), type(new)):
+        old, new = (as_traced(part, untraced) for part in (old, new))
     change = f"from {text_of(old)} to {text_of(new)}"
     if isinstance(old, Traced) and isinstance(new, Traced):
         yield from _of_arrays(path, old, new)

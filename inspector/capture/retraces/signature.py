@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import enum
 import types
+from collections.abc import Collection
 from typing import Any, Literal, NamedTuple
 
 import jax
@@ -71,7 +72,7 @@ class Reader:
         if is_array(value) and not (role == "static" and issubclass(kind, np.generic)):
             return _traced(MetaInfo.of(value))
         if kind in NUMBER_TYPES and role == "data":
-            return _traced(MetaInfo((), kind, weak_type=kind is not bool), kind.__name__)
+            return _traced_number(kind)
         if kind in NUMBER_TYPES and role == "field":
             return Static(repr(value), (kind, value), may_be_traced=True)
         if (known := _atom(value)) is not None:
@@ -136,6 +137,17 @@ def name_of(function: Any) -> str:
         return str(function.__name__)
     name = trees.attributes(function).get("__name__")
     return name if type(name) is str else type(function).__name__
+
+
+def as_traced(part: Part, untraced: Collection[Any]) -> Part:
+    """A number in a pytree's field, where another call had an array, such as a step counter."""
+    if isinstance(part, Static) and part.may_be_traced and part.token not in untraced:
+        return _traced_number(part.token[0])
+    return part
+
+
+def _traced_number(kind: type) -> Traced:
+    return _traced(MetaInfo((), kind, weak_type=kind is not bool), kind.__name__)
 
 
 def _traced(meta: MetaInfo, number: str = "") -> Traced:

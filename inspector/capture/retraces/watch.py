@@ -39,6 +39,8 @@ class _Seen:
     trace: int
     place: str
     cache_size: int
+    shows_when_traced: bool = False
+    """Whether hooks have seen its Python run, at this call or an earlier one."""
 
 
 _calls: collections.OrderedDict[Hashable, _Seen] = collections.OrderedDict()
@@ -137,10 +139,12 @@ class Watched:
             if last is not None and last.owner() is None:
                 last = None
             seen.owner = last.owner if last else seen.owner
+            seen.shows_when_traced = has_run or bool(last and last.shows_when_traced)
             _remember(_calls, self._key, seen)
             _remember(_origins, self._origin, None)
         # The size also grows where only a quick path is new, so alone it proves nothing.
-        if not (has_run or (seen.cache_size > size_before and not self._shows_when_traced)):
+        would_show = self._shows_when_traced or seen.shows_when_traced
+        if not (has_run or (seen.cache_size > size_before and not would_show)):
             return None
         if last is not None:
             return self._against(last, has_run=has_run, has_gap=size_before > last.cache_size)
