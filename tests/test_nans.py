@@ -447,3 +447,24 @@ def test_an_interrupt_leaves_the_trace_usable(nb):
         with pytest.raises(KeyboardInterrupt):
             trace.find_nans()
     assert trace.find_nans().first.iteration == 40
+
+
+def test_what_cannot_be_run_again_is_not_called_ok(nb):
+    nb.setup("import io; x = np.ones(2)")
+    trace = nb.trace("""
+        text = io.StringIO()
+        np.savetxt(text, np.log(x))
+        y = x * float(text.getvalue().split()[0])
+    """)
+    with pytest.raises(inspector.InspectorError, match="cannot be run again, so y went unchecked"):
+        trace.find_nans()
+    report = trace.find_nans({"x": np.zeros(2)})
+    assert text(report.first) == "np.log(x)"
+    assert "unchecked" in str(report)
+
+
+def test_a_pullback(nb):
+    nb.setup("x = jnp.zeros(2)")
+    code = "g = jax.jit(lambda x: jax.vjp(lambda x: jnp.sqrt(x), x)[1](x + 1))(x)"
+    first = nb.trace(code).find_nans().first
+    assert (text(first), first.backward) == ("jnp.sqrt(x)", True)

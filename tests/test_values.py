@@ -196,3 +196,34 @@ def test_each_statement_in_a_transform_has_its_eager_value(model, wrap):
         return [trace.value(s) for s in leaves if not s.backward and s.name != "getitem"]
 
     assert_same(values(wrap(model)), values(model))
+
+
+@pytest.mark.parametrize("warm", [False, True])
+def test_results_of_a_grad_inside_a_step(nb, warm):
+    nb.setup(MODEL)
+    nb.setup("""
+        import optax
+        @jax.jit
+        def step(p, x):
+            value, g = jax.value_and_grad(loss)(p, x)
+            return optax.apply_updates(p, g), value
+    """)
+    if warm:
+        nb.setup("step(p, x)")
+    trace = nb.trace("q, value = step(p, x)")
+    grad = next(s for s in trace.ir.walk() if s.name.startswith("value_and_grad"))
+    assert_same(trace.value(grad), jax.value_and_grad(nb["loss"])(nb["p"], nb["x"]))
+
+
+def test_a_statement_that_changes_nothing_has_its_operands_value(nb):
+    nb.setup("x = jnp.arange(3.)")
+    trace = nb.trace("y = jax.jit(lambda x: (x * 2).astype('float32').reshape(3) + 1)(x)")
+    reshape = next(s for s in trace.ir.walk() if s.name == "reshape")
+    assert trace.value(reshape).tolist() == [0, 2, 4]
+
+
+def test_a_layers_scale_is_that_of_its_result(nb):
+    nb.setup("def f(x):\n    for _ in range(4):\n        x = x + x * 0.5\n    return x.sum()")
+    report = nb.trace("g = jax.jit(jax.grad(f))(jnp.ones(2))").scales()
+    assert [row.activation for row in report.layers] == [1.5, 1.5**2, 1.5**3, 1.5**4]
+    assert [row.gradient for row in report.layers] == [1.5**3, 1.5**2, 1.5, 1]

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
 
-from inspector.analysis.nans.report import Finding, NanReport
+from inspector.analysis.nans.report import Finding, NanReport, listed
 from inspector.analysis.nans.search import Search, place_of
 from inspector.analysis.nans.skimming import Skimmer
 from inspector.analysis.nans.taint import Origin, Tainted
 from inspector.analysis.subject import Subject
-from inspector.errors import GuardError
+from inspector.errors import GuardError, ReplayError
 from inspector.ir import tree as trees
 from inspector.ir.nodes import Symbol
 from inspector.ir.program import StatementIR
@@ -35,6 +35,13 @@ def find_nans(subject: Subject) -> NanReport:
             raise error
         outcome = "takes another way" if isinstance(error, GuardError) else "raises"
         notes.append(f"The search ended at {statement._where()}, where the code {outcome}.")
+    lost = [(name, s) for name, s in outputs if s.id in search.blockers and s.meta.is_floating]
+    if lost:
+        names = listed([name for name, _ in lost])
+        gap = f"{search.blockers[lost[0][1].id]._where()} cannot be run again, so {names} went unchecked."
+        if not reached:
+            raise ReplayError(f"{gap} No NaN or infinity reaches that statement or another output.")
+        notes.append(gap)
     harmful: dict[Hashable, Finding] = {}
     for origin in sorted(reached, key=lambda origin: origin.number):
         finding = harmful.setdefault(place_of(origin), origin.finding)

@@ -86,6 +86,8 @@ class Walker:
         self.ir, self.values = ir, dict(values)
         self.failure: tuple[Statement, InspectorError] | None = None
         """The statement that raised, or the guard that failed. Nothing runs after it."""
+        self.blockers: dict[int, Statement] = {}
+        """For each symbol that has no value, the statement that cannot be run again."""
         self.rounds: tuple[Round, ...] = ()
         self._kept, self._device, self._checks_guards = kept, device, checks_guards
         self._compiler = None if device is None else single.Compiler(device)
@@ -118,6 +120,10 @@ class Walker:
             has_operands = all(symbol.id in self.values for symbol in node.symbols())
             self._share = 1.0
             if node.place == "nowhere" or is_pin or not has_operands:
+                if node.place == "nowhere":
+                    self.blockers.update((symbol.id, statement) for symbol in node.outputs)
+                elif missing := [s.id for s in node.symbols() if s.id in self.blockers]:
+                    self.blockers.update((s.id, self.blockers[missing[0]]) for s in node.outputs)
                 self.skip(statement)
             else:
                 try:
@@ -198,12 +204,13 @@ class Walker:
         transform = self._transform
         assert transform is not None
         if not self._rebased:
-            first = next(s for s in statement._chain() if s.id == transform.id)
+            # A pullback's forward statements are in another transform.
+            first = next((s for s in statement._chain() if s.id == transform.id), transform)
             if first == transform:
                 return statement
             walks = (walk([own], unroll=True) for own in (first, transform))
             self._rebased = dict(zip(*walks, strict=True))
-        return self._rebased[statement]
+        return self._rebased.get(statement, statement)
 
     def body(self, body: Body, arguments: Sequence[Any]) -> Walk[list[Any]]:
         values = body.constants | dict(zip(body.parameters, arguments, strict=True))

@@ -114,16 +114,21 @@ def _compute(
     own = {symbol: sources.of_value(ir, symbol) for symbol in symbols if with_values}
     links = sources.Gradients(ir) if with_gradients else None
     backward = {symbol: list(links.sources(symbol)) if links else [] for symbol in symbols}
-    wanted = {*filter(None, own.values()), *(s for each in backward.values() for s in each)}
+    others = {symbol: list(sources.stand_ins(ir, symbol)) for symbol in own}
+    lists = (*backward.values(), *others.values())
+    wanted = {*filter(None, own.values()), *(source for each in lists for source in each)}
     found = gather(subject, inputs, wanted)
 
     def value_of(symbol: Symbol) -> Any:
         source = own[symbol]
         if source is None:
             return own_copy(inputs[symbol.id])
-        if source not in found:
-            raise ReplayError(_why_missing(source))
-        return found[source]
+        if source in found:
+            return found[source]
+        for other in others[symbol]:
+            if other in found and _fits(other, found[other], symbol, ir):
+                return found[other]
+        raise ReplayError(_why_missing(source))
 
     def gradient_of(symbol: Symbol) -> Any:
         arrays = (

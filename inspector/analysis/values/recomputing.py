@@ -12,6 +12,7 @@ import numpy as np
 
 from inspector.analysis.stepping.walker import Walker, stacked
 from inspector.analysis.subject import Subject
+from inspector.errors import ReplayError
 from inspector.ir.statement import Statement
 
 
@@ -53,6 +54,11 @@ def gather(
     else:
         if walker.failure is not None:
             raise walker.failure[1]
+        made = (symbol.id for statement in pending for symbol in statement._node.outputs)
+        if not rows and (blocker := next(filter(None, map(walker.blockers.get, made)), None)):
+            raise ReplayError(
+                f"The value depends on {blocker._where()}, which cannot be run again."
+            )
     with jax.enable_x64(True):
         return {source: _stacked(own) for source, own in rows.items()}
 

@@ -38,7 +38,7 @@ class Scales(Report):
     rows: list[Scale]
     """In program order."""
     layers: list[Scale]
-    """Of each layer, call or iteration, the last statement with a gradient, or else its last."""
+    """The last statement of each layer, call or iteration."""
 
     @property
     def headline(self) -> str:
@@ -126,4 +126,6 @@ def _units(row: Scale) -> list[Any]:
 
 
 def _last(rows: list[Scale]) -> Scale:
-    return next((row for row in reversed(rows) if row.gradient is not None), rows[-1])
+    """A sum has no gradient of its own: it is that of its last term."""
+    gradients = (row.gradient for row in reversed(rows) if row.gradient is not None)
+    return dataclasses.replace(rows[-1], gradient=next(gradients, None))

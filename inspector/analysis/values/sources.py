@@ -6,6 +6,7 @@ import collections
 import functools
 from collections.abc import Iterator
 
+from inspector.analysis.partitioning.owners import recipe_of
 from inspector.analysis.values.recomputing import Source
 from inspector.capture.recovery.backward import cotangent_name
 from inspector.ir.nodes import Symbol
@@ -26,6 +27,53 @@ def outermost(ir: StatementIR, symbol: Symbol) -> Symbol:
     return symbol
 
 
+def stand_ins(ir: StatementIR, symbol: Symbol) -> Iterator[Source]:
+    """Inside a transform, other results with the same value, for one that has no array."""
+    producer = ir.producer(symbol)
+    if producer is None or not any(group.kind == "transform" for group in producer._chain()[:-1]):
+        return
+    if (primal := _differentiated_by(producer, symbol)) is not None:
+        yield from Gradients(ir, producer).sources(primal)
+    elif "value_and_grad(" in producer.name and symbol == producer.outputs[0]:
+        ends = _unread_scalars(producer)
+        yield from [Source(ends[0], 0)] if len(ends) == 1 else ()
+    elif not producer._node.body and not producer.backward and not recipe_of(producer):
+        alike = [own for own in producer.inputs if own.meta.text == symbol.meta.text]
+        is_sole = len(alike) == len(producer.outputs) == 1 and producer._node.place == "device"
+        if is_sole and (source := of_value(ir, alike[0])) and source.statement.kind != "call":
+            yield source
+            yield from stand_ins(ir, alike[0])
+
+
+def _unread_scalars(transform: Statement) -> list[Statement]:
+    inside = list(walk(transform.body[:1], unroll=True))
+    read = {symbol for statement in inside for symbol in data_symbols(statement._node)}
+    own = (s for s in inside if s._node.operation.style != "group" and len(s.outputs) == 1)
+    return [
+        statement
+        for statement in own
+        if (result := statement.outputs[0]) not in read
+        and result.meta.text == transform.outputs[0].meta.text
+        and _is_active(result)
+        and not any(
+            group.kind == "transform" for group in statement._chain()[len(transform._chain()) : -1]
+        )
+    ]
+
+
+def _differentiated_by(transform: Statement, result: Symbol) -> Symbol | None:
+    """For a result of `grad` or `value_and_grad`, the argument that it is the gradient of."""
+    node, name = transform._node, transform.name.partition("(")[0]
+    if not (node.body and name.endswith("grad")):
+        return None
+    arguments = [symbol for symbol in node.body[0].outputs if symbol.meta.is_floating]
+    count = len(arguments)
+    gradients = node.outputs[-count:] if "value_and" in name else node.outputs[:count]
+    if [s.meta.text for s in arguments] != [s.meta.text for s in gradients]:
+        return None
+    return dict(zip(gradients, arguments, strict=True)).get(result)
+
+
 def of_value(ir: StatementIR, symbol: Symbol) -> Source | None:
     """None for an input."""
     producer = ir.producer(symbol)
@@ -33,13 +81,17 @@ def of_value(ir: StatementIR, symbol: Symbol) -> Source | None:
 
 
 class Gradients:
-    def __init__(self, ir: StatementIR) -> None:
+    """With `within`, those of that transform alone."""
+
+    def __init__(self, ir: StatementIR, within: Statement | None = None) -> None:
         self._ir = ir
         self._readers: dict[Symbol, list[Statement]] = collections.defaultdict(list)
         self._backward: dict[Statement, Statement] = {}
         self._outer: dict[Symbol, Symbol] = {}
         has_backward = next(select(ir, lambda node: node.backward), None) is not None
-        for statement in walk(ir._top(), unroll=True) if has_backward else ():
+        for statement in (
+            walk([within] if within else ir._top(), unroll=True) if has_backward else ()
+        ):
             self._add(statement)
 
     def _add(self, statement: Statement) -> None:
@@ -55,6 +107,7 @@ class Gradients:
 
     def sources(self, symbol: Symbol) -> Iterator[Source]:
         """Each of them is its gradient, but not all can be had."""
+        symbol = self._outer.get(symbol, symbol)
         source = of_value(self._ir, symbol)
         if source is not None and source.statement in self._backward:
             yield source._replace(is_gradient=True)

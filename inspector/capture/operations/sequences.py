@@ -55,14 +55,14 @@ def for_operator(
 
 def for_call(provenance: Provenance, name: str, call: Call) -> Pending | None:
     operands = [*filter(None, [call.receiver]), *call.args]
-    if call.kwargs or not operands or (items := provenance.items(operands[0])) is None:
+    if call.kwargs or (name not in _CONVERSIONS and name not in _CHANGES):
         return None
-    if not any(o.shadow or provenance.holds_shadows(o.value) for o in operands):
+    # Listing the items comes last, or a loop that grows a list would take quadratic time.
+    has_shadows = any(o.shadow or provenance.holds_shadows(o.value) for o in operands)
+    if not has_shadows or (items := provenance.items(operands[0])) is None:
         return None
     if name in _CONVERSIONS:
         return Rearranging(provenance, items)
-    if name not in _CHANGES:
-        return None
     method, args = name.rpartition(".")[2], list[Any](call.args)
     if method == "extend":
         args = [provenance.items(operand) for operand in call.args]
