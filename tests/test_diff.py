@@ -157,6 +157,14 @@ def test_other_inputs_are_no_other_program(nb, diff):
     assert "rate: 0.1 → 0.2" in str(report)
 
 
+def test_inputs_that_overlap_and_objects_that_are_made_anew(nb):
+    traces = []
+    for _ in range(2):
+        nb.setup("a = np.ones(6)\nb = a[1:]")
+        traces.append(nb.trace("a += 1\nz = np.poly1d([1.0, 2.0])(b * 2)"))
+    assert traces[0].diff(traces[1]).changes == []
+
+
 def test_a_setting_is_a_cause_once(diff):
     cell = "z = x @ w1 @ w2"
     report = diff(cell, f"with jax.default_matmul_precision('highest'):\n    {cell}")

@@ -17,6 +17,7 @@ from inspector.ir import tree as trees
 from inspector.ir.nodes import Node, Symbol
 from inspector.ir.text import BINARY_SIGNS, _spell, constant_text
 from inspector.rules.composites import Composite, _Slot
+from inspector.rules.memory import Overlap
 from inspector.rules.programs import Program
 from inspector.runtime.equality import same_value
 
@@ -85,8 +86,10 @@ def _same_form(a: trees.Tree, b: trees.Tree) -> bool:
 
 def _same(a: Any, b: Any) -> bool:
     kind = type(a)
-    if kind is Symbol or type(b) is Symbol or kind in _OPAQUE:
+    if kind is Symbol or type(b) is Symbol or kind in (*_OPAQUE, Overlap):
         return kind is type(b)
+    if kind is np.poly1d is type(b):
+        return bool(a == b)
     if kind in trees.PLAIN_TYPES:
         return a is b or repr(a) == repr(b)
     return same_value(a, b) or _dtype(a) == _dtype(b) != ""

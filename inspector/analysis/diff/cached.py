@@ -11,7 +11,7 @@ from inspector.ir.nodes import Node
 from inspector.rules.composites import Composite
 from inspector.rules.programs import Program
 
-_CONVERSIONS = ("astype", "asarray", "array", "reshape", "broadcast_to")
+_CONVERSIONS = ("astype", "asarray", "array", "reshape", "broadcast_to", "moveaxis")
 
 
 def unseen(outline: Outline) -> set[Item]:
@@ -36,7 +36,8 @@ def _leaves_no_equation(node: Node) -> bool:
     if node.place == "nowhere":
         return False
     types = {symbol.meta.text for symbol in (*node.symbols(), *node.outputs)}
-    is_idle = node.operation.name.rpartition(".")[2] in _CONVERSIONS and len(types) == 1
+    names = node.operation.name.rpartition(".")[2], getattr(node.operation.function, "__name__", "")
+    is_idle = any(name in _CONVERSIONS for name in names) and len(types) == 1
     is_constant = all(symbol.meta.holder != "jax" for symbol in node.symbols())
     if is_idle or (is_constant and node.operation.name.endswith(("asarray", ".array"))):
         return True
