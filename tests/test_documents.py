@@ -1,4 +1,4 @@
-"""The tour and the examples in the docs run."""
+"""The notebooks and the examples in the docs run."""
 
 import pathlib
 import re
@@ -12,12 +12,28 @@ from notebook_driver import MIME
 ROOT = pathlib.Path(__file__).parent.parent
 
 
-def test_tour_runs():
-    notebook = nbformat.read(ROOT / "notebooks" / "tour.ipynb", as_version=4)
+def run_notebook(name):
+    """Its outputs, and the views among them."""
+    notebook = nbformat.read(ROOT / "notebooks" / name, as_version=4)
     nbclient.NotebookClient(notebook, timeout=300).execute()
-
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
-    views = [output.data[MIME] for output in outputs if MIME in output.get("data", ())]
+    return outputs, [output.data[MIME] for output in outputs if MIME in output.get("data", ())]
+
+
+def test_debugging_notebook_finds_its_faults():
+    outputs, _ = run_notebook("debugging.ipynb")
+    text = "\n".join(o.get("text") or o.get("data", {}).get("text/plain", "") for o in outputs)
+    for finding in (
+        "starts in the backward pass of `jnp.linalg.norm(",
+        "in iteration 5: the norm has no derivative at zero",
+        "No NaN or infinity reaches an output.",
+        "tokens changed shape from i32[8,16] to i32[5,16]",
+    ):
+        assert finding in text
+
+
+def test_tour_runs():
+    outputs, views = run_notebook("tour.ipynb")
     assert [view["name"] for view in views] == ["cell_3", "cell_6", "cell_12", "cell_17"]
     assert any(n["label"] == "block" and n.get("count") == 12 for n in views[0]["nodes"])
     assert [output.text for output in outputs if output.get("name") == "stderr"] == []
@@ -30,6 +46,7 @@ def test_tour_runs():
         *(f"docs/{page}.md" for page in ("tracing", "replay", "models", "shapes", "precision")),
         *(f"docs/{page}.md" for page in ("verify", "loops", "function", "export")),
         *(f"docs/{page}.md" for page in ("devices", "platforms")),
+        *(f"docs/{page}.md" for page in ("nans", "values", "profile", "diff")),
     ],
 )
 def test_examples_run(nb, page):
