@@ -383,7 +383,7 @@ def test_flags_together_and_in_a_function(nb, capsys):
     assert first["text/plain"] == "No NaN or infinity reaches an output."
     assert "np.log(x)" in second["text/plain"]
     inspector.trace(lambda x: np.sqrt(x) * np.inf, nans=True)(np.ones(2))
-    assert "inf starts in" in capsys.readouterr().out
+    assert capsys.readouterr().out.startswith("inf starts in")
 
 
 def test_abstract_trace_needs_inputs(nb):

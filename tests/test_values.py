@@ -227,3 +227,35 @@ def test_a_layers_scale_is_that_of_its_result(nb):
     report = nb.trace("g = jax.jit(jax.grad(f))(jnp.ones(2))").scales()
     assert [row.activation for row in report.layers] == [1.5, 1.5**2, 1.5**3, 1.5**4]
     assert [row.gradient for row in report.layers] == [1.5**3, 1.5**2, 1.5, 1]
+
+
+def test_backward_values_under_autocast(nb):
+    nb.setup("""
+        w, x = jnp.full((4, 6), 0.25), jnp.arange(8.).reshape(2, 4)
+        def f(w, x):
+            v = x @ w
+            return 1e-3 * (jax.nn.softmax(x[:, :2]) @ v).sum()
+    """)
+    trace = nb.trace("g = jax.jit(jax.grad(f, (0, 1)))(w, x)")
+    low = trace.infer(autocast="bfloat16")
+    products = [
+        [own.value(s) for s in own.ir.walk() if s.backward and s.name == "matmul"]
+        for own in (trace, low)
+    ]
+    for exact, rounded in zip(*map(jax.tree.leaves, products), strict=True):
+        np.testing.assert_allclose(np.float32(rounded), exact, rtol=0.05)
+
+
+def test_the_optimizers_calls_are_no_layers(nb):
+    nb.setup("""
+        def loss(ws):
+            x = 1.
+            for w in ws:
+                x = jnp.tanh(x * w)
+            return x
+        step = jax.jit(lambda ws: jax.tree.map(lambda w, g: w - g, ws, jax.grad(loss)(ws)))
+        ws = [jnp.float32(i) for i in (1, 2, 3, 4)]
+    """)
+    assert [row.statement.name for row in nb.trace("step(ws)").scales().layers] == [
+        "jax.numpy.tanh"
+    ] * 4

@@ -8,13 +8,12 @@ import types
 import uuid
 import warnings
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from inspector.analysis import lowering, partitioning, verification
 from inspector.analysis.subject import Subject
-from inspector.analysis.values import describing
-from inspector.errors import InputError, InspectorWarning, ReplayError
+from inspector.errors import InspectorWarning, ReplayError
 from inspector.ir import collectives, findings, retraces
 from inspector.ir import tree as trees
 from inspector.ir.nodes import Symbol
@@ -25,7 +24,7 @@ from inspector.rules import precision
 from inspector.runtime import devices, function, primitives
 from inspector.runtime.speed import Speed
 from inspector.tracing import files
-from inspector.tracing.presentation import Presentation
+from inspector.tracing.debugging import Debugging
 from inspector.view import bundle, model
 from inspector.view.execution import overlays_of
 
@@ -34,13 +33,8 @@ if TYPE_CHECKING:
 
     import graphviz
 
-    from inspector.analysis.diff import Diff
-    from inspector.analysis.nans import NanReport
-    from inspector.analysis.profile import Profile
-    from inspector.analysis.values.scales import Scales
     from inspector.ir.meta import MetaInfo
     from inspector.ir.program import StatementIR
-    from inspector.ir.statement import Statement
     from inspector.meta.failure import Failure
     from inspector.meta.inference.leaves import CacheInfo
     from inspector.runtime.execution import Execution
@@ -51,7 +45,7 @@ if TYPE_CHECKING:
 _alive: weakref.WeakValueDictionary[str, Trace] = weakref.WeakValueDictionary()
 
 
-class Trace:
+class Trace(Debugging):
     """What one traced cell or call did with arrays. It displays as its graph.
 
     Attributes:
@@ -252,92 +246,10 @@ class Trace:
         split = layout.symbols(recorded, strict=False) if layout else None
         return verification.verify(ir, recorded, inputs, device, returned, split)
 
-    def find_nans(self, inputs: Mapping[str, Any] | None = None) -> NanReport:
-        """Run again, and find the first statement whose NaN or infinity reaches an output.
-
-        That is the report's `first`. Those that reach none are `harmless`, and leave it `ok`.
-        """
-        from inspector.analysis.nans import find_nans
-        from inspector.view.answers.nans import answer
-
-        shown, subject = self._subject(inputs)
-        return Presentation(shown, answer).of(find_nans(subject))
-
-    def value(self, statement: Statement | Symbol, inputs: Mapping[str, Any] | None = None) -> Any:
-        """A statement's array, computed again; a tuple if it has several.
-
-        Inside a scan or a `while_loop`, the iterations are stacked along a first axis.
-        """
-        return describing.value(self._subject(inputs)[1], statement)
-
-    def gradient(
-        self, statement: Statement | Symbol, inputs: Mapping[str, Any] | None = None
-    ) -> Any:
-        """The gradient that the traced backward pass has for `value(statement)`."""
-        return describing.gradient(self._subject(inputs)[1], statement)
-
-    def describe(
-        self,
-        statement: Statement | Symbol,
-        inputs: Mapping[str, Any] | None = None,
-        *,
-        index: Sequence[int] | None = None,
-    ) -> describing.Description:
-        """Statistics, a histogram and a slice of its `values`, and of their `gradients`.
-
-        The slice is of the last two axes, at `index` of the others.
-        """
-        return describing.describe(self._subject(inputs)[1], statement, index)
-
-    def scales(self, inputs: Mapping[str, Any] | None = None) -> Scales:
-        """The root mean square of each statement's result and gradient, and of each layer's."""
-        from inspector.analysis.values.scales import scales
-        from inspector.view.answers.scales import answer
-
-        shown, subject = self._subject(inputs)
-        return Presentation(shown, answer).of(scales(subject))
-
-    def profile(self, inputs: Mapping[str, Any] | None = None, *, device: Any = None) -> Profile:
-        """Time, FLOPs and bytes for each statement, and the memory along the way.
-
-        The report's `rows` are sorted by time. A trace without values gets estimates.
-        """
-        from inspector.analysis.profile import profile
-        from inspector.view.answers.profile import answer
-
-        shown, subject = self._subject(inputs)
-        return Presentation(shown, answer).of(profile(subject, device))
-
-    def diff(
-        self,
-        other: Trace,
-        *,
-        values: bool = False,
-        inputs: Mapping[str, Any] | None = None,
-        device: Any = None,
-    ) -> Diff:
-        """What changed from this trace to `other`. The report's `changes` are empty if nothing did.
-
-        With `values`, both run, on `inputs` if given, and `drift` is where their results part.
-        `device` runs `other` there.
-        """
-        from inspector.analysis.diff import diff
-        from inspector.view.answers.diff import answer
-
-        if not isinstance(other, Trace):
-            raise InputError(f"diff compares two traces, and got a {type(other).__name__}.")
-        (_, old), (shown, new) = self._subject(inputs), other._subject(inputs)
-        if not values and inputs is None:
-            # Nothing runs, so symbolic sizes can stay as they are.
-            old, new = (
-                Subject(own._program, own._inputs, is_complete=own.complete)
-                for own in (self, other)
-            )
-            shown = other
-        return Presentation(shown, answer).of(diff(old, new, values=values, device=device))
+    def _structure(self) -> Subject:
+        return Subject(self._program, self._inputs, is_complete=self.complete)
 
     def _subject(self, given: Mapping[str, Any] | None) -> tuple[Trace, Subject]:
-        """What an analysis works on, and the trace on whose graph it is shown."""
         variants, shown, lack = self._variants, self, None
         recorded = variants.recorded
         sizes = {symbol.id: symbol.meta.shape for symbol in recorded.inputs.kept}

@@ -45,9 +45,9 @@ class Finding:
     def place(self) -> str:
         if self.statement is None:
             return f"the input {self.input}"
-        rounds = ", then ".join(map(str, self.iterations))
+        rounds = self.iteration if len(self.iterations) == 1 else self.iterations
         place = "the backward pass of " * self.backward + self.statement._where()
-        return place + f" in iteration {rounds}" * bool(rounds)
+        return place + f" in iteration {rounds}" * bool(self.iterations)
 
     @property
     def headline(self) -> str:

@@ -199,7 +199,9 @@ class Search(Walker):
             origin.has_met_backward = True
             if self._is_trap(site, finding.statement):
                 finding.backward, finding.cause = True, f"{finding.cause}. {causes.WHERE_TRAP}"
-        if may_turn(origin):
+        if may_turn(origin) and site.is_backward and finding.statement == site.forward:
+            origin.has_nan, finding.kind = True, "NaN"
+        elif may_turn(origin):
             how = causes.of_turning(causes.short_name(site.forward), site.name)
             if site.is_backward:
                 how = f"{causes.of_turning(site.name)}, in the backward pass"
@@ -234,8 +236,9 @@ class Search(Walker):
         finding = origin.finding
         finding.operands, finding.backward = _ranges(site), site.is_backward
         # A product with a mask gives NaN, and is no way to write an infinity down.
-        origin.is_constant = cause == causes.CONSTANT and not origin.has_nan
-        if cause == causes.CONSTANT and origin.has_nan and site.name in ("mul", "multiply"):
+        is_product = site.name in ("mul", "multiply")
+        origin.is_constant = cause == causes.CONSTANT and not (origin.has_nan or is_product)
+        if cause == causes.CONSTANT and origin.has_nan and is_product:
             finding.cause = "0 * inf, with an infinite constant"
         origin.is_visible, origin.has_met_backward = not site.is_inside, site.is_backward
         if site.is_backward:

@@ -37,8 +37,8 @@ def find_nans(subject: Subject) -> NanReport:
         notes.append(f"The search ended at {statement._where()}, where the code {outcome}.")
     lost = [(name, s) for name, s in outputs if s.id in search.blockers and s.meta.is_floating]
     if lost:
-        names = listed([name for name, _ in lost])
-        gap = f"{search.blockers[lost[0][1].id]._where()} cannot be run again, so {names} went unchecked."
+        names, blocker = listed([name for name, _ in lost]), search.blockers[lost[0][1].id]
+        gap = f"{blocker._where()} cannot be run again, so {names} went unchecked."
         if not reached:
             raise ReplayError(f"{gap} No NaN or infinity reaches that statement or another output.")
         notes.append(gap)

@@ -14,6 +14,7 @@ from inspector.analysis.partitioning.owners import recipe_of
 from inspector.analysis.stepping.bodies import Body, Claim, Step
 from inspector.ir.nodes import Symbol
 from inspector.ir.statement import Statement, data_symbols
+from inspector.rules.casting import is_real
 from inspector.rules.jax_internals import sums_cotangents
 from inspector.rules.jax_interpreters import scan_carry
 
@@ -110,7 +111,7 @@ class _Claims:
         is_reversed = statement.backward and any(step.name in _PRODUCTS for step in steps)
         found = {symbol: self._as_read(symbol, symbols, list(ranks), own) for symbol in symbols}
         for symbol in (symbol for symbol in symbols if found[symbol] is None):
-            fits = {slot: _has_type(self._body.types[slot], symbol) for slot in ranks}
+            fits = {slot: self._fit(slot, symbol, is_read=not ranks[slot][0]) for slot in ranks}
             alike = [slot for slot in ranks if fits[slot] and slot not in found.values()]
             alike.sort(key=lambda slot: (ranks[slot][0], -fits[slot], ranks[slot]))
             rivals = sum(other.meta == symbol.meta and found[other] is None for other in symbols)
@@ -119,6 +120,12 @@ class _Claims:
             if is_clear and not (statement.backward and rivals > 2):
                 found[symbol] = sorted(alike[:rivals], reverse=is_reversed)[0]
         return list(found.values())
+
+    def _fit(self, slot: int, symbol: Symbol, *, is_read: bool) -> float:
+        """Under autocast, a result that is read may be in another width than its symbol says."""
+        aval = self._body.types[slot]
+        is_cast = is_read and symbol.meta.is_floating and is_real(getattr(aval, "dtype", None))
+        return _has_type(aval, symbol) or (is_cast and aval.shape == symbol.meta.shape) / 2
 
     def _ranks(self, statement: Statement, steps: list[Step]) -> dict[int, tuple[int, int]]:
         own = set(steps)

@@ -101,14 +101,18 @@ def root_mean_square(value: Any) -> float | None:
 
 def _layers(rows: list[Scale]) -> list[Scale]:
     """The outermost groups that are repeated, or that are a model's layers beside others."""
+    has_gradients = any(row.gradient is not None for row in rows)
     chains = [_units(row) for row in rows]
     for depth in range(max(map(len, chains), default=0)):
         members: dict[Any, list[Scale]] = {}
         for row, chain in zip(rows, chains, strict=True):
             if depth < len(chain):
                 members.setdefault(tuple(chain[: depth + 1]), []).append(row)
-        if len(members) > 2:
-            return [_last(own) for own in members.values()]
+        layers = [_last(own) for own in members.values()]
+        # The optimizer's calls are no layers.
+        layers = [layer for layer in layers if layer.gradient is not None or not has_gradients]
+        if len(layers) > 2:
+            return layers
     return []
 
 
