@@ -468,3 +468,21 @@ def test_a_pullback(nb):
     code = "g = jax.jit(lambda x: jax.vjp(lambda x: jnp.sqrt(x), x)[1](x + 1))(x)"
     first = nb.trace(code).find_nans().first
     assert (text(first), first.backward) == ("jnp.sqrt(x)", True)
+
+
+def test_an_unstable_scheme_has_one_finding(nb):
+    nb.setup("u = np.random.default_rng(0).random(20).astype('float32')")
+    trace = nb.trace("for t in range(120):\n    u[1:-1] += 0.9 * (u[2:] - 2 * u[1:-1] + u[:-2])")
+    report = trace.find_nans()
+    assert {finding.cause for finding in report.harmful} == {"overflow in float32"}
+    assert report.harmless == []
+
+
+def test_a_cell_that_only_builds_a_mask(nb):
+    trace = nb.trace("mask = np.triu(np.full((3, 3), -np.inf), 1)[None]\nmask[0, 0] = 0")
+    assert trace.find_nans().ok
+
+
+def test_the_gradient_of_a_library_function(nb):
+    first = nb.trace("g = jax.grad(jnp.linalg.norm)(jnp.zeros(3))").find_nans().first
+    assert (first.backward, first.cause) == (True, "the norm has no derivative at zero")

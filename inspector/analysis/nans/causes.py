@@ -11,6 +11,7 @@ import numpy as np
 from jax.extend import core
 
 from inspector.analysis.nans import elements
+from inspector.analysis.nans.taint import Tainted, plain
 from inspector.analysis.stepping.walker import staged
 from inspector.analysis.values.summary import as_numbers
 from inspector.errors import InspectorError
@@ -88,7 +89,7 @@ WHERE_TRAP = (
 
 def short_name(statement: Statement) -> str:
     """Without its module, and without the mark of an operator that writes in place."""
-    name = statement.name.rpartition(".")[2]
+    name = statement.name.rpartition(".")[2].rstrip(")")
     is_in_place = statement._node.operation.style == "operator" and statement._node.writes
     return name.removeprefix("i") if is_in_place else name
 
@@ -117,14 +118,16 @@ def of_operation(name: str, operands: Sequence[Any], result: Any, at: int) -> st
     """For one primitive or ufunc. `at` is the flat index of an element of the result."""
     for holds, cause in _lookup(_BY_VALUES, name) or ():
         try:
-            numbers = [np.broadcast_to(as_numbers(x), np.shape(result)).flat[at] for x in operands]  # type: ignore[arg-type]
+            arrays: list[Any] = [as_numbers(plain(x)) for x in operands]
+            numbers = [np.broadcast_to(x, np.shape(result)).flat[at] for x in arrays]
             if holds(*numbers[: holds.__code__.co_argcount]):
                 return str(cause)
         except (TypeError, ValueError):
             break
     if cause := by_name(name):
         return str(cause)
-    return None if all(map(elements.is_finite, operands)) else CONSTANT
+    is_written = any(type(x) is not Tainted and not elements.is_finite(x) for x in operands)
+    return CONSTANT if is_written else None
 
 
 def by_default(name: str, result: Any, at: int) -> str:

@@ -64,6 +64,10 @@ class Search(Walker):
     def rearranged(self, move: Any, values: Sequence[Any]) -> Any:
         return taint.moved(move, values)
 
+    def opens(self, transform: Statement) -> bool:
+        """Even one without statements has a backward pass to tell apart."""
+        return True
+
     def skip(self, statement: Statement) -> None:
         if statement._node.cause is not None:
             self._escape(statement, [self.values.get(s.id) for s in statement._node.symbols()])
@@ -125,7 +129,7 @@ class Search(Walker):
         for place, result in enumerate(results):
             if not elements.is_finite(result):
                 origin = self._origin(transform, causes.CONSTANT, result, elements.kinds(result))
-                results[place] = Tainted.of(result, origin, is_born_here=True)
+                results[place] = Tainted.of(result, origin, is_as_born=True)
         return results
 
     def primitive(self, body: Body, step: Step, values: dict[int, Any]) -> Sequence[Any]:
@@ -144,10 +148,13 @@ class Search(Walker):
         inherited = taint.origins_in(site.operands)
         if dirty and inherited:
             dirty = self._inherit(site, dirty)
+            is_as_born = all(x.is_as_born for x in site.operands if type(x) is Tainted)
+            for result in dirty.values():
+                result.is_as_born = is_as_born and site.only_moves
         elif dirty:
             first = next(iter(dirty.values()))
             origin = self.birth(site, first, elements.kinds(first))
-            dirty = {p: Tainted.of(x, origin, is_born_here=True) for p, x in dirty.items()}
+            dirty = {p: Tainted.of(x, origin, is_as_born=True) for p, x in dirty.items()}
         passed_on = taint.origins_in(dirty.values())
         for finding in (origin.finding for origin in passed_on.values()):
             if finding.statement is None and finding.first_reader is None:
@@ -226,6 +233,7 @@ class Search(Walker):
         if not is_new.any():
             return result
         origin = self.birth(site, result.value, kinds * is_new)
+        origin.beside = frozenset(taint.origins_in(site.operands))
         marks = np.where(is_new, np.int32(origin.number), np.asarray(result.numbers()))
         return Tainted.marked(result.value, marks, result.origins | {origin.number: origin})
 

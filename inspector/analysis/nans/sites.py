@@ -24,6 +24,10 @@ _ELEMENTWISE = words("""
     erf_inv subtract multiply divide true_divide truediv floordiv floor_divide mod power add_any
     astype convert_element_type where select_n
 """)
+_MOVES = words("""
+    getitem setitem triu tril where reshape transpose T astype copy asarray array broadcast_to tile
+    fill_diagonal set stack concatenate expand_dims
+""")
 _REACH_OF_WHERE = 3
 """How many statements may lie between a value and the `where` that drops it."""
 
@@ -46,6 +50,10 @@ class Site:
     """Whether it is a primitive, whose results need not be its statement's."""
 
     @property
+    def only_moves(self) -> bool:
+        return self.name in _MOVES
+
+    @property
     def forward(self) -> Statement:
         return self.statement.forward or self.statement
 
@@ -55,7 +63,7 @@ def of_statement(statement: Statement, operands: dict[int, Any], compute: Comput
     values = {number: plain(value) for number, value in operands.items()}
 
     def explain(result: Any, at: int) -> str | None:
-        given = [values[o.id] if type(o) is Symbol else o for o in node.operands]
+        given = [operands[o.id] if type(o) is Symbol else o for o in node.operands]
         cause = causes.of_operation(name, given, result, at)
         return cause or causes.of_library_call(statement, values, result)
 
@@ -80,7 +88,7 @@ def of_step(statement: Statement, step: Step, body: Body, values: dict[int, Any]
         return {labels.get(name, name): plain(values[slot]) for slot, name in names.items()}
 
     def explain(result: Any, at: int) -> str | None:
-        cause = causes.of_operation(step.name, list(map(plain, operands)), result, at)
+        cause = causes.of_operation(step.name, operands, result, at)
         is_vague = cause in (None, causes.CONSTANT)
         return (is_vague and causes.by_name(causes.short_name(statement))) or cause
 

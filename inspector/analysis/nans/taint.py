@@ -31,6 +31,8 @@ class Origin:
     is_visible: bool = True
     """False while it is only in a statement's temporaries, or in what its derivative needs."""
     has_met_backward: bool = False
+    beside: frozenset[int] = frozenset()
+    """The origins that its statement's operands already had."""
 
 
 @dataclasses.dataclass(eq=False, slots=True)
@@ -40,11 +42,12 @@ class Tainted:
     """By number."""
     marks: Any = None
     """With several origins, the number for each element, and 0 where that is finite."""
-    is_born_here: bool = False
+    is_as_born: bool = False
+    """Whether no arithmetic has touched those elements since."""
 
     @classmethod
-    def of(cls, value: Any, origin: Origin, *, is_born_here: bool = False) -> Tainted:
-        return cls(value, {origin.number: origin}, None, is_born_here)
+    def of(cls, value: Any, origin: Origin, *, is_as_born: bool = False) -> Tainted:
+        return cls(value, {origin.number: origin}, None, is_as_born)
 
     @classmethod
     def marked(cls, value: Any, marks: Any, known: dict[int, Origin]) -> Any:

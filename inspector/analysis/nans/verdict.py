@@ -46,7 +46,10 @@ def find_nans(subject: Subject) -> NanReport:
     for origin in sorted(reached, key=lambda origin: origin.number):
         finding = harmful.setdefault(place_of(origin), origin.finding)
         finding.reaches = list(dict.fromkeys([*finding.reaches, *reached[origin]]))
-    harmless = [origin.finding for at, origin in search.first_at.items() if at not in harmful]
+    # What a spreading NaN swallows is not worth a mention.
+    spreading = {origin.number for origin in reached if not origin.is_constant}
+    others = (origin for place, origin in search.first_at.items() if place not in harmful)
+    harmless = [origin.finding for origin in others if not origin.beside & spreading]
     return NanReport(list(harmful.values()), harmless, notes)
 
 
@@ -64,7 +67,7 @@ def _reached(
         value = search.values.get(symbol.id)
         if type(value) is Tainted:
             # A mask is an output too, if a variable holds it or the scores that it was added to.
-            is_mask = value.is_born_here or value in search.consumed
+            is_mask = value.is_as_born or value in search.consumed
             for origin in search.harmful_in([value]) if is_mask else value.origins.values():
                 reached.setdefault(origin, []).append(name)
     for origin, places in search.escaped.items():

@@ -142,7 +142,8 @@ class Walker:
     def _statement(self, statement: Statement) -> Walk[None]:
         node = statement._node
         operands = {symbol.id: self.values[symbol.id] for symbol in node.symbols()}
-        if node.body and not node.raised and self.opens(statement):
+        is_staged = node.body or (node.kind == "transform" and node.operation.rule == "jax")
+        if is_staged and not node.raised and self.opens(statement):
             results = yield from self._open(statement, operands)
         else:
             results = list(self.leaf(statement, operands))
@@ -151,7 +152,7 @@ class Walker:
             yield Event(statement, list(results))
 
     def opens(self, transform: Statement) -> bool:
-        return True
+        return bool(transform._node.body)
 
     def leaf(self, statement: Statement, operands: dict[int, Any]) -> Sequence[Any]:
         node = statement._node
