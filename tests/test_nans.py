@@ -333,7 +333,7 @@ def test_a_guard_that_fails_on_other_inputs(nb):
     [
         ("jnp.linalg.cholesky(-jnp.diag(x + 1))", "not positive definite"),
         ("jnp.take(x, jnp.array([7]))", "out of range"),
-        ("jax.scipy.special.logit(x)", "log of zero"),
+        ("jax.scipy.special.xlogy(x + 1, x)", "log of zero"),
     ],
 )
 def test_library_functions(nb, wrap, call, cause):

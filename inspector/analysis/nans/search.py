@@ -219,7 +219,11 @@ class Search(Walker):
         arrays = (as_numbers(x) for x in site.operands if type(x) is not Tainted)
         if statement.id not in self._traps:
             self._traps[statement.id] = sites.feeds_a_where(statement)
-        return self._traps[statement.id] and any(x is not None and not x.all() for x in arrays)
+        # The derivative may already have made NaNs of those zeros.
+        findings = (origin.finding for origin in taint.origins_in(site.operands).values())
+        is_sprung = any(f.statement == statement and causes.WHERE_TRAP in f.cause for f in findings)
+        has_zeros = any(array is not None and not array.all() for array in arrays)
+        return self._traps[statement.id] and (has_zeros or is_sprung)
 
     def _with_births(self, site: Site, place: int, result: Tainted) -> Any:
         """An elementwise function may pass on some elements, and spoil others by itself."""
