@@ -14,7 +14,6 @@ from inspector.ir.program import StatementIR
 from inspector.ir.statement import Statement, data_symbols, passed_in, select, walk
 
 _PRODUCTS = ("matmul", "mul", "multiply", "dot", "dot_general", "einsum")
-"""Where only one operand is differentiated, their backward statements know which."""
 
 
 def outermost(ir: StatementIR, symbol: Symbol) -> Symbol:
@@ -136,10 +135,16 @@ class Gradients:
             return
         rivals = [x for x in read if is_alike(x) and _is_active(x)]
         positions = [p for p, x in enumerate(backward._node.outputs) if is_alike(x)]
-        if len(positions) == 1 < len(rivals) and reader.name.rpartition(".")[2] in _PRODUCTS:
+        if len(positions) == 1 < len(rivals) and _has_sure_names(backward):
             rivals = [x for x in rivals if cotangent_name(x) == backward.outputs[positions[0]].name]
         if own in rivals and len(rivals) == len(positions):
             yield Source(backward, positions[rivals.index(own)])
+
+
+def _has_sure_names(backward: Statement) -> bool:
+    """If one factor of a product is differentiated, the other tells which, but not in a scan."""
+    is_nested = any(group.backward and group.kind == "transform" for group in backward._chain())
+    return backward.name.rpartition(".")[2] in _PRODUCTS and not is_nested
 
 
 def _is_active(symbol: Symbol) -> bool:

@@ -138,7 +138,10 @@ class _Mirror:
             "recompute" if part.is_recomputed else source.operation.name, "function"
         )
         if not (part.is_recomputed or part.rule):
-            outputs = _name_cotangents(results, forward, steps)
+            # What an inner transform saved for its backward pass has no symbol.
+            is_nested = any(group.node.kind == "transform" for group in self._open)
+            saved = [] if is_nested else leaves.read_by(steps)
+            outputs = _name_cotangents(results, forward, steps, saved)
             operation = operation._replace(rule=TRANSPOSED)
         for symbol, written in zip(outputs, part.rule.outputs if part.rule else (), strict=False):
             symbol.name = written.name
@@ -172,7 +175,9 @@ def _results(steps: list[Step]) -> list[Value]:
     return [v for v in made if v.last_read > last or v not in read] or made[-1:]
 
 
-def _name_cotangents(results: list[Value], forward: Node, steps: list[Step]) -> list[Symbol]:
+def _name_cotangents(
+    results: list[Value], forward: Node, steps: list[Step], saved: list[Symbol]
+) -> list[Symbol]:
     """`∂x` is the cotangent of the operand `x`. Returns them in the order of the operands."""
     primals = [symbol for symbol in forward.symbols() if symbol.meta.is_floating]
     order = {symbol: position for position, symbol in enumerate(primals)}
@@ -187,7 +192,7 @@ def _name_cotangents(results: list[Value], forward: Node, steps: list[Step]) -> 
             alike = [primal for primal in alike if split_path(primal.name)[1]] or alike
         if is_product and len(results) == 1:
             # The cotangent of one factor is computed from the other.
-            alike = [primal for primal in alike if primal not in leaves.read_by(steps)] or alike
+            alike = [primal for primal in alike if primal not in saved] or alike
         if not alike:
             continue
         primal = alike[-1 if is_product else 0]
