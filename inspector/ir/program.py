@@ -13,7 +13,7 @@ from inspector.ir.collectives import Traffic
 from inspector.ir.nodes import Node, Symbol
 from inspector.ir.sizes import Formula, SizeGuard
 from inspector.ir.statement import Statement, data_symbols, visible, walk
-from inspector.ir.tree import Tree
+from inspector.ir.tree import Tree, paths
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -125,6 +125,11 @@ class StatementIR:
     def lint(self) -> None:
         """Raise an `InspectorError` that names the first broken invariant, if there is one."""
         lint.check(self)
+
+    def _outputs_by_path(self) -> Iterator[tuple[str, Symbol]]:
+        for name, variable in self._results.items():
+            leaves = zip(paths(variable.tree, name), variable.leaves, strict=True)
+            yield from ((path, leaf) for path, leaf in leaves if type(leaf) is Symbol)
 
     def _top(self) -> Iterator[Statement]:
         return (Statement(node, self) for node in self._nodes)

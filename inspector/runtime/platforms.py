@@ -18,6 +18,7 @@ from inspector.ir.nodes import Node, Symbol
 from inspector.ir.statement import Statement
 from inspector.ir.tree import PLAIN_TYPES
 from inspector.rules import jax_internals, registry
+from inspector.rules.casting import words
 from inspector.rules.narrowing import LONG_INTEGERS, NARROWER, PRODUCTS
 from inspector.rules.selections import Selection
 from inspector.runtime.evaluation import LoweringError, uses_x64
@@ -36,12 +37,8 @@ class Obstacle(NamedTuple):
     """Whether it comes of 64 bits."""
 
 
-def _words(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
-
 # JAX lowers these to the same operations for every platform, so none needs a trial.
-_EVERYWHERE = _words("""
+_EVERYWHERE = words("""
     add add_any sub mul div rem neg abs sign max min clamp select_n square integer_pow pow sqrt
     rsqrt exp expm1 log log1p sin cos tan atan2 tanh logistic erf floor ceil round is_finite
     eq ne lt le gt ge and or xor not shift_left shift_right_logical shift_right_arithmetic
@@ -51,7 +48,7 @@ _EVERYWHERE = _words("""
     gather scatter scatter-add concatenate split stack unstack tile
     jit closed_call custom_jvp_call custom_vjp_call remat2 scan while cond
 """)
-_FACTORISATIONS = _words("""
+_FACTORISATIONS = words("""
     cholesky lu qr geqrf geqp3 householder_product svd eigh triangular_solve tridiagonal_solve
 """)
 _TPU_LACKS_IN_64_BITS = {

@@ -6,7 +6,6 @@ import abc
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from inspector.analysis.values import describing
 from inspector.errors import InputError
 from inspector.tracing.presentation import Presentation
 
@@ -15,6 +14,7 @@ if TYPE_CHECKING:
     from inspector.analysis.nans import NanReport
     from inspector.analysis.profile import Profile
     from inspector.analysis.subject import Subject
+    from inspector.analysis.values.describing import Description
     from inspector.analysis.values.scales import Scales
     from inspector.ir.nodes import Symbol
     from inspector.ir.statement import Statement
@@ -48,12 +48,16 @@ class Debugging(abc.ABC):
 
         Inside a scan or a `while_loop`, the iterations are stacked along a first axis.
         """
+        from inspector.analysis.values import describing
+
         return describing.value(self._subject(inputs)[1], statement)
 
     def gradient(
         self, statement: Statement | Symbol, inputs: Mapping[str, Any] | None = None
     ) -> Any:
         """The gradient that the traced backward pass has for `value(statement)`."""
+        from inspector.analysis.values import describing
+
         return describing.gradient(self._subject(inputs)[1], statement)
 
     def describe(
@@ -62,11 +66,13 @@ class Debugging(abc.ABC):
         inputs: Mapping[str, Any] | None = None,
         *,
         index: Sequence[int] | None = None,
-    ) -> describing.Description:
+    ) -> Description:
         """Statistics, a histogram and a slice of its `values`, and of their `gradients`.
 
         The slice is of the last two axes, at `index` of the others.
         """
+        from inspector.analysis.values import describing
+
         return describing.describe(self._subject(inputs)[1], statement, index)
 
     def scales(self, inputs: Mapping[str, Any] | None = None) -> Scales:

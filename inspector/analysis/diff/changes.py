@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 
 from inspector.analysis.diff import cached
 from inspector.analysis.diff.alignment import Alignment
@@ -12,9 +12,6 @@ from inspector.analysis.diff.outline import Item, descend, operation_of, unnumbe
 from inspector.analysis.diff.programs import Programs, operands_in_place, program_of
 from inspector.analysis.diff.report import Change, Kind, counted
 from inspector.analysis.diff.wiring import Wiring
-from inspector.ir import tree as trees
-from inspector.ir.nodes import Symbol
-from inspector.ir.program import StatementIR
 
 _MOST_DETAILS = 4
 
@@ -201,7 +198,10 @@ class Changes:
     def _outputs(self) -> None:
         """The same statements may leave another value in a variable."""
         alignment = self._alignment
-        before, after = dict(outputs_of(alignment.old.ir)), dict(outputs_of(alignment.new.ir))
+        before, after = (
+            dict(alignment.old.ir._outputs_by_path()),
+            dict(alignment.new.ir._outputs_by_path()),
+        )
         is_alone = not self._found
         for path in before | after:
             old, new = before.get(path), after.get(path)
@@ -215,9 +215,3 @@ class Changes:
             theirs = theirs or (ours.partner if ours else None)
             if text and theirs and theirs.partner:
                 self._changed(theirs.partner, theirs, [Finding("result", text)])
-
-
-def outputs_of(ir: StatementIR) -> Iterator[tuple[str, Symbol]]:
-    for name, variable in ir._results.items():
-        leaves = zip(trees.paths(variable.tree, name), variable.leaves, strict=True)
-        yield from ((path, leaf) for path, leaf in leaves if type(leaf) is Symbol)

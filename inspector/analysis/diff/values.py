@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from inspector.analysis.diff.alignment import Alignment
-from inspector.analysis.diff.changes import outputs_of
 from inspector.analysis.diff.distance import Distance, distance
 from inspector.analysis.diff.lockstep import Lockstep, Meeting
 from inspector.analysis.diff.outline import Item, unnumbered
@@ -38,7 +37,7 @@ class Comparison:
         report.notes += self._limits(old, new, lockstep.dropped)
 
     def _outputs(self, old: Walker, new: Walker) -> Iterator[tuple[str, float]]:
-        before, after = dict(outputs_of(old.ir)), dict(outputs_of(new.ir))
+        before, after = dict(old.ir._outputs_by_path()), dict(new.ir._outputs_by_path())
         renumbered = resized_families(before, after)
         for path, symbol in after.items():
             is_renumbered = unnumbered(path) in renumbered

@@ -150,7 +150,7 @@ def of_library_call(statement: Statement, operands: dict[int, Any], result: Any)
 def _inside_numpy(statement: Statement, operands: dict[int, Any], result: Any) -> str | None:
     modes = tuple((kind, "raise") for kind in ("divide", "over", "invalid"))
     node = statement._node
-    strict = dataclasses.replace(node, settings=Settings((), modes), contexts=(), raised=None)
+    strict = dataclasses.replace(node, settings=Settings((), modes), contexts=())
     try:
         Native(dict(operands)).apply(Statement(strict))
     except InspectorError as error:

@@ -9,7 +9,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from inspector.analysis.values.summary import Array, as_numbers, as_reals, percent
+from inspector.analysis.values.summary import Array, as_numbers, as_reals, extent
+from inspector.ir.meta import MetaInfo
 
 FINITE, NAN, INFINITE = 0, 1, 2
 # Most functions are defined there, and it cancels with few constants.
@@ -68,14 +69,4 @@ def range_of(value: Any) -> str:
     array = as_reals(value)
     if array is None or not array.size:
         return "no elements" if array is not None else "no numbers"
-    found = kinds(array)
-    finite = array[found == FINITE] if found.any() else array
-    parts, zeros = [], 0
-    if finite.size:
-        low, high = float(finite.min()), float(finite.max())
-        parts.append(f"{low:.4g}" + f" to {high:.4g}" * (low != high))
-        zeros = finite.size - int(np.count_nonzero(finite)) if low <= 0 <= high != low else 0
-    counts = {"zeros": zeros, "NaN": int(np.count_nonzero(found == NAN))}
-    counts["infinite"] = array.size - finite.size - counts["NaN"]
-    parts += [f"{percent(count / array.size)} {what}" for what, count in counts.items() if count]
-    return ", ".join(parts)
+    return extent("", MetaInfo.of(value), array)[0].range

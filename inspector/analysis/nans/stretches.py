@@ -43,7 +43,8 @@ class Stretch:
         nodes = [statement._node for statement in self.statements]
         made = [symbol.id for node in nodes for symbol in node.outputs]
         read = dict.fromkeys(symbol.id for node in nodes for symbol in node.symbols())
-        self.reads = [number for number in read if number not in set(made)]
+        own = set(made)
+        self.reads = [number for number in read if number not in own]
         end = numbered[-1][0]
         self.frees = {n for n in (*made, *read) if last_steps[n] <= end and n not in kept}
         self.writes = [number for number in made if number not in self.frees]

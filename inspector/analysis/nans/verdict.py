@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 
 from inspector.analysis.nans.report import Finding, NanReport, listed
 from inspector.analysis.nans.search import Search, place_of
@@ -10,13 +10,11 @@ from inspector.analysis.nans.skimming import Skimmer
 from inspector.analysis.nans.taint import Origin, Tainted
 from inspector.analysis.subject import Subject
 from inspector.errors import GuardError, ReplayError
-from inspector.ir import tree as trees
 from inspector.ir.nodes import Symbol
-from inspector.ir.program import StatementIR
 
 
 def find_nans(subject: Subject) -> NanReport:
-    ir, outputs = subject.ir, list(_outputs(subject.ir))
+    ir, outputs = subject.ir, list(subject.ir._outputs_by_path())
     search = Skimmer(
         ir,
         subject.values("Finding NaNs"),
@@ -51,12 +49,6 @@ def find_nans(subject: Subject) -> NanReport:
     others = (origin for place, origin in search.first_at.items() if place not in harmful)
     harmless = [origin.finding for origin in others if not origin.beside & spreading]
     return NanReport(list(harmful.values()), harmless, notes)
-
-
-def _outputs(ir: StatementIR) -> Iterator[tuple[str, Symbol]]:
-    for name, variable in ir._results.items():
-        leaves = zip(trees.paths(variable.tree, name), variable.leaves, strict=True)
-        yield from ((path, leaf) for path, leaf in leaves if type(leaf) is Symbol)
 
 
 def _reached(

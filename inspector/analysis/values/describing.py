@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -114,7 +115,8 @@ def _compute(
     own = {symbol: sources.of_value(ir, symbol) for symbol in symbols if with_values}
     links = sources.Gradients(ir) if with_gradients else None
     backward = {symbol: list(links.sources(symbol)) if links else [] for symbol in symbols}
-    others = {symbol: list(sources.stand_ins(ir, symbol)) for symbol in own}
+    gradients_in = functools.cache(functools.partial(sources.Gradients, ir))
+    others = {symbol: list(sources.stand_ins(ir, symbol, gradients_in)) for symbol in own}
     lists = (*backward.values(), *others.values())
     wanted = {*filter(None, own.values()), *(source for each in lists for source in each)}
     found = gather(subject, inputs, wanted)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from inspector.analysis.partitioning.owners import recipe_of
 from inspector.analysis.values.recomputing import Source
@@ -26,13 +26,15 @@ def outermost(ir: StatementIR, symbol: Symbol) -> Symbol:
     return symbol
 
 
-def stand_ins(ir: StatementIR, symbol: Symbol) -> Iterator[Source]:
+def stand_ins(
+    ir: StatementIR, symbol: Symbol, gradients_in: Callable[[Statement], Gradients]
+) -> Iterator[Source]:
     """Inside a transform, other results with the same value, for one that has no array."""
     producer = ir.producer(symbol)
     if producer is None or not any(group.kind == "transform" for group in producer._chain()[:-1]):
         return
     if (primal := _differentiated_by(producer, symbol)) is not None:
-        yield from Gradients(ir, producer).sources(primal)
+        yield from gradients_in(producer).sources(primal)
     elif "value_and_grad(" in producer.name and symbol == producer.outputs[0]:
         ends = _unread_scalars(producer)
         yield from [Source(ends[0], 0)] if len(ends) == 1 else ()
@@ -41,7 +43,7 @@ def stand_ins(ir: StatementIR, symbol: Symbol) -> Iterator[Source]:
         is_sole = len(alike) == len(producer.outputs) == 1 and producer._node.place == "device"
         if is_sole and (source := of_value(ir, alike[0])) and source.statement.kind != "call":
             yield source
-            yield from stand_ins(ir, alike[0])
+            yield from stand_ins(ir, alike[0], gradients_in)
 
 
 def _unread_scalars(transform: Statement) -> list[Statement]:

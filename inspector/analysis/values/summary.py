@@ -83,20 +83,12 @@ def summarize(name: str, value: Any, index: Sequence[int] | None = None) -> Summ
     meta, elements = MetaInfo.of(value), as_reals(value)
     if elements is None or not elements.size:
         return Summary(name, meta)
-    is_finite = np.isfinite(elements)
-    finite = elements.ravel() if is_finite.all() else elements[is_finite]
-    nans = np.count_nonzero(np.isnan(elements))
-    summary = Summary(
-        name,
-        meta,
-        zeros=float(finite.size - np.count_nonzero(finite)) / elements.size,
-        nans=float(nans) / elements.size,
-        infinities=float(elements.size - finite.size - nans) / elements.size,
-        slice=_slice(elements, index, np.isnan(elements) if nans else ~is_finite),
-    )
-    if not finite.size:
+    summary, finite = extent(name, meta, elements)
+    is_notable = np.isnan(elements) if summary.nans else np.isinf(elements)
+    summary = dataclasses.replace(summary, slice=_slice(elements, index, is_notable))
+    low, high = summary.min, summary.max
+    if low is None or high is None:
         return summary
-    low, high = float(finite.min()), float(finite.max())
     # In units of the largest, no sum or square overflows.
     unit = max(abs(low), abs(high)) or 1.0
     scaled = np.divide(finite, unit, dtype=np.float64)
@@ -105,12 +97,27 @@ def summarize(name: str, value: Any, index: Sequence[int] | None = None) -> Summ
     counts = np.bincount(np.minimum(bins.astype(np.intp), BINS - 1))
     return dataclasses.replace(
         summary,
-        min=low,
-        max=high,
         mean=float(scaled.mean()) * unit,
         std=float(scaled.std()) * unit,
         histogram=tuple(counts.tolist()),
     )
+
+
+def extent(name: str, meta: MetaInfo, elements: Array) -> tuple[Summary, Array]:
+    """A summary with only the range and the shares, and the finite elements."""
+    is_finite = np.isfinite(elements)
+    finite = elements.ravel() if is_finite.all() else elements[is_finite]
+    nans = np.count_nonzero(np.isnan(elements))
+    summary = Summary(
+        name,
+        meta,
+        min=float(finite.min()) if finite.size else None,
+        max=float(finite.max()) if finite.size else None,
+        zeros=float(finite.size - np.count_nonzero(finite)) / elements.size,
+        nans=float(nans) / elements.size,
+        infinities=float(elements.size - finite.size - nans) / elements.size,
+    )
+    return summary, finite
 
 
 def as_numbers(value: Any) -> Array | None:
