@@ -33,6 +33,10 @@ class ExportError(InspectorError):
     """A trace cannot be written to that file."""
 
 
+class QuantizationError(InspectorError, ValueError):
+    """A quanter, a config or a calibration batch is unfit."""
+
+
 class DeviceError(InspectorError):
     """A device is unknown or missing."""
 
@@ -43,6 +47,18 @@ class GraphBreakError(InspectorError):
 
 class AbstractValueError(InspectorError, TypeError):
     """Under `--abstract`, code needs the values of an array that was never computed."""
+
+
+class OpError(InspectorError, ValueError):
+    """A custom op is defined, loaded or called wrongly, or contradicts its meta."""
+
+
+class UnknownOpError(InspectorError, AttributeError):
+    """No op or namespace has that name."""
+
+
+class StaleOpError(ReplayError):
+    """An op is gone, or is no longer the one that was recorded."""
 
 
 class InvalidIRError(InspectorError):

@@ -138,3 +138,15 @@ def test_where_functions_are_defined():
     compiled = jax.jit(square).lower(X).compile()
     for function in (jax.config.update, io_callback, compiled.__call__):
         assert effect_of(qualified_name(function)) is Effect.UNKNOWN
+
+
+def test_eagerly_leaves_a_transform():
+    seen = []
+
+    def function():
+        with jax_internals.eagerly():
+            seen.append((jax_internals.is_eager(), int(jax.numpy.ones(2).sum())))
+        seen.append(jax_internals.is_eager())
+
+    jax.jit(function)()
+    assert seen == [(True, 2), False]

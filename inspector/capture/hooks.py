@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import builtins
+import contextlib
 import sys
 import threading
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from inspector.capture.rewrite.sites import HOOKS_NAME, SITES
+from inspector.rules.custom import scopes
 
 if TYPE_CHECKING:
     from inspector.capture.observe.observer import Observer
@@ -18,6 +21,8 @@ if TYPE_CHECKING:
 class _State(threading.local):
     observer: Observer | None = None
     held: Any = None
+    is_muffled = False
+    """A custom op's own code is running."""
 
 
 _state = _State()
@@ -47,6 +52,19 @@ def are_shared() -> bool:
 
 def current() -> Observer | None:
     return _state.observer
+
+
+@contextlib.contextmanager
+def _muffled() -> Iterator[None]:
+    before = _state.observer, _state.is_muffled
+    _state.observer, _state.is_muffled = None, True
+    try:
+        yield
+    finally:
+        _state.observer, _state.is_muffled = before
+
+
+scopes.muffle_with(_muffled)
 
 
 def _listening(site_id: int) -> Observer | None:
@@ -115,7 +133,7 @@ class Hooks:
     def enter(self, site_id: int, *values: Any) -> bool:
         observer = _state.observer
         if observer is None:
-            for other in _observers:
+            for other in () if _state.is_muffled else _observers:
                 other.ran_in_another_thread = True
         elif _listening(site_id):
             observer.guarded(observer.entries.enter, None, SITES[site_id], sys._getframe(1), values)

@@ -206,6 +206,7 @@ class Recording:
             observer.unwind(error)
             if observer.ran_in_another_thread:
                 observer.lose_sight("code in another thread")
+            observer.calls.ops.finish()
             result = observer.cell.result
             results = variables.outputs(result and (result, self._span), self._span)
         whole = graph.finish()

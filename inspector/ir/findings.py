@@ -43,7 +43,8 @@ CAUSES = {
         "`{name}` has no faithful JAX rule for these arguments.",
         (
             "A replay calls it on the host, between two compiled parts. Use a `jax.numpy` "
-            "counterpart to keep it on the device."
+            "counterpart to keep it on the device, or give it one with "
+            "`inspector.ops.register_rule`."
         ),
     ),
     "random": (
@@ -52,7 +53,18 @@ CAUSES = {
     ),
     "unknown": (
         "`{name}` is not known to depend on its arguments alone, so a replay does not call it.",
-        f"A replay refuses if an output needs its result. {_MAKE_AN_INPUT}",
+        (
+            f"A replay refuses if an output needs its result. {_MAKE_AN_INPUT} If it is pure, "
+            "allow it with `inspector.ops.register_rule(function, meta=...)`."
+        ),
+    ),
+    "closure": (
+        "The op `{name}` reads an array that the traced code computed, and that is no argument.",
+        "Pass the array to the op. As it is, a replay refuses if an output needs its result.",
+    ),
+    "redefined": (
+        "After a call of `{name}`, the code gave it another definition or changed a global of its.",
+        "A replay refuses. Pass what changes to the op as an argument.",
     ),
     "no-source": (
         "`{name}` was not followed: its source cannot be read, or has changed since it was loaded.",

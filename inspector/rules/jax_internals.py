@@ -97,6 +97,19 @@ def current_trace() -> Callable[[], AbstractContextManager[Any]]:
         return functools.partial(core.set_current_trace, trace)
 
 
+def is_eager() -> bool:
+    """Whether no transform is at work."""
+    with core.take_current_trace() as trace:
+        return type(trace).__name__ == "EvalTrace"
+
+
+def eagerly() -> AbstractContextManager[Any]:
+    """Operations on real arrays run at once. Unlike `ensure_compile_time_eval`, `jit` still stages
+    all that its function does."""
+    manager: AbstractContextManager[Any] = core.take_current_trace()
+    return manager
+
+
 def jitted_function(jitted: Any) -> Any:
     """The function under `jit`. What a compiled function calls has no `__wrapped__`."""
     return getattr(jitted, "__wrapped__", None)

@@ -62,6 +62,10 @@ def public_name(function: Any) -> str | None:
     return entry[1] if entry else None
 
 
+def publish(function: Any, name: str) -> None:
+    _names[id(function)] = function, name
+
+
 @functools.lru_cache(maxsize=1)
 def _index_loaded_modules(count: int) -> None:
     """It has nothing to do until the number of modules changes."""

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import jax
 
 from inspector.rules import jax_internals
+from inspector.rules.custom import primitive as custom
 
 
 class Arithmetic(NamedTuple):
@@ -60,6 +61,9 @@ def of_equation(equation: Any) -> Arithmetic:
     name = equation.primitive.name
     if name in _FREE:
         return NOTHING
+    if (call := custom.call_of(equation)) is not None:
+        flops = call.flops()
+        return UNKNOWN if flops is None else Arithmetic(flops, flops)
     if name in _RULES:
         return _RULES[name](equation)
     if (update := update_of(equation)) is not None:

@@ -11,6 +11,7 @@ from jax.extend import core
 
 from inspector.ir.meta import MetaInfo, is_array
 from inspector.rules import casting, derivatives, precision
+from inspector.rules.custom import scopes, table
 from inspector.rules.jax_internals import bind_equation, is_jit_equation, name_stack, source_of
 from inspector.rules.jax_interpreters import CUSTOM_CALLS
 from inspector.rules.jaxprs import same_bytes, same_jaxpr
@@ -23,7 +24,7 @@ class Program:
     """
 
     def __init__(self, closed: Any, lift: Callable[[Any], bool]) -> None:
-        self._closed = closed
+        self._closed, self._generation = closed, table.generation()
         self.buried = {id(constant) for constant in _buried_constants(closed.jaxpr)}
         reachable = {id(c): c for c in _open_constants(closed) if id(c) not in self.buried}
         self.lifted = [constant for constant in reachable.values() if lift(constant)]
@@ -69,8 +70,14 @@ class Program:
             {"jvp", "transpose"}.intersection(name_stack(equation)[1]) for equation in equations
         )
 
+    @functools.cached_property
+    def _ops(self) -> set[str]:
+        return set(scopes.labels_in(self._closed.jaxpr))
+
     def __call__(self, *operands: Any) -> list[Any]:
         """Under autocast, floating operands may have other dtypes than the recorded ones."""
+        if table.generation() != self._generation:
+            table.check_current(self._ops)
         evaluate = precision.jaxpr_evaluator(lambda: self._is_typed)
         if evaluate is None:
             return self._call(*operands)

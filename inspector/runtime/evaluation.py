@@ -14,7 +14,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from inspector.errors import GuardError, ReplayError, also_inspector_error
+from inspector.errors import GuardError, ReplayError, StaleOpError, also_inspector_error
 from inspector.interpreter import Interpreter
 from inspector.ir.findings import guard_condition
 from inspector.ir.meta import MetaInfo, is_array, is_generator, is_ndarray
@@ -58,6 +58,8 @@ class Lowering(Interpreter):
                 if self.speed.narrow and not statement._node.settings.jax:
                     return self._lower_narrowly(statement)
                 return self._lower(statement)
+        except StaleOpError as error:
+            raise StaleOpError(f"Cannot replay {statement._where()}: {error}") from None
         except Exception as error:
             raise LoweringError(statement) from error
 

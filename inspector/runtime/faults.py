@@ -51,6 +51,12 @@ def is_out_of_memory(error: BaseException) -> bool:
     return is_jaxs and any(sign in str(error) for sign in ("RESOURCE_EXHAUSTED", "Out of memory"))
 
 
+def is_of_callback(error: BaseException) -> bool:
+    """Whether a host op raised. XLA keeps only the text of its exception."""
+    is_jaxs = isinstance(error, (jax.errors.JaxRuntimeError, ValueError))
+    return is_jaxs and "callback error" in str(error).partition("\n")[0].lower()
+
+
 def is_of_device(error: BaseException) -> bool:
     """For what compiling or running a part raised."""
     is_refusal = isinstance(error, (jax.errors.JaxRuntimeError, NotImplementedError))

@@ -19,6 +19,8 @@ from inspector.ir.statement import Statement
 from inspector.ir.tree import PLAIN_TYPES
 from inspector.rules import jax_internals, registry
 from inspector.rules.casting import words
+from inspector.rules.custom import primitive as custom
+from inspector.rules.custom.table import generation
 from inspector.rules.narrowing import LONG_INTEGERS, NARROWER, PRODUCTS
 from inspector.rules.selections import Selection
 from inspector.runtime.evaluation import LoweringError, uses_x64
@@ -168,6 +170,7 @@ def _key(node: Node, platform: str, narrow: bool) -> Hashable | None:
             return None
     outputs = [symbol.meta for symbol in node.outputs]
     key = platform, narrow, node.operation, node.form, node.settings, *operands, None, *outputs
+    key += (generation(),)
     try:
         hash(key)
     except TypeError:
@@ -224,6 +227,9 @@ def _missing(equation: Any, platform: str) -> Obstacle | None:
     name = equation.primitive.name
     if name in _EVERYWHERE or jax_internals.jaxprs_on(equation, JAX_NAMES[platform]):
         return None
+    if (call := custom.call_of(equation)) is not None:
+        lack = call.kernel.lacks(JAX_NAMES[platform])
+        return None if lack is None else Obstacle(lack, "missing")
     if (name, platform) == ("eig", "gpu"):
         return Obstacle("a GPU leaves eig to the host's LAPACK", "delegated")
     avals = tuple(atom.aval for atom in equation.invars)

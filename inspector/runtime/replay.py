@@ -223,6 +223,8 @@ class Replay:
             # A number that JAX cannot hold, or a value that this iteration gets only later.
             return False
         except Exception as error:
+            if faults.is_of_callback(error):
+                return False
             if not faults.is_of_device(error):
                 raise
             raise faults.explain(error, [part], device, self.speed) from None

@@ -11,8 +11,11 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax.extend import core
+from jax.interpreters import mlir
 
 from inspector.ir.meta import is_tracer
+from inspector.rules.custom import scopes
 
 Values = dict[int, Any]
 
@@ -61,7 +64,13 @@ def _floats(values: Values) -> Values:
 def _sealed(function: Callable[[Any], Any], argument: Any) -> Any:
     @jax.custom_batching.custom_vmap
     def lowered(argument: Any) -> Any:
-        return jax.export.export(jax.jit(function))(argument).call(argument)  # type: ignore[no-untyped-call]
+        jitted = jax.jit(function)
+        closed, shapes = jax.make_jaxpr(jitted, return_shape=True)(argument)
+        if not any(scopes.labels_in(closed.jaxpr)):
+            return jax.export.export(jitted)(argument).call(argument)  # type: ignore[no-untyped-call]
+        # An export can hold neither a callback nor a handler that JAX does not know.
+        results = _in_64_bits.bind(*jax.tree.leaves(argument), closed=_Closed(closed))
+        return jax.tree.unflatten(jax.tree.structure(shapes), results)
 
     @lowered.def_vmap
     def batch(size: int, are_batched: Any, argument: Any) -> Any:
@@ -71,3 +80,27 @@ def _sealed(function: Callable[[Any], Any], argument: Any) -> Any:
 
     with jax.enable_x64(True):
         return lowered(argument)
+
+
+class _Closed:
+    """Hides a jaxpr from JAX's passes, which would run with 64 bits off."""
+
+    def __init__(self, closed: Any) -> None:
+        self.function, self.types = core.jaxpr_as_fun(closed), closed.out_avals
+
+
+def _run(*operands: Any, closed: _Closed) -> Any:
+    with jax.enable_x64(True):
+        return closed.function(*operands)
+
+
+def _lower(context: Any, *operands: Any, closed: _Closed) -> Any:
+    with jax.enable_x64(True):
+        return mlir.lower_fun(closed.function)(context, *operands)
+
+
+_in_64_bits: Any = core.Primitive("in_64_bits")
+_in_64_bits.multiple_results = True
+_in_64_bits.def_impl(_run)
+_in_64_bits.def_abstract_eval(lambda *_, closed: closed.types)
+mlir.register_lowering(_in_64_bits, _lower, cacheable=False)

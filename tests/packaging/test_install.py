@@ -64,6 +64,7 @@ def test_the_wheel_has_its_type_marker_and_licences(wheel: Path):
     with zipfile.ZipFile(wheel) as archive:
         names = {Path(name).name for name in archive.namelist()}
     assert {"py.typed", "LICENSE", "graphviz.txt", "third-party-licenses.txt"} <= names
+    assert "inspector_ops.h" in names
 
 
 def test_the_lock_file_names_no_registry():

@@ -15,6 +15,7 @@ from inspector.interpreter import Interpreter
 from inspector.ir.findings import explain
 from inspector.ir.program import StatementIR
 from inspector.ir.statement import Statement
+from inspector.rules.custom.kernels import without_callbacks
 from inspector.runtime import faults, platforms
 from inspector.runtime.inputs import Inputs
 from inspector.runtime.speed import Speed
@@ -45,10 +46,13 @@ def lower(
             if topology:
                 raise
             notes.append(f"The statements were checked one by one, and not together. {error}")
-        failures = [found for staged in parts if (found := _failure(staged, platform))]
-        memory = None
-        if topology and not failures:
-            failures, memory = topologies.compile_for(topology, parts, speed)
+        with without_callbacks() as host_ops:
+            failures = [found for staged in parts if (found := _failure(staged, platform))]
+            memory = None
+            if topology and not failures:
+                failures, memory = topologies.compile_for(topology, parts, speed)
+    if host_ops:
+        notes.append(f"The program calls back to the host for {', '.join(sorted(host_ops))}.")
     if memory is not None and survey.blocked:
         notes.append("That figure leaves out the statements that it cannot take.")
     findings = _one_for_each_place([*survey.missing, *failures, *survey.milder])

@@ -8,6 +8,7 @@ import re
 import types
 from typing import TYPE_CHECKING, Any
 
+import jax
 import numpy as np
 
 from inspector.capture.abstract.copies import PrivateCopies, is_struct, replaced
@@ -24,6 +25,7 @@ from inspector.ir.origins import is_user_module
 from inspector.meta.numpy import makers
 from inspector.meta.numpy import unfilled as arrays
 from inspector.meta.numpy.values import is_numeric
+from inspector.rules.custom import table as custom
 from inspector.rules.effects import Effect
 from inspector.rules.names import public_name
 
@@ -156,6 +158,9 @@ def _is_subscripted(site: Site) -> bool:
 
 def _deferred(callee: Any) -> Any:
     """In its place, what finds the shape of a NumPy result and does not compute it."""
+    callee = custom.unwrapped(callee)
+    if custom.op_under(callee) is not None:
+        return functools.partial(_without_running, callee)
     # By type, since asking a layer for an attribute may set it up.
     if type(callee) in _METHODS and _is_numpys(callee.__self__):
         return arrays.deferred(callee)
@@ -165,6 +170,14 @@ def _deferred(callee: Any) -> Any:
     if name.startswith(("numpy.", "scipy.")) and not isinstance(callee, type):
         return arrays.deferred(callee)
     return functools.partial(_with_tracers, callee) if name.startswith("jax.numpy.") else callee
+
+
+def _without_running(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if type(callee) is functools.partial:
+        return _without_running(callee.func, *callee.args, *args, **(callee.keywords | kwargs))
+    if any(isinstance(leaf, jax.Array) for leaf in trees.leaves_of((args, kwargs))):
+        return _with_tracers(custom.op_for(callee), *args, **kwargs)
+    return arrays.deferred(callee)(*args, **kwargs)
 
 
 def _is_numpys(owner: Any) -> bool:

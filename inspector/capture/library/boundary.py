@@ -14,6 +14,7 @@ from inspector.ir.nodes import Node, Operation, Symbol
 from inspector.ir.source import Span
 from inspector.ir.tree import plain_form
 from inspector.rules.composites import Composite
+from inspector.rules.custom.scopes import is_op_name
 from inspector.rules.programs import call_program
 
 
@@ -103,4 +104,6 @@ class LibraryCall(Pending):
 
 def _is_plain(node: Node) -> bool:
     is_jax = node.place == "device" and node.operation.rule == "jax"
+    # A custom op stays a node of its own, also where a library calls it.
+    is_jax &= not is_op_name(node.operation.name)
     return is_jax and node.kind in ("api", "method") and not (node.cause or node.writes)

@@ -10,6 +10,7 @@ from typing import Any
 
 from inspector.frameworks import FRAMEWORKS
 from inspector.rules import effects, jax_internals
+from inspector.rules.custom.table import op_under
 from inspector.rules.effects import Effect
 from inspector.rules.names import qualified_name
 
@@ -40,6 +41,8 @@ _JAX_WITHOUT_ARRAYS = (
 
 
 def route_of(callee: Any) -> Route:
+    if op_under(callee) is not None:
+        return Route.RECORD
     if type(callee) is types.FunctionType and callee.__name__ in _PARTIAL:
         return Route.PARTIAL
     return _route_by_name(qualified_name(callee))

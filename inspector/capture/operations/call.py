@@ -14,6 +14,7 @@ from inspector.ir import tree as trees
 from inspector.ir.meta import is_array
 from inspector.ir.origins import is_user_class
 from inspector.ir.source import Span
+from inspector.rules.custom.table import unwrapped
 from inspector.rules.jax_internals import transform_name
 
 _ROUTINES = (types.FunctionType, types.MethodType, types.BuiltinFunctionType)
@@ -75,6 +76,7 @@ class Call:
 
 def decorated_call(callee: Any) -> Any:
     """For an object of the user's whose `__call__` is jitted, say, that method; else the callee."""
+    callee = unwrapped(callee)
     kind = type(callee)
     if kind in _ROUTINES or issubclass(kind, type) or not is_user_class(kind):
         return callee

@@ -15,6 +15,7 @@ from inspector.capture.library.routes import without_wrappers
 from inspector.capture.operations import extremes, placement, sequences, stops
 from inspector.capture.operations.arguments import Arguments
 from inspector.capture.operations.call import Call, decorated_call, python_function
+from inspector.capture.operations.custom import CalledOps, CustomCall
 from inspector.capture.operations.grids import OnGrid
 from inspector.capture.operations.measures import Measuring, guard_shapes
 from inspector.capture.operations.moves import Moving
@@ -37,6 +38,7 @@ from inspector.ir.nodes import Operation
 from inspector.ir.source import Span
 from inspector.ir.tree import PLAIN_TYPES
 from inspector.rules import effects, jax_internals
+from inspector.rules.custom import table as custom
 from inspector.rules.effects import Callee, Effect
 from inspector.rules.names import public_name, qualified_name
 
@@ -79,6 +81,7 @@ class Calls:
         self._provenance = provenance
         self._follower = follower
         self._variables = variables
+        self.ops = CalledOps(provenance, follower)
         self.saver = Saver(provenance, variables)
         self.watch = Watch(follower)
         self.operators = Operators(provenance, follower, self.saver)
@@ -220,8 +223,24 @@ class Calls:
         is_pure = name == "functools.reduce" and placement.is_plain(function)
         return Effect.COMPUTES if is_pure else Effect.UNKNOWN
 
+    def _custom(self, call: Call) -> Pending:
+        function, args, kwargs = call.callee.value, call.args, call.kwargs
+        while type(function) is functools.partial:
+            self._provenance.escape(Operand((function.args, function.keywords)), call.span)
+            args = [*map(Operand, function.args), *args]
+            kwargs = {key: Operand(value) for key, value in function.keywords.items()} | kwargs
+            function = function.func
+        op = custom.op_for(function)
+        assert op is not None
+        hidden = self.reach(call.span, set()).walk([op]).operands
+        self.ops.note(op, call.span)
+        arguments = Arguments(self._provenance, call.span, args, kwargs)
+        return CustomCall(function, op, arguments, hidden)
+
     def _library(self, call: Call) -> Pending | None:
         provenance, first = self._provenance, call.first
+        if custom.op_under(call.callee.value) is not None:
+            return self._custom(call)
         name, effect = self.effect(call.callee.value, first.value)
         if name == "builtins.abs" and len(call.operands) == 1:
             return self.operators.operator("abs", call.args, call.span)

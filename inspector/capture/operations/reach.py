@@ -19,6 +19,7 @@ from inspector.ir.meta import is_array
 from inspector.ir.origins import is_generated, is_user_class, is_user_module
 from inspector.ir.source import Span
 from inspector.ir.tree import PLAIN_TYPES, Leaf
+from inspector.rules.custom import table as custom
 from inspector.rules.effects import Effect, effect_of
 from inspector.rules.jax_internals import is_jitted
 from inspector.rules.names import public_name, qualified_name
@@ -101,6 +102,11 @@ class Reach:
         if kind is types.ModuleType or issubclass(kind, type):
             self._note_members(value)
             return []
+        if kind is custom.Op:
+            # Its code is no part of the trace, but what that reads is.
+            definition = value._definition
+            self._sheltered += map(Leaf, (definition.source, *definition.platforms.values()))
+            return []
         if kind is jax.tree_util.PyTreeDef:
             return [(Leaf(part), True) for part in (value.node_data(), *value.children())]
         if kind is types.FunctionType and self._follower.is_users(value):
@@ -178,6 +184,8 @@ class Reach:
         self.has_unseen_code = True
         self._names.update(attribute_names(function.__code__))
         leaves = closure_leaves(function)
+        named = attribute_names(function.__code__)
+        leaves += (Leaf(op) for op in custom.registered().values() if op._is_among(named))
         namespace = function.__globals__
         for name in global_names(function.__code__):
             if name in namespace:

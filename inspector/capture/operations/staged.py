@@ -26,6 +26,7 @@ from inspector.ir.nodes import Node, Operation, Symbol, walk_nodes
 from inspector.ir.sizes import Note
 from inspector.ir.tree import Leaf, plain_form
 from inspector.rules import contexts
+from inspector.rules.custom.scopes import is_op_name
 from inspector.rules.jax_internals import is_jitted, transform_name
 from inspector.rules.names import public_name
 from inspector.rules.programs import call_program
@@ -248,6 +249,9 @@ def _hide_the_librarys_part(node: Node) -> None:
     shown = next((group for group in groups if group.operation.name != WRAPPER), None)
     transform, is_applied, _ = node.operation.name.partition("(")
     if shown is None:
+        inner = [n.operation for n in walk_nodes(node.body) if n.operation.style != "group"]
+        if len(inner) == 1 and is_op_name(inner[0].name):
+            node.operation = node.operation._replace(name=inner[0].name)
         node.kind, node.body = "api", []
     elif is_applied:
         node.operation = node.operation._replace(name=f"{transform}({shown.operation.name})")

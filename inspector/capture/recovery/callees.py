@@ -18,6 +18,7 @@ from inspector.capture.recovery.stacks import CALLBACK
 from inspector.capture.recovery.steps import Step
 from inspector.capture.rewrite.syntax import OPERATOR_NAMES
 from inspector.ir.nodes import Operation
+from inspector.rules.custom import scopes
 from inspector.rules.jax_internals import is_jax_code
 from inspector.rules.names import public_name
 
@@ -55,13 +56,17 @@ def usage(place: Place | None, steps: Sequence[Step]) -> Usage:
             return Usage(Operation(name, "attribute"), (value,))
         case ast.Call() if place:
             return _call(node, place.function, steps)
-    return Usage(Operation(_from_frames(steps) or _primitive(steps), "function"))
+    return Usage(
+        Operation(_custom_op(steps) or _from_frames(steps) or _primitive(steps), "function")
+    )
 
 
 def _call(node: ast.Call, function: Function, steps: Sequence[Step]) -> Usage:
     if name := resolved_name(node.func, function):
         if name == "abs":
             return Usage(Operation(name, "operator"), node.args)
+        return Usage(Operation(name, "function"), node.args, node.keywords)
+    if name := _custom_op(steps):
         return Usage(Operation(name, "function"), node.args, node.keywords)
     name = _from_frames(steps)
     match node.func:
@@ -88,6 +93,13 @@ def _resolve(node: ast.expr, function: Function) -> Any:
     if isinstance(node, ast.Attribute) and (owner := _resolve(node.value, function)) is not None:
         return inspect.getattr_static(owner, node.attr, None)
     return None
+
+
+def _custom_op(steps: Sequence[Step]) -> str | None:
+    """Its name, if the steps are those of one op, and what JAX added to batch or derive it."""
+    labels = {label for step in steps for label in scopes.labels_on(step.equation)[:1]}
+    is_direct = all(step.stack.calls_jax for step in steps)
+    return scopes.name_in(labels.pop()) if len(labels) == 1 and is_direct else None
 
 
 def _from_frames(steps: Sequence[Step]) -> str | None:

@@ -11,7 +11,7 @@ from typing import Any
 
 from inspector.capture.functions import Follower
 from inspector.capture.garbage import without_collections
-from inspector.capture.recovery import backward, batching, nesting, strays
+from inspector.capture.recovery import backward, batching, leaves, nesting, strays
 from inspector.capture.recovery.bodies import Bodies, Caller
 from inspector.capture.recovery.nesting import Activation
 from inspector.capture.recovery.parameters import Arguments
@@ -110,6 +110,8 @@ class Describer:
             _sort_branches(node.body, recorded, order)
         rules = self._take_rules(node, steps) if root.backward else frozenset()
         backward.add_passes(self._graph, node, node, root.backward, self._marked, rules)
+        if not node.body:
+            node.body += leaves.lone_op(self._graph, node.span, steps)
         if is_cached:
             self._templates.keep(node, closed, arguments)
 

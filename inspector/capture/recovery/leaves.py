@@ -23,7 +23,11 @@ from inspector.ir.meta import MetaInfo
 from inspector.ir.nodes import Node, Operation, StatementKind, Symbol
 from inspector.ir.source import Span
 from inspector.ir.tree import Branch, Tree, plain_form
+from inspector.rules.custom import scopes
+from inspector.rules.jax_internals import inner_jaxprs, only_calls
 from inspector.rules.programs import meta_of
+
+_ADDED_BY_TRANSFORMS = frozenset({"broadcast_in_dim", "transpose", "convert_element_type"})
 
 
 @dataclasses.dataclass(frozen=True)
@@ -139,6 +143,31 @@ def leaf(
     node = describing(kind, operation, span, operands, define(graph, results))
     node.form, node.equations = form, equations_for(steps, results)
     return node, results
+
+
+def lone_op(graph: Graph, span: Span, steps: Sequence[Step]) -> list[Node]:
+    """For a transform that was handed a custom op itself, and so ran none of the user's lines."""
+    parts = {step: _parts_of(step.equation) for step in steps}
+    labels = set[str]().union(*parts.values())
+    if len(labels) != 1 or "" in labels:
+        return []
+    own = [step for step in steps if parts[step]]
+    own = [step for step in own if not step.transposes] or own
+    results = results_of(own)
+    operation = Operation(scopes.name_in(labels.pop()), "function")
+    node = describing("api", operation, span, read_by(steps), define(graph, results))
+    node.equations = equations_for(own, results)
+    return [node]
+
+
+def _parts_of(equation: Any) -> set[str]:
+    """The labels of the ops in it, and an empty one if it does other work."""
+    if labels := scopes.labels_on(equation):
+        return {labels[0]}
+    if only_calls(equation):
+        inner = (each for found in inner_jaxprs(equation) for each in found.jaxpr.eqns)
+        return set[str]().union(*map(_parts_of, inner))
+    return set() if equation.primitive.name in _ADDED_BY_TRANSFORMS else {""}
 
 
 def _carries_tangents(step: Step) -> bool:

@@ -11,6 +11,7 @@ from jax.extend import core
 from inspector.capture.recovery.stacks import CALLBACK, Level, Stack, Stacks
 from inspector.ir.nodes import Symbol
 from inspector.rules import jax_internals
+from inspector.rules.custom import scopes as custom
 from inspector.rules.jax_internals import InlinedCall, Inner
 
 
@@ -159,12 +160,16 @@ class Flattening:
     def step(self, equation: Any, around: Around) -> Step:
         scopes, passes = jax_internals.name_stack(equation)
         inherited = len(around.stack.levels)
+        traceback = jax_internals.traceback_of(equation)
         for scope in scopes:
+            if type(scope) is InlinedCall and custom.as_label(scope):
+                traceback = scope.traceback
+                break
             if type(scope) is InlinedCall:
                 around = dataclasses.replace(
                     around, stack=around.join(self.stacks.read(scope.traceback))
                 )
-        stack = around.join(self.stacks.read(jax_internals.traceback_of(equation)))
+        stack = around.join(self.stacks.read(traceback))
         scopes, passes = around.scopes + scopes, around.passes + passes
         return Step(
             equation,
@@ -199,6 +204,8 @@ class Flattening:
         return [s for steps in (branches[::-1] if step.transposes else branches) for s in steps]
 
     def holds_visible_code(self, equation: Any) -> bool:
+        if custom.labels_on(equation):
+            return False
         return any(self._has_visible(inner.jaxpr) for inner in jax_internals.inner_jaxprs(equation))
 
     def _has_visible(self, jaxpr: Any) -> bool:

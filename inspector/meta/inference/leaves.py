@@ -17,6 +17,7 @@ from inspector.meta import numpy as numpy_rules
 from inspector.meta.inference.space import DATA, Space
 from inspector.meta.numpy import NoMetaRuleError
 from inspector.rules import contexts, jax_internals, precision, registry
+from inspector.rules.custom.table import generation, op_for
 from inspector.rules.programs import meta_of
 
 _MOST_ENTRIES = 20_000
@@ -88,6 +89,7 @@ def _key(node: Node, operands: Sequence[Any]) -> Hashable:
     except TypeError:
         form = id(form)  # type: ignore[assignment]
     low = tuple([context.text for context in node.contexts])
+    parts.append(generation())
     return node.operation, form, node.picks, node.returned, node.settings, low, *parts
 
 
@@ -117,7 +119,8 @@ def _picked(node: Node, result: Any) -> list[Any]:
 def _with_jax(node: Node, operands: Sequence[Any], space: Space) -> list[Any]:
     if node.operation.function is None or node.place == "nowhere":
         raise NoMetaRuleError("it is not called again")
-    function = precision.applied(node.contexts, node.operation.function)
+    original = node.operation.function
+    function = precision.applied(node.contexts, op_for(original) or original)
     positions = [i for i, o in enumerate(operands) if type(o) is MetaInfo and o.is_array]
     constants = [_python_operand(node, operand, space) for operand in operands]
     found: list[Any] = []

@@ -27,6 +27,7 @@ from inspector.meta.numpy import (
 )
 from inspector.meta.numpy.rows import resolve
 from inspector.meta.numpy.sizes import NoMetaRuleError
+from inspector.rules.custom import table as custom
 from inspector.rules.registry import lookup_meta
 
 __all__ = ["NoMetaRuleError", "infer", "is_left_to_jax"]
@@ -78,6 +79,9 @@ def is_left_to_jax(operation: Operation, args: Sequence[Any]) -> bool:
 def _rule_for(operation: Operation, args: Sequence[Any]) -> Callable[..., Any]:
     if is_left_to_jax(operation, args):
         raise NoMetaRuleError("JAX computes it")
+    op = custom.op_for(operation.function)
+    if op is not None and (op is operation.function or operation.rule in ("", custom.RULE)):
+        return functools.partial(_of_custom_op, op)
     rule = lookup_meta(_key(operation, args))
     if rule is not None:
         return rule
@@ -91,6 +95,12 @@ def _rule_for(operation: Operation, args: Sequence[Any]) -> Callable[..., Any]:
         if isinstance(owner, np.ufunc) and name in elementwise.METHODS:
             return functools.partial(elementwise.METHODS[name], owner)
     raise NoMetaRuleError("there is no rule for its shapes")
+
+
+def _of_custom_op(op: custom.Op, /, *args: Any, **kwargs: Any) -> Any:
+    if any(type(x) is MetaInfo and x.is_sized_by_data for x in leaves_of((args, kwargs))):
+        raise NoMetaRuleError("the size of an operand depends on the data")
+    return op._definition.numpy_metas(args, kwargs)
 
 
 def _key(operation: Operation, args: Sequence[Any]) -> str:

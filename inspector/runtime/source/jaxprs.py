@@ -13,6 +13,7 @@ import numpy as np
 from jax import lax
 from jax.extend import core
 
+from inspector.rules.custom import primitive as custom
 from inspector.rules.jax_internals import bind_equation, inner_jaxprs, only_calls
 from inspector.runtime.source import agreement
 from inspector.runtime.source.code import (
@@ -164,6 +165,8 @@ class JaxprWriter:
 
     def _equation(self, equation: Any, operands: list[Text]) -> list[Text]:
         code, name = self._code, equation.primitive.name
+        if (op := custom.call_of(equation)) is not None:
+            raise UnspellableError(f"the file would need the custom op {op.kernel.name}")
         if equation.effects and not inner_jaxprs(equation):
             raise UnspellableError(f"its primitive {name} has effects")
         if only_calls(equation) and not name.startswith("custom"):

@@ -1,0 +1,1 @@
+"""Custom operators. `inspector.ops` is their public face."""
