@@ -2,6 +2,7 @@
 
 from typing import Any as _Any
 
+from inspector import ops, quantization
 from inspector.errors import (
     AbstractValueError,
     DeviceError,
@@ -11,6 +12,7 @@ from inspector.errors import (
     InputError,
     InspectorError,
     InspectorWarning,
+    QuantizationError,
     ReplayError,
     ShapeError,
 )
@@ -34,6 +36,7 @@ __all__ = [
     "InspectorError",
     "InspectorWarning",
     "MetaInfo",
+    "QuantizationError",
     "ReplayError",
     "ShapeError",
     "Statement",
@@ -42,6 +45,8 @@ __all__ = [
     "Trace",
     "autocast",
     "last",
+    "ops",
+    "quantization",
     "register_context",
     "trace",
     "traces",

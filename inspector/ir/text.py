@@ -26,6 +26,7 @@ UNARY_SIGNS = {"neg": "-", "pos": "+", "invert": "~"}
 
 _COMMENT_COLUMN = 56
 _SUBSCRIPTED = {id(getattr(np, n)): f"numpy.{n}" for n in ("mgrid", "ogrid", "r_", "c_")}
+_SPELLED_MODULES = ("numpy", "inspector.capture", "inspector.quantization")
 _MOST_ITEMS = 12
 _MOST_REASONS = 3
 
@@ -62,7 +63,7 @@ def constant_text(value: Any) -> str:
     if (
         is_shape
         or type(value) in (*PLAIN_TYPES, Spelled)
-        or type(value).__module__.startswith(("numpy", "inspector.capture"))
+        or type(value).__module__.startswith(_SPELLED_MODULES)
     ):
         spelled = " ".join(repr(value).split())
         return spelled if len(spelled) <= 40 else spelled[:39] + "…"

@@ -10,6 +10,7 @@ from typing import Any
 from inspector.analysis.report import Report
 from inspector.errors import InputError
 from inspector.notebook import cells
+from inspector.quantization import AbsMax, QuantConfig
 from inspector.tracing.trace import Trace
 from inspector.view import values
 
@@ -33,6 +34,7 @@ _ANALYSES: dict[str, Callable[[Trace], Report]] = {
     "scales": lambda trace: trace.scales(),
     "diff": functools.partial(_diff, values=False),
     "drift": functools.partial(_diff, values=True),
+    "int8": lambda trace: trace.quantize(QuantConfig(AbsMax(per="channel"), AbsMax())),
 }
 
 

@@ -16,13 +16,14 @@ from typing import Any
 import jax
 from jax.extend import core, linear_util, source_info_util
 
-from inspector.rules.jax_internals import frames_of, is_jax_code
+from inspector.rules.jax_internals import InlinedCall, frames_of, is_jax_code, name_stack
 
 CALLS = frozenset({"jit", "remat2", "closed_call", "eval_jaxpr"})
 """Primitives that compute just what their one jaxpr does."""
 CUSTOM_CALLS = frozenset({"custom_jvp_call", "custom_vjp_call"})
 
 _CASTING_FUNCTIONS = frozenset({"astype", "asarray", "array", "convert_element_type", "full"})
+_ALGORITHMS = frozenset({"linalg.py", "polynomial.py", "random.py", "scipy", "image"})
 _DIFFERENTIATION = str(Path("interpreters", "ad.py"))
 
 
@@ -111,9 +112,16 @@ def typed_depth() -> int:
 
 def origin(equation: Any | None) -> list[types.CodeType]:
     """The functions of JAX's that made an equation, or else the primitive being bound."""
-    codes = _running()
-    if equation is not None:
-        codes = (code for code, _ in reversed(frames_of(equation.source_info.traceback)))
+    if equation is None:
+        return _innermost_of_jax(_running())
+    return _jax_frames(equation.source_info.traceback)
+
+
+def _jax_frames(traceback: Any) -> list[types.CodeType]:
+    return _innermost_of_jax(code for code, _ in reversed(frames_of(traceback)))
+
+
+def _innermost_of_jax(codes: Iterator[types.CodeType]) -> list[types.CodeType]:
     inside = itertools.dropwhile(lambda code: not is_jax_code(code), codes)
     return list(itertools.takewhile(is_jax_code, inside))
 
@@ -129,6 +137,24 @@ def is_in_reduction(codes: Sequence[types.CodeType]) -> bool:
 
 def is_in_contraction(codes: Sequence[types.CodeType]) -> bool:
     return any(code.co_filename.endswith("tensor_contractions.py") for code in codes)
+
+
+def is_in_einsum(equation: Any) -> bool:
+    return any(code.co_filename.endswith("einsum.py") for code in origin(equation))
+
+
+def is_in_algorithm(equation: Any) -> bool:
+    """Whether a product is a step of a function of JAX's that does more than multiply."""
+    scopes = name_stack(equation)[0]
+    calls = (_jax_frames(scope.traceback) for scope in scopes if type(scope) is InlinedCall)
+    return any(
+        code.co_name in ("cov", "corrcoef")
+        or (
+            not _ALGORITHMS.isdisjoint(Path(code.co_filename).parts[-2:])
+            and not any(word in code.co_qualname for word in ("matmul", "dot", "conv", "correl"))
+        )
+        for code in itertools.chain(origin(equation), *calls)
+    )
 
 
 def at_source(equation: Any) -> AbstractContextManager[Any]:
@@ -174,3 +200,12 @@ def scan_carry(parameters: Mapping[str, Any]) -> range:
     else:
         first, count, _ = map(len, parameters["ft_in"].unpack())
     return range(first, first + count)
+
+
+def operands_of_part(equation: Any, index: int, operands: Sequence[Any]) -> list[Any]:
+    """Those that a scan's body, a cond's branch, or a while's test (0) or body (1) takes."""
+    name, options = equation.primitive.name, equation.params
+    if name != "while":
+        return list(operands[1:] if name == "cond" else operands)
+    tested, read = options["cond_nconsts"], options["body_nconsts"]
+    return list(operands[tested:]) if index else [*operands[:tested], *operands[tested + read :]]

@@ -8,7 +8,7 @@ import types
 import uuid
 import warnings
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from inspector.analysis import lowering, partitioning, verification
@@ -37,6 +37,8 @@ if TYPE_CHECKING:
     from inspector.ir.program import StatementIR
     from inspector.meta.failure import Failure
     from inspector.meta.inference.leaves import CacheInfo
+    from inspector.quantization.config import QuantConfig
+    from inspector.quantization.report import Quantization
     from inspector.runtime.execution import Execution
     from inspector.runtime.inputs import Inputs
     from inspector.tracing.variants import Variants
@@ -217,6 +219,22 @@ class Trace(Debugging):
             return function.call(variants.replay(inputs, autocast), inputs, narrow=narrow)
 
         return replay
+
+    def quantize(
+        self,
+        config: QuantConfig,
+        calibration: Iterable[Mapping[str, Any]] | None = None,
+        *,
+        outputs: str | Iterable[str] | None = None,
+    ) -> Quantization:
+        """What `config` does to the program: its quantized `trace`, and a `ranking` of the sites.
+
+        `calibration` has dicts of inputs, and defaults to the recorded ones. Errors are measured
+        on `outputs`, by default on the last that the products lead to.
+        """
+        from inspector.tracing.quantized import quantize
+
+        return quantize(self, config, calibration, outputs)
 
     def export(self, path: str | os.PathLike[str]) -> None:
         """Write a `.py` file of JAX source, whose `run` needs only JAX and NumPy.

@@ -194,3 +194,17 @@ def test_a_widget_asks_too_and_a_retrace_says_why(lab: Lab):
     viewer.press("Analyse")
     viewer.root.get_by_role("menuitem", name="Find NaNs").click()
     expect(viewer.root.locator(".gi-answer.gi-is-good")).to_be_visible()
+
+
+def test_the_sidebar_ranks_layers_under_int8(lab: Lab):
+    setup = f"{SETUP}\nweights = list(np.random.default_rng(0).normal(size=(4, 8, 8)) / 3)"
+    cell = "%%trace\nx = start\nfor w in weights:\n    x = np.tanh(x @ w)"
+    lab.open(f"{setup}\nweights[2][0, 0] = 500", cell)
+    lab.run(0, 1)
+    sidebar = lab.show_sidebar().painted()
+    sidebar.press("Int8")
+    expect(answer_of(sidebar)).to_contain_text("Quantizing 4 sites changes x by", timeout=60_000)
+    worst = answer_of(sidebar).get_by_role("row").nth(1)
+    expect(worst).to_contain_text("weights[2]")
+    worst.click()
+    expect(iteration(sidebar)).to_have_value("2")

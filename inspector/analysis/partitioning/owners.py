@@ -24,6 +24,9 @@ from inspector.ir.statement import Statement, walk
 from inspector.rules import jax_internals
 from inspector.runtime import primitives
 
+INSERTED = "inserted#"
+"""The name scope of equations that a pass added, and the `rule` of their statements."""
+
 Position = tuple[int, int, int, int]
 """The line and the column of an expression's start, and those of its end."""
 
@@ -35,6 +38,7 @@ class Trail(NamedTuple):
     """A number is that of a recorded statement's scope."""
     is_backward: bool = False
     is_recomputed: bool = False
+    is_inserted: bool = False
 
     def then(self, equation: Any) -> Trail:
         scopes, passes = jax_internals.name_stack(equation)
@@ -48,6 +52,7 @@ class Trail(NamedTuple):
             (*clues, *_positions(jax_internals.traceback_of(equation))),
             self.is_backward or "transpose" in passes,
             self.is_recomputed or jax_internals.RECOMPUTED_SCOPE in scopes,
+            self.is_inserted or INSERTED in scopes,
         )
 
 
@@ -79,7 +84,8 @@ class Owners:
     def __init__(self, transform: Statement, jaxpr: Any) -> None:
         self._transform = transform
         inner = itertools.islice(walk([transform], unroll=True), 1, None)
-        self._leaves = [s for s in inner if s._node.operation.style != "group"]
+        leaves = (s for s in inner if s._node.operation.style != "group")
+        self._leaves = [leaf for leaf in leaves if leaf._node.operation.rule != INSERTED]
         self._callers = [{_position_of(s.span) for s in leaf._chain()} for leaf in self._leaves]
         self._by_position: dict[Position, list[int]] = collections.defaultdict(list)
         self._by_end: dict[tuple[int, int], set[Position]] = collections.defaultdict(set)
@@ -96,6 +102,8 @@ class Owners:
         self._order = _Order(self._leaves)
 
     def of(self, equation: Any, trail: Trail) -> Statement:
+        if trail.is_inserted:
+            return self._transform
         marked = self._marked.find(trail)
         if marked is not None and trail.is_backward and not marked._node.body:
             links = (self._derivatives.get(symbol.id) for symbol in marked._node.outputs[:1])

@@ -13,7 +13,7 @@ from inspector.analysis.partitioning.owners import Owners, Trail
 from inspector.ir.statement import Statement
 from inspector.rules import jax_internals
 
-_CONTROL_FLOW = ("scan", "while", "cond")
+CONTROL_FLOW = ("scan", "while", "cond")
 
 
 @dataclasses.dataclass(eq=False, slots=True)
@@ -112,8 +112,7 @@ class _Flattener:
     def _add(self, body: Body, equation: Any, reads: list[int], trail: Trail) -> list[int]:
         owner = self._owners.of(equation, trail)
         if jax_internals.only_calls(equation):
-            inner = next(x for x in equation.params.values() if hasattr(x, "eqns"))
-            return self._inline(body, inner, reads, trail)
+            return self._inline(body, parts_of(equation)[0], reads, trail)
         bodies = self._opened(equation, trail)
         inside = [step.statement for inner in bodies for step in inner.all_steps()]
         if all(statement == owner for statement in inside) and not equation.effects:
@@ -126,17 +125,28 @@ class _Flattener:
         return writes
 
     def _opened(self, equation: Any, trail: Trail) -> tuple[Body, ...]:
-        name, options = equation.primitive.name, equation.params
-        if name not in _CONTROL_FLOW:
+        if equation.primitive.name not in CONTROL_FLOW:
             return ()
-        keys = ["cond_jaxpr", "body_jaxpr"] if name == "while" else ["jaxpr"]
-        parts = options["branches"] if name == "cond" else [options[key] for key in keys]
-        # The owners are asked in the order of the statements.
-        written = [inner.jaxpr for inner in jax_internals.inner_jaxprs(equation)]
-        ranks = [written.index(part.jaxpr) for part in parts]
-        order = sorted(range(len(parts)), key=ranks.__getitem__, reverse=trail.is_backward)
-        bodies = {index: self.body(parts[index], trail) for index in order}
+        parts = parts_of(equation)
+        bodies = {n: self.body(parts[n], trail) for n in in_statement_order(equation, trail)}
         return tuple(bodies[index] for index in range(len(parts)))
+
+
+def parts_of(equation: Any) -> list[Any]:
+    """A call's or a scan's jaxpr; a while's test and body; a cond's branches by index."""
+    name, options = equation.primitive.name, equation.params
+    if name == "while":
+        return [options["cond_jaxpr"], options["body_jaxpr"]]
+    if name == "cond":
+        return list(options["branches"])
+    return [next(option for option in options.values() if hasattr(option, "eqns"))]
+
+
+def in_statement_order(equation: Any, trail: Trail) -> list[int]:
+    """The indices of control flow's parts, in the order in which the owners are to be asked."""
+    written = [inner.jaxpr for inner in jax_internals.inner_jaxprs(equation)]
+    ranks = [written.index(part.jaxpr) for part in parts_of(equation)]
+    return sorted(range(len(ranks)), key=ranks.__getitem__, reverse=trail.is_backward)
 
 
 def _transform_around(statements: list[Statement]) -> Statement:

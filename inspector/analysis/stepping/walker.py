@@ -333,7 +333,7 @@ def _leaves(statements: Iterator[Statement]) -> Iterator[Statement]:
 
 def staged(node: Node, function: Callable[..., Any], *arguments: Any) -> Any:
     """The jaxpr of a function that does a JAX statement's work, under that statement's settings."""
-    with contexts.restored(node.settings, node.contexts):
+    with jax.enable_x64(uses_x64(node)), contexts.restored(node.settings, node.contexts):
         return jax.make_jaxpr(precision.applied(node.contexts, function))(*arguments)
 
 

@@ -32,4 +32,8 @@ export const ANALYSES: Analysis[] = [
     ...{ name: 'drift', label: 'Diff with values', button: 'Diff', doing: 'Comparing values' },
     hint: "Find where the values part from those of the cell's previous run",
   },
+  {
+    ...{ name: 'int8', label: 'Rank layers under int8', button: 'Int8', doing: 'Quantizing' },
+    hint: 'Round each product to 8 bits, and rank them by what that does to the output',
+  },
 ];
