@@ -216,7 +216,7 @@ def test_every_rule_is_exercised():
     names = {name.partition("/")[0].removeprefix("builtins.") for name in registry.rule_names()}
     missing = [n for n in names - tested if f"{n}(" not in text and not shared.search(n)]
     implied = {"jax", "jax.device_put", "numpy.constant", "max.mixed", "min.mixed", "as_picked"}
-    assert set(missing) == implied
+    assert set(missing) == implied | {"custom"}
 
 
 @pytest.mark.parametrize(

@@ -104,9 +104,8 @@ def is_eager() -> bool:
 
 
 def eagerly() -> AbstractContextManager[Any]:
-    """Operations on real arrays run at once. Unlike `ensure_compile_time_eval`, `jit` still stages
-    all that its function does."""
-    manager: AbstractContextManager[Any] = core.take_current_trace()
+    """As outside any transform. `ensure_compile_time_eval` would also reach into a `jit`."""
+    manager: AbstractContextManager[Any] = jax.core.eval_context()
     return manager
 
 

@@ -148,6 +148,7 @@ def test_bad_gradient(gradient, message):
 def test_64_bits_are_kept(meta, value):
     op, a = ops.register("lib::double", lambda x: x + x, meta=meta), np.full((2, 3), value)
     assert_same(op(a), a + a, exact=True)
+    assert jax.jit(lambda: (op(a) - a == a).all())()  # noqa: PLW0108
     assert_same(op(a[0, 0]), a[0, 0] * 2, exact=True)
     with jax.enable_x64(True):
         assert np.array_equal(jax.jit(op)(a), a + a)

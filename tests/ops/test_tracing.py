@@ -300,3 +300,12 @@ def test_verify_finds_a_wrong_rule(nb):
     trace = nb.trace("y = sp.dawsn(a)")
     assert trace.breaks == []
     assert trace.verify().first.statement.name == "scipy.special.dawsn"
+
+
+@pytest.mark.parametrize("name", ["x", "a"])
+@pytest.mark.parametrize("option", [{"narrow": True}, {"autocast": "bfloat16"}])
+def test_replay_in_lower_precision(nb, op, name, option):
+    cell, other = f"y = {op}({name} @ {name}.T)", nb[name] / 8
+    got = nb.trace(cell).run({name: other}, **option)["y"]
+    want = plain(nb, cell, **{name: other})
+    np.testing.assert_allclose(np.asarray(got, float), want, rtol=0.03)
