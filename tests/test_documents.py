@@ -32,6 +32,30 @@ def test_debugging_notebook_finds_its_faults():
         assert finding in text
 
 
+def test_custom_ops_notebook():
+    outputs, views = run_notebook("custom_ops.ipynb")
+    operations = {node.get("op") for node in views[0]["nodes"]}
+    assert {"mylib::swish", "mylib::dawson", "native::scale"} <= operations
+    text = "\n".join(o.get("text") or o.get("data", {}).get("text/plain", "") for o in outputs)
+    for finding in (
+        "The replay agrees: True",
+        "native::scale has a handler only for cpu",
+        "Breaks: 1 before and 0 after",
+        "mylib::differences returned f64[99], but its meta declares f64[100]",
+        "Did you mean mylib::swish?",
+    ):
+        assert finding in text
+
+
+def test_quantization_notebook_loses_accuracy_and_wins_it_back():
+    outputs, views = run_notebook("quantization.ipynb")
+    text = "\n".join(output.get("text", "") for output in outputs)
+    floats, int8, int3, mixed, tuned = map(float, re.findall(r"Accuracy.*: ([\d.]+)%", text))
+    assert min(floats, int8, tuned) > 98
+    assert int3 < min(mixed, tuned)
+    assert any(node.get("op") == "quantize" for node in views[-1]["nodes"])
+
+
 def test_tour_runs():
     outputs, views = run_notebook("tour.ipynb")
     assert [view["name"] for view in views] == ["cell_3", "cell_6", "cell_12", "cell_17"]
@@ -45,8 +69,8 @@ def test_tour_runs():
         "README.md",
         *(f"docs/{page}.md" for page in ("tracing", "replay", "models", "shapes", "precision")),
         *(f"docs/{page}.md" for page in ("verify", "loops", "function", "export")),
-        *(f"docs/{page}.md" for page in ("devices", "platforms")),
-        *(f"docs/{page}.md" for page in ("nans", "values", "profile", "diff")),
+        *(f"docs/{page}.md" for page in ("devices", "platforms", "ops")),
+        *(f"docs/{page}.md" for page in ("nans", "values", "profile", "diff", "quantization")),
     ],
 )
 def test_examples_run(nb, page):
