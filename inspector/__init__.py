@@ -12,6 +12,7 @@ from inspector.errors import (
     InputError,
     InspectorError,
     InspectorWarning,
+    LoadError,
     QuantizationError,
     ReplayError,
     ShapeError,
@@ -24,6 +25,7 @@ from inspector.rules.contexts import register_context
 from inspector.rules.precision import autocast
 from inspector.tracing.function import trace
 from inspector.tracing.history import last, traces
+from inspector.tracing.loaded import load
 from inspector.tracing.trace import Trace
 
 __all__ = [
@@ -35,6 +37,7 @@ __all__ = [
     "InputError",
     "InspectorError",
     "InspectorWarning",
+    "LoadError",
     "MetaInfo",
     "QuantizationError",
     "ReplayError",
@@ -45,6 +48,7 @@ __all__ = [
     "Trace",
     "autocast",
     "last",
+    "load",
     "ops",
     "quantization",
     "register_context",

@@ -33,6 +33,10 @@ class ExportError(InspectorError):
     """A trace cannot be written to that file."""
 
 
+class LoadError(InspectorError, ValueError):
+    """A file is not a trace that this release can load."""
+
+
 class QuantizationError(InspectorError, ValueError):
     """A quanter, a config or a calibration batch is unfit."""
 

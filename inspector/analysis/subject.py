@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import dataclasses
+import sys
 from collections.abc import Mapping
 from typing import Any
+
+import jax
+import numpy as np
 
 from inspector.errors import InputError, ReplayError
 from inspector.ir.program import StatementIR
@@ -23,12 +27,22 @@ class Subject:
     is_complete: bool = True
     device: Any = None
     """Where `--device` ran it, as a `jax.Device`."""
+    samples: Mapping[int, Any] | None = None
+    """If it was loaded from a file, what that has to recognise its inputs by."""
+    versions: Mapping[str, str] | None = None
+    """If it was loaded from a file, those of what recorded it."""
 
     def values(self, purpose: str) -> dict[int, Any]:
         """By symbol. Without values, the error begins with `purpose`: "Finding NaNs"."""
         if self.lack is not None:
             raise ReplayError(f"{purpose} needs values, and {self.ir.name} has none. {self.lack}")
         return _bind(self.inputs, self.given, {symbol.id for symbol in self.inputs.kept})
+
+
+def installed_versions() -> dict[str, str]:
+    """Of what a recording depends on."""
+    python = "{}.{}".format(*sys.version_info)
+    return {"Python": python, "JAX": jax.__version__, "NumPy": np.__version__}
 
 
 def bind_available(inputs: Inputs, given: Mapping[str, Any] | None) -> dict[int, Any]:

@@ -11,6 +11,7 @@ import numpy as np
 
 from inspector.ir import dimensions
 from inspector.ir.dimensions import Size
+from inspector.ir.saved import SavedSharding
 
 Holder = Literal["jax", "ndarray", "scalar", "python"]
 
@@ -127,7 +128,7 @@ class MetaInfo:
         return jax.ShapeDtypeStruct(  # type: ignore[no-untyped-call]
             tuple(map(dimensions.to_jax, self.shape)),
             self.dtype,
-            sharding=self.sharding,
+            sharding=None if type(self.sharding) is SavedSharding else self.sharding,
             weak_type=self.weak_type,
         )
 
@@ -155,6 +156,8 @@ class MetaInfo:
 @functools.lru_cache(maxsize=256)
 def _split_marks(sharding: Any, rank: int) -> list[str]:
     """Where no whole axes of a mesh describe it, an axis has the number of its parts."""
+    if type(sharding) is SavedSharding:
+        return [*sharding.splits, *[""] * rank][:rank]
     if not isinstance(sharding, jax.sharding.NamedSharding):
         count = sharding.num_devices
         try:

@@ -10,7 +10,9 @@ import numpy as np
 
 from inspector.ir import retraces
 from inspector.ir.dimensions import Spelled
+from inspector.ir.meta import MetaInfo, is_ndarray
 from inspector.ir.nodes import Node, Symbol
+from inspector.ir.saved import SavedObject
 from inspector.ir.statement import TRANSPOSED
 from inspector.ir.tree import PLAIN_TYPES, Branch, Tree
 
@@ -26,7 +28,11 @@ UNARY_SIGNS = {"neg": "-", "pos": "+", "invert": "~"}
 
 _COMMENT_COLUMN = 56
 _SUBSCRIPTED = {id(getattr(np, n)): f"numpy.{n}" for n in ("mgrid", "ogrid", "r_", "c_")}
-_SPELLED_MODULES = ("numpy", "inspector.capture", "inspector.quantization")
+_SPELLED_MODULES = ("inspector.capture", "inspector.quantization")
+_SPELLED_NUMPY = (np.number, np.bool_, np.datetime64, np.character, np.dtype, np.ufunc)
+_LITERAL_TYPES = frozenset({bool, float, complex, str, range, type(None), type(Ellipsis)})
+_MOST_BITS = 10_000
+"""Python refuses to print a much longer integer."""
 _MOST_ITEMS = 12
 _MOST_REASONS = 3
 
@@ -54,7 +60,14 @@ def _remarks(ir: StatementIR) -> dict[int, list[str]]:
 
 
 def constant_text(value: Any) -> str:
-    """A short spelling that runs none of the user's code."""
+    """A short spelling that runs none of the user's code, and shows no array's elements."""
+    kind = type(value)
+    if kind is SavedObject:
+        return value.text
+    if is_ndarray(value):
+        return f"<{MetaInfo.of(value)}>"
+    if kind is bytes or (kind is int and not is_spelled_whole(value)):
+        return f"<{kind.__name__}>"
     if value is Ellipsis:
         return "..."
     if id(value) in _SUBSCRIPTED:
@@ -63,11 +76,27 @@ def constant_text(value: Any) -> str:
     if (
         is_shape
         or type(value) in (*PLAIN_TYPES, Spelled)
-        or type(value).__module__.startswith(_SPELLED_MODULES)
+        or kind.__module__.startswith(_SPELLED_MODULES)
+        or (kind.__module__.startswith("numpy") and _is_numpys_own(value))
     ):
         spelled = " ".join(repr(value).split())
         return spelled if len(spelled) <= 40 else spelled[:39] + "…"
     return value.__name__ if isinstance(value, type) else f"<{type(value).__name__}>"
+
+
+def is_spelled_whole(value: Any) -> bool:
+    """Whether it is a constant of Python's that its `repr` tells all about."""
+    kind = type(value)
+    return value.bit_length() <= _MOST_BITS if kind is int else kind in _LITERAL_TYPES
+
+
+def _is_numpys_own(value: Any) -> bool:
+    """A scalar, a dtype, a function or a marker: unlike a polynomial, it holds no array."""
+    return issubclass(type(value), _SPELLED_NUMPY) or type(value).__name__ in (
+        "_ArrayFunctionDispatcher",
+        "_NoValueType",
+        "_CopyMode",
+    )
 
 
 def _listed(items: Iterable[str]) -> str:
@@ -150,6 +179,9 @@ def _expression(node: Node, args: list[str], keywords: list[str]) -> str:
     name, style = node.operation.name, node.operation.style
     if args[:1] in (["<Program>"], ["<Composite>"], ["<Recall>"]):
         args = args[1:]
+    is_unary = style != "operator" or name in UNARY_SIGNS
+    if len(args) < (1 if is_unary else 3 if name == "setitem" else 2):
+        style = "function"
     if style == "attribute":
         return f"{args[0]}.{name}"
     if style == "method":

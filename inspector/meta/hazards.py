@@ -55,6 +55,8 @@ class Hazard:
 
 def collect(ir: StatementIR) -> list[Hazard]:
     """In program order. It reads metas only, and each loop's body once."""
+    if ir._hazards is not None:
+        return list(ir._hazards)
     found: dict[tuple[Kind, Span], Hazard] = {}
     ids: dict[tuple[Kind, Span], list[int]] = {}
     counts: dict[tuple[Kind, Span], int] = {}

@@ -47,6 +47,18 @@ class Composite:
             for node in nodes
         ]
 
+    @classmethod
+    def saved(
+        cls, steps: Sequence[tuple[str, tuple[Any, ...]]], *, makes_a_layer: bool
+    ) -> Composite:
+        """From the name and the operands of each step. It can be compared, and not called."""
+        composite = cls((), makes_a_layer=makes_a_layer)
+        composite._steps = [
+            _Step(Operation(name, "function"), None, operands, None, Settings(), ())
+            for name, operands in steps
+        ]
+        return composite
+
     @staticmethod
     def inputs(nodes: Sequence[Node]) -> list[Symbol]:
         defined = {symbol.id for node in nodes for symbol in node.outputs}

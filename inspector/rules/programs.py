@@ -10,6 +10,7 @@ import jax
 from jax.extend import core
 
 from inspector.ir.meta import MetaInfo, is_array
+from inspector.ir.saved import Summary
 from inspector.rules import casting, derivatives, precision
 from inspector.rules.custom import scopes, table
 from inspector.rules.jax_internals import bind_equation, is_jit_equation, name_stack, source_of
@@ -23,6 +24,9 @@ class Program:
     A constant is an array that a function closed over. Lifting it lets a replay change it.
     """
 
+    summary: Summary | None = None
+    """One that was loaded from a file has this in place of its jaxpr."""
+
     def __init__(self, closed: Any, lift: Callable[[Any], bool]) -> None:
         self._closed, self._generation = closed, table.generation()
         self.buried = {id(constant) for constant in _buried_constants(closed.jaxpr)}
@@ -30,6 +34,13 @@ class Program:
         self.lifted = [constant for constant in reachable.values() if lift(constant)]
         self._lifted_ids = [id(constant) for constant in self.lifted]
         self._types = [*closed.in_avals, *map(jax.typeof, self.lifted)]
+
+    @classmethod
+    def saved(cls, summary: Summary, lifted: int) -> Program:
+        """It can be compared, and not called."""
+        program = cls.__new__(cls)
+        program.summary, program._lifted_ids = summary, list(range(lifted))
+        return program
 
     @property
     def has_effects(self) -> bool:

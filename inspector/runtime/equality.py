@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 import types
 from typing import Any
 
@@ -12,8 +13,9 @@ import numpy as np
 
 from inspector.frameworks import FRAMEWORKS
 from inspector.ir import tree as trees
-from inspector.ir.meta import is_array, is_generator
+from inspector.ir.meta import is_array, is_generator, is_tracer
 from inspector.ir.origins import is_user_file
+from inspector.ir.saved import SavedObject, checksum
 from inspector.rules.jax_internals import is_jitted, jitted_function
 
 _SERIAL_NUMBERS = {name for framework in FRAMEWORKS for name in framework.serial_numbers}
@@ -50,6 +52,51 @@ def same_value(a: Any, b: Any) -> bool:
             return False
         pending += zip(first, second, strict=False)
     return True
+
+
+def checksum_of(value: Any) -> str:
+    """Equal for what `same_value` takes as the same, also in another process."""
+    if type(value) is SavedObject:
+        return value.checksum
+    return _checksum(value, {}, 0)
+
+
+def _checksum(value: Any, known: dict[int, tuple[Any, str]], depth: int) -> str:
+    label, parts = _parts(value)
+    if label is None:
+        return checksum(_leaf_key(value))
+    if id(value) not in known:
+        # What leads back to the value finds this entry.
+        known[id(value)] = value, ""
+        inner = [_checksum(part, known, depth + 1) for part in parts if depth < trees.MAX_DEPTH]
+        known[id(value)] = value, checksum((getattr(label, "__name__", label), inner))
+    return known[id(value)][1]
+
+
+def _leaf_key(value: Any) -> Any:
+    kind = type(value)
+    if is_array(value) and not is_tracer(value):
+        holds_objects = getattr(value.dtype, "hasobject", False)
+        return value.shape, _text(value.tolist()) if holds_objects else checksum(_bytes(value))
+    if is_generator(value):
+        return generator_state(value)
+    if kind is types.CodeType:
+        return _instructions(value)
+    if isinstance(value, type):
+        return value.__module__, value.__qualname__
+    if kind in (set, frozenset):
+        return sorted(map(checksum_of, value))
+    if kind is np.poly1d:
+        return value.coeffs.tolist()
+    name = f"{kind.__module__}.{kind.__qualname__}"
+    return name if name in _SERIAL_NUMBERS else (name, hex(value) if kind is int else _text(value))
+
+
+def _text(value: Any) -> str:
+    try:
+        return re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value))
+    except Exception:
+        return ""
 
 
 def _parts(value: Any) -> tuple[Any, list[Any]]:
@@ -96,7 +143,9 @@ def _same_leaf(a: Any, b: Any) -> bool:
 
 
 def _instructions(code: types.CodeType) -> tuple[Any, ...]:
-    constants = [_instructions(c) if type(c) is types.CodeType else repr(c) for c in code.co_consts]
+    # The order of a set differs between processes.
+    ordered = (sorted(map(repr, c)) if type(c) is frozenset else c for c in code.co_consts)
+    constants = [_instructions(c) if type(c) is types.CodeType else repr(c) for c in ordered]
     return code.co_code, code.co_names, constants
 
 

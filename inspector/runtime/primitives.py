@@ -14,7 +14,7 @@ from jax.extend import core
 from inspector.ir.meta import MetaInfo
 from inspector.ir.nodes import Node, Operation, Symbol
 from inspector.ir.statement import Statement, data_symbols
-from inspector.ir.tree import Branch
+from inspector.ir.tree import plain_form
 from inspector.rules import jax_internals, selections
 from inspector.rules.programs import meta_of
 from inspector.runtime.evaluation import Lowering, LoweringError
@@ -23,7 +23,7 @@ logger = logging.getLogger("inspector")
 
 # Primitives are not stored in the IR, so their ids lie in a range of their own for each leaf.
 _IDS_PER_LEAF = 1 << 24
-_FIRST_SYMBOL = 1 << 48
+FIRST_SYMBOL = 1 << 48
 
 
 def expand(leaf: Statement) -> list[Node]:
@@ -66,6 +66,17 @@ def _abstract(meta: MetaInfo) -> Any:
     )
 
 
+def primitive_node(
+    leaf: Node, number: int, name: str, operands: list[Any], results: list[Symbol]
+) -> Node:
+    operation, form = Operation(name, "function"), plain_form(len(operands))
+    node = Node("api", operation, leaf.span, form, tuple(operands), tuple(results))
+    node.picks, node.place = tuple(range(len(results))), "nowhere"
+    node.contexts, node.backward = leaf.contexts, leaf.backward
+    node.id = -1 - (leaf.id * _IDS_PER_LEAF + number)
+    return node
+
+
 class _Listing:
     def __init__(self, leaf: Statement) -> None:
         self._leaf = leaf._node
@@ -83,7 +94,8 @@ class _Listing:
                 results = [self._read(atom, inner) for atom in jaxpr.outvars]
             else:
                 results = [self._symbol(variable.aval, "") for variable in equation.outvars]
-                self._nodes.append(self._node(equation, operands, results))
+                number, name = len(self._nodes), equation.primitive.name
+                self._nodes.append(primitive_node(self._leaf, number, name, operands, results))
             values.update(zip(equation.outvars, results, strict=True))
 
     def _read(self, atom: Any, values: dict[Any, Any]) -> Any:
@@ -106,17 +118,7 @@ class _Listing:
 
     def _symbol(self, aval: Any, name: str) -> Symbol:
         self._count += 1
-        return Symbol(_FIRST_SYMBOL + self._count, name, meta_of(aval))
-
-    def _node(self, equation: Any, operands: list[Any], results: list[Symbol]) -> Node:
-        args = Branch("sequence", tuple, range(len(operands)), (None,) * len(operands))
-        form = Branch("sequence", tuple, range(2), (args, Branch("mapping", (dict, None), (), ())))
-        operation = Operation(equation.primitive.name, "function")
-        node = Node("api", operation, self._leaf.span, form, tuple(operands), tuple(results))
-        node.picks, node.place = tuple(range(len(results))), "nowhere"
-        node.contexts, node.backward = self._leaf.contexts, self._leaf.backward
-        node.id = -1 - (self._leaf.id * _IDS_PER_LEAF + len(self._nodes))
-        return node
+        return Symbol(FIRST_SYMBOL + self._count, name, meta_of(aval))
 
     def finish(self) -> list[Node]:
         """The last primitives give the leaf's own results, and take their names."""

@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     from inspector.quantization.report import Quantization
     from inspector.runtime.execution import Execution
     from inspector.runtime.inputs import Inputs
+    from inspector.storage.contents import Contents
     from inspector.tracing.variants import Variants
     from inspector.view.answers.answer import Answer
 
@@ -236,13 +237,26 @@ class Trace(Debugging):
 
         return quantize(self, config, calibration, outputs)
 
-    def export(self, path: str | os.PathLike[str]) -> None:
-        """Write a `.py` file of JAX source, whose `run` needs only JAX and NumPy.
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the trace as JSON, without array values. `inspector.load` reads it."""
+        from inspector.storage.files import save
 
-        Where that cannot be done, an `InspectorError` names the statement, and no file changes.
+        save(path, self._contents())
+
+    def _contents(self) -> Contents:
+        from inspector.tracing.saving import contents_of
+
+        return contents_of(self)
+
+    def export(self, path: str | os.PathLike[str]) -> None:
+        """Write a file in the format that its extension names.
+
+        `.html` is the viewer in one page. `.svg`, `.png`, `.pdf` and `.dot` have the first screen,
+        and `.txt` and `.json` the whole IR. `.py` is JAX source, `.mlir` StableHLO, and
+        `.jaxexport` a serialized `jax.export`. Where that cannot be done, an `InspectorError`
+        says why, and no file changes.
         """
-        self._check_runnable()
-        files.export(path, *self._variants.program(None, self._autocast))
+        files.export(self, path)
 
     def _check_runnable(self) -> None:
         if not self.complete:
@@ -312,11 +326,11 @@ class Trace(Debugging):
     def _findings(self) -> tuple[list[findings.GraphBreak], list[findings.Guard]]:
         return findings.collect(self.ir)
 
-    def _view(self, answer: Answer | None = None) -> model.View:
+    def _view(self, answer: Answer | None = None, most_bytes: int | None = None) -> model.View:
         execution = self.execution
         overlays = [] if execution is None else overlays_of(self.ir, execution)
         view = model.build(
-            self.ir, self._id, self.breaks, self.error, self._fault, overlays, answer
+            self.ir, self._id, self.breaks, self.error, self._fault, overlays, answer, most_bytes
         )
         if gap := self._partitioned.gap:
             view["notes"].append(gap)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import math
+import sys
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -15,11 +16,12 @@ from inspector.capture.operations.regions import Recall
 from inspector.capture.recovery.leaves import Text
 from inspector.ir import tree as trees
 from inspector.ir.nodes import Node, Symbol
+from inspector.ir.saved import SavedObject, checksum
 from inspector.ir.text import BINARY_SIGNS, _spell, constant_text
 from inspector.rules.composites import Composite, _Slot
 from inspector.rules.memory import Overlap
 from inspector.rules.programs import Program
-from inspector.runtime.equality import same_value
+from inspector.runtime.equality import checksum_of, same_value
 
 _OPAQUE = (Program, Composite, Recall)
 
@@ -81,18 +83,32 @@ def _are_parallel(old: Node, new: Node) -> bool:
 def _same_form(a: trees.Tree, b: trees.Tree) -> bool:
     if a is b or a is None or b is None:
         return a is b
-    return tuple(a.keys) == tuple(b.keys) and all(map(_same_form, a.children, b.children))
+    are_equal = tuple(a.keys) == tuple(b.keys) or (
+        len(a.keys) == len(b.keys) and all(map(_same, a.keys, b.keys))
+    )
+    return are_equal and all(map(_same_form, a.children, b.children))
 
 
 def _same(a: Any, b: Any) -> bool:
     kind = type(a)
-    if kind is Symbol or type(b) is Symbol or kind in (*_OPAQUE, Overlap):
+    if kind is Symbol or type(b) is Symbol or kind in _OPAQUE:
+        return kind is type(b)
+    if SavedObject in (kind, type(b)):
+        return constant_checksum(a) == constant_checksum(b)
+    if kind is Overlap:
         return kind is type(b)
     if kind is np.poly1d is type(b):
         return bool(a == b)
     if kind in trees.PLAIN_TYPES:
-        return a is b or repr(a) == repr(b)
+        return a is b or (a == b if kind is int is type(b) else repr(a) == repr(b))
     return same_value(a, b) or _dtype(a) == _dtype(b) != ""
+
+
+def constant_checksum(value: Any) -> str:
+    """What a file keeps of a constant, to tell whether another is the same."""
+    if type(value) in (*_OPAQUE, Overlap):
+        return checksum(type(value).__name__)
+    return checksum(name) if (name := _dtype(value)) else checksum_of(value)
 
 
 def _dtype(value: Any) -> str:
@@ -223,7 +239,7 @@ def _of_spelled(old: Node, new: Node) -> Iterator[Altered]:
 def _is_spelled(argument: _Argument) -> bool:
     try:
         ast.literal_eval(argument.text)
-    except (ValueError, SyntaxError):
+    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
         return False
     return True
 
@@ -233,13 +249,14 @@ def _numbers(node: Node) -> Iterable[Any]:
     if is_recovered(node):
         return programs.literals(node.equations)
     if node.operation.name.removeprefix("i") in BINARY_SIGNS:
-        return (operand for operand in node.operands if type(operand) in (int, float))
+        numbers = (operand for operand in node.operands if type(operand) in (int, float))
+        return (x for x in numbers if type(x) is float or abs(x) <= sys.float_info.max)
     return (number for operand in node.operands for number in _numbers_in(operand))
 
 
 def _numbers_in(operand: Any) -> Iterator[Any]:
     if isinstance(operand, Program):
-        yield from programs.literals(operand._closed.jaxpr.eqns)
+        yield from programs.literals_of(operand)
     elif isinstance(operand, Composite):
         yield from (x for step in operand._steps for own in step.operands for x in _numbers_in(own))
     elif type(operand) is float:

@@ -166,7 +166,7 @@ def settings_of(node: Node) -> dict[str, Any]:
     return {
         "library": "JAX" if node.settings.jax else "NumPy",
         "context": ", ".join(contexts) or "none",
-        **dict(node.settings.jax),
+        **{name: str(value) for name, value in node.settings.jax},
     }
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from inspector.analysis.diff.arguments import is_recovered
 from inspector.analysis.diff.outline import Item, Outline, descend
+from inspector.analysis.diff.programs import is_empty
 from inspector.ir.nodes import Node
 from inspector.rules.composites import Composite
 from inspector.rules.programs import Program
@@ -47,7 +48,7 @@ def _leaves_no_equation(node: Node) -> bool:
 def _is_empty(operand: Any) -> bool:
     if isinstance(operand, Composite):
         return all(any(map(_is_empty, step.operands[:1])) for step in operand._steps)
-    return isinstance(operand, Program) and not operand._closed.jaxpr.eqns
+    return isinstance(operand, Program) and is_empty(operand)
 
 
 def _hoisted(transform: Item, inside: Sequence[Item], siblings: Sequence[Item]) -> Iterator[Item]:

@@ -208,10 +208,15 @@ class Changes:
             text = ""
             if old and new and self._wiring.is_rewired(old, new):
                 text = f"the output {path} {self._aspects.rewiring(old, new)}"
-            elif is_alone and not (old and new) and path.startswith("result"):
+            elif is_alone and not (old and new) and _is_returned(path):
                 text = f"it is {'now' if new else 'no longer'} the output {path}"
             ours = alignment.old.makers.get(old.id) if old else None
             theirs = alignment.new.makers.get(new.id) if new else None
             theirs = theirs or (ours.partner if ours else None)
             if text and theirs and theirs.partner:
                 self._changed(theirs.partner, theirs, [Finding("result", text)])
+
+
+def _is_returned(path: str) -> bool:
+    """A key that is an object goes by its address, which says nothing in another process."""
+    return path.startswith("result") and "[<" not in path

@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import itertools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import jax
@@ -17,8 +17,11 @@ from inspector.analysis.subject import Subject
 from inspector.errors import InputError
 from inspector.ir.meta import is_array
 from inspector.ir.nodes import Node, Symbol
+from inspector.ir.saved import SavedObject, checksum
 from inspector.ir.statement import Statement, data_symbols, passed_in, visible
+from inspector.ir.text import is_spelled_whole
 from inspector.ir.tree import PLAIN_TYPES
+from inspector.runtime.equality import checksum_of
 from inspector.runtime.progress import Work
 
 GATES = 3
@@ -84,13 +87,7 @@ class Outline:
         ir = self.ir = subject.ir
         self.inputs = {symbol.name: symbol for symbol in (*ir.inputs, *ir.params)}
         self.makers: dict[int, Item] = {}
-        self.samples: dict[int, Any] = {}
-        """By input, where its value is at hand: a Python number, or a hash of a few elements."""
-        for symbol, kept in subject.inputs.kept.items():
-            try:
-                self.samples[symbol.id] = _sample(kept.get(symbol.name))
-            except InputError:
-                continue
+        self.samples = samples_of(subject)
         self._parameters = {symbol.id for symbol in ir.params}
         self._outer: dict[int, Symbol] = {}
         self._traits: dict[int, tuple[int, int, int]] = {}
@@ -191,15 +188,38 @@ def constants_key(node: Node) -> tuple[Any, ...]:
     if node.is_guard:
         return ()
     constants = (operand for operand in node.operands if type(operand) is not Symbol)
-    return tuple([repr(x) if type(x) in PLAIN_TYPES else type(x).__name__ for x in constants])
+    return tuple([repr(x) if is_spelled_whole(x) else _type_name(x) for x in constants])
+
+
+def _type_name(value: Any) -> str:
+    return value.type_name if type(value) is SavedObject else type(value).__name__
+
+
+def samples_of(subject: Subject) -> Mapping[int, Any]:
+    """By input, where its value is at hand: a Python number, or a checksum of a few elements.
+
+    An array that is not worth reading has its `id`.
+    """
+    if subject.samples is not None:
+        return subject.samples
+    samples = {}
+    for symbol, kept in subject.inputs.kept.items():
+        try:
+            samples[symbol.id] = _sample(kept.get(symbol.name))
+        except InputError:
+            continue
+    return samples
 
 
 def _sample(value: Any) -> Any:
+    if is_spelled_whole(value):
+        return value
     if not is_array(value):
-        return value if type(value) in PLAIN_TYPES else None
+        return checksum_of(value) if type(value) in PLAIN_TYPES else None
     if isinstance(value, jax.Array):
         is_at_hand = [device.platform for device in value.devices()] == ["cpu"]
         if not is_at_hand or jax.numpy.issubdtype(value.dtype, jax.dtypes.extended):
             return id(value)
     array = np.asarray(value)
-    return hash(array.flat[:: array.size // _SAMPLE + 1].tobytes())
+    some = array.flat[:: array.size // _SAMPLE + 1]
+    return checksum_of(some) if array.dtype.hasobject else checksum(some.tobytes())

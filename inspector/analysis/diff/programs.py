@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -10,24 +9,15 @@ from typing import Any
 import numpy as np
 from jax.extend import core
 
+from inspector.ir.meta import is_array
 from inspector.ir.nodes import Node, Symbol
+from inspector.ir.saved import Equation, Literal, SavedEquations, Summary, checksum
 from inspector.rules.jax_internals import inner_jaxprs
 from inspector.rules.jax_interpreters import CUSTOM_CALLS
 from inspector.rules.programs import Program
 
 _LABELS = ("name", "debug_info")
 _MOST_LETTERS = 60
-
-
-@dataclasses.dataclass(frozen=True)
-class _Digest:
-    equations: dict[int, Any]
-    """By a hash of the equation and of all that it depends on."""
-    results: tuple[int, ...]
-
-    @property
-    def whole(self) -> int:
-        return hash((frozenset(self.equations), self.results))
 
 
 def program_of(node: Node) -> Program | None:
@@ -51,67 +41,69 @@ class Programs:
     """It remembers jaxprs by identity, so it must not outlive them."""
 
     def __init__(self) -> None:
-        self._digests: dict[tuple[int, tuple[int, ...]], _Digest] = {}
+        self._summaries: dict[tuple[int, tuple[str, ...]], Summary] = {}
 
     def difference(self, old: Program, new: Program) -> str | None:
         """The first thing that differs, or None if they compute the same in the same way."""
-        ours, theirs = self._of(old._closed, old), self._of(new._closed, new)
+        ours, theirs = self.summary(old), self.summary(new)
         while ours.whole != theirs.whole:
             a = next((e for key, e in ours.equations.items() if key not in theirs.equations), None)
             b = next((e for key, e in theirs.equations.items() if key not in ours.equations), None)
             if a is None:
-                return f"its jaxpr gained `{b.primitive.name}`" if b else "it returns other values"
+                return f"its jaxpr gained `{b.primitive}`" if b else "it returns other values"
             if b is None:
-                return f"its jaxpr lost `{a.primitive.name}`"
-            if a.primitive.name != b.primitive.name:
-                return f"its jaxpr has `{b.primitive.name}` for `{a.primitive.name}`"
+                return f"its jaxpr lost `{a.primitive}`"
+            if a.primitive != b.primitive:
+                return f"its jaxpr has `{b.primitive}` for `{a.primitive}`"
             if found := _own_difference(a, b):
-                return f"in its jaxpr, `{a.primitive.name}` has {found}"
-            pairs = zip(self._inner(a, old), self._inner(b, new), strict=False)
+                return f"in its jaxpr, `{a.primitive}` has {found}"
+            pairs = zip(a.inner, b.inner, strict=False)
             inner = next(((x, y) for x, y in pairs if x.whole != y.whole), None)
             if inner is None:
-                return f"in its jaxpr, `{a.primitive.name}` has other operands"
+                return f"in its jaxpr, `{a.primitive}` has other operands"
             ours, theirs = inner
         return None
 
-    def _inner(self, equation: Any, program: Program) -> list[_Digest]:
-        found = inner_jaxprs(equation)
-        return [self._digest(inner.jaxpr, inner.constants, program) for inner in found]
+    def summary(self, program: Program) -> Summary:
+        if program.summary is not None:
+            return program.summary
+        return self._summary(program._closed.jaxpr, program._closed.consts, program)
 
-    def _of(self, closed: Any, program: Program) -> _Digest:
-        return self._digest(closed.jaxpr, closed.consts, program)
-
-    def _digest(self, jaxpr: Any, constants: Sequence[Any], program: Program) -> _Digest:
+    def _summary(self, jaxpr: Any, constants: Sequence[Any], program: Program) -> Summary:
         places = [(program._place_of(constant), constant) for constant in constants]
-        given = tuple(
-            _content(x) if place is None else hash(("lifted", place)) for place, x in places
-        )
-        if (known := self._digests.get((id(jaxpr), given))) is not None:
+        given = tuple(_content(x) if place is None else f"lifted {place}" for place, x in places)
+        if (known := self._summaries.get((id(jaxpr), given))) is not None:
             return known
-        hashes = {v: hash((place, str(v.aval))) for place, v in enumerate(jaxpr.invars)}
-        hashes.update(zip(jaxpr.constvars, given, strict=False))
+        keys = {v: checksum((place, str(v.aval))) for place, v in enumerate(jaxpr.invars)}
+        keys.update(zip(jaxpr.constvars, given, strict=False))
 
-        def read(atom: Any) -> int:
-            return _content(atom.val) if isinstance(atom, core.Literal) else hashes.get(atom, 0)
+        def read(atom: Any) -> str:
+            return _content(atom.val) if isinstance(atom, core.Literal) else keys.get(atom, "")
 
         equations = {}
         for equation in jaxpr.eqns:
-            inner = [digest.whole for digest in self._inner(equation, program)]
-            own = equation.primitive.name, *_options(equation).items()
-            key = hash((*own, *map(read, equation.invars), *inner))
-            equations[key] = equation
-            hashes.update((v, hash((key, place))) for place, v in enumerate(equation.outvars))
-        digest = _Digest(equations, tuple(map(read, jaxpr.outvars)))
-        self._digests[id(jaxpr), given] = digest
-        return digest
+            inner = [self._summary(j.jaxpr, j.constants, program) for j in inner_jaxprs(equation)]
+            name, options = equation.primitive.name, _options(equation)
+            operands = list(map(read, equation.invars))
+            key = checksum((name, options, operands, [summary.whole for summary in inner]))
+            constant = {
+                place: Literal(operands[place], _number(atom))
+                for place, atom in enumerate(equation.invars)
+                if isinstance(atom, core.Literal)
+            }
+            equations[key] = Equation(name, options, constant, tuple(inner))
+            keys.update((v, f"{key}.{place}") for place, v in enumerate(equation.outvars))
+        summary = Summary(equations, tuple(map(read, jaxpr.outvars)))
+        self._summaries[id(jaxpr), given] = summary
+        return summary
 
 
-def _content(value: Any) -> int:
+def _content(value: Any) -> str:
     try:
-        return hash(np.asarray(value).tobytes())
+        return checksum(np.asarray(value).tobytes())
     except TypeError:
         # A random key, or a tracer.
-        return 0
+        return ""
 
 
 def _options(equation: Any) -> dict[str, str]:
@@ -119,39 +111,60 @@ def _options(equation: Any) -> dict[str, str]:
     if equation.primitive.name in CUSTOM_CALLS:
         return {}
     return {
-        name: re.sub(r" at 0x[0-9a-f]+", "", str(option))
+        name: _option_text(option)
         for name, option in sorted(equation.params.items())
         if name not in _LABELS and not _holds_a_jaxpr(option)
     }
+
+
+def _option_text(option: Any) -> str:
+    """The same in every process, and without the elements of an array that a callback holds."""
+    text = str(sorted(map(str, option)) if isinstance(option, (set, frozenset)) else option)
+    text = re.sub(r" at 0x[0-9a-f]+", "", text)
+    start = 0 if is_array(option) and option.shape else text.lower().find("array([")
+    start = _MOST_LETTERS if start < 0 else min(start, _MOST_LETTERS)
+    return text if len(text) <= start else f"{text[:start]}…{checksum(text)}"
 
 
 def _holds_a_jaxpr(option: Any) -> bool:
     return hasattr(option[0] if type(option) is tuple and option else option, "eqns")
 
 
-def _own_difference(old: Any, new: Any) -> str | None:
-    before = _options(old)
-    for name, option in _options(new).items():
-        if before.get(name) != option:
-            return f"{name}: {before.get(name, '')[:_MOST_LETTERS]} → {option[:_MOST_LETTERS]}"
-    for a, b in zip(old.invars, new.invars, strict=False):
-        are_literals = isinstance(a, core.Literal) and isinstance(b, core.Literal)
-        if are_literals and _content(a.val) != _content(b.val):
-            is_scalar = not (a.aval.shape or b.aval.shape)
-            return f"{_number(a)!s} → {_number(b)!s}" if is_scalar else "another constant"
+def _own_difference(old: Equation, new: Equation) -> str | None:
+    for name, option in new.options.items():
+        if (before := old.options.get(name, "")) != option:
+            return f"{name}: {before[:_MOST_LETTERS]} → {option[:_MOST_LETTERS]}"
+    for place, a in old.literals.items():
+        if (b := new.literals.get(place, a)).checksum != a.checksum:
+            is_scalar = a.number is not None and b.number is not None
+            return f"{a.number!s} → {b.number!s}" if is_scalar else "another constant"
     return None
 
 
 def _number(literal: Any) -> Any:
-    return np.asarray(literal.val, literal.aval.dtype)[()]
+    """As a NumPy scalar, if it is a number."""
+    aval = literal.aval
+    is_number = getattr(aval, "shape", None) == () and isinstance(aval.dtype, np.dtype)
+    return np.asarray(literal.val, aval.dtype)[()] if is_number and aval.dtype.itemsize else None
 
 
 def literals(equations: Sequence[Any]) -> Iterator[Any]:
     """The numbers that stand in equations, as NumPy scalars."""
     for equation in equations:
-        for atom in equation.invars:
-            is_number = isinstance(atom, core.Literal) and getattr(atom.aval, "shape", None) == ()
-            if is_number and isinstance(atom.aval.dtype, np.dtype):
-                yield _number(atom)
+        if type(equation) is SavedEquations:
+            yield from equation.numbers
+            continue
+        numbers = (_number(atom) for atom in equation.invars if isinstance(atom, core.Literal))
+        yield from (number for number in numbers if number is not None)
         for inner in inner_jaxprs(equation):
             yield from literals(inner.jaxpr.eqns)
+
+
+def literals_of(program: Program) -> Iterator[Any]:
+    saved = program.summary
+    return literals(program._closed.jaxpr.eqns) if saved is None else saved.numbers()
+
+
+def is_empty(program: Program) -> bool:
+    saved = program.summary
+    return not (program._closed.jaxpr.eqns if saved is None else saved.equations)

@@ -249,3 +249,9 @@ class Recall:
 
     def release(self) -> None:
         self._parts = None
+
+    @classmethod
+    def released(cls) -> Recall:
+        recall = cls.__new__(cls)
+        recall.release()
+        return recall

@@ -1,0 +1,1 @@
+"""The trace file. docs/file-format.md describes it, and every release must read version 1."""

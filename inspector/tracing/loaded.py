@@ -1,0 +1,76 @@
+"""A trace that comes from a file: it can be viewed and compared, and runs nothing."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from inspector.analysis.partitioning import Partitioned
+from inspector.analysis.subject import Subject
+from inspector.errors import ReplayError
+from inspector.runtime.inputs import Inputs
+from inspector.tracing.trace import Trace
+
+if TYPE_CHECKING:
+    from inspector.storage.contents import Contents
+
+
+def load(path: str | os.PathLike[str]) -> Trace:
+    """A trace that `Trace.save` wrote, to view and to diff. It has no values, and cannot run.
+
+    Nothing in the file is imported, unpickled or evaluated.
+    """
+    from inspector.storage import files
+
+    return LoadedTrace(files.load(path))
+
+
+class LoadedTrace(Trace):
+    def __init__(self, saved: Contents) -> None:
+        found = saved.findings
+        self._saved = saved
+        self.result, self.execution = None, found.execution
+        self._fault, self._conditions = found.fault, []
+        self._autocast = self._previous = None
+        primitives = saved.traced._primitives
+        self._show(saved.traced, Inputs(saved.variables), found.error)
+        saved.traced._primitives = primitives
+        # A live trace works these out when it is first asked.
+        self._partitioned = Partitioned(saved.ir, found.gap)
+        self._findings = list(found.breaks), list(found.guards)
+        self.error, saved.ir._hazards = found.error, found.warnings
+
+    @property
+    def compilations(self) -> list[str]:
+        return []
+
+    @property
+    def _variants(self) -> NoReturn:  # type: ignore[override]
+        """All that needs values or functions begins here."""
+        self._check_runnable()
+
+    def _check_runnable(self) -> NoReturn:
+        raise ReplayError(
+            f"The trace {self.name} was loaded from a file, which has no values and no functions. "
+            "It can be viewed and compared with `diff`. For anything else, trace the code again."
+        )
+
+    def lower(self, platform: str, *, narrow: bool = False) -> NoReturn:
+        self._check_runnable()
+
+    def infer(self, shapes: Mapping[str, Any] | None = None, *, autocast: Any = None) -> NoReturn:
+        self._check_runnable()
+
+    def _structure(self) -> Subject:
+        saved = self._saved
+        return Subject(
+            self._program,
+            self._inputs,
+            is_complete=self.complete,
+            samples=saved.samples,
+            versions=saved.versions,
+        )
+
+    def _contents(self) -> Contents:
+        return self._saved
