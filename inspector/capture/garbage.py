@@ -4,19 +4,22 @@ import contextlib
 import gc
 from collections.abc import Iterator
 
+from inspector.runtime.interrupts import Shield
+
 _RARE_THRESHOLD = 200_000
 
 
 @contextlib.contextmanager
 def without_collections() -> Iterator[None]:
     """A full collection walks the user's whole heap, which takes 0.1 s once JAX is loaded."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
+    with Shield():
+        was_enabled = gc.isenabled()
+        gc.disable()
+        try:
+            yield
+        finally:
+            if was_enabled:
+                gc.enable()
 
 
 @contextlib.contextmanager

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from inspector.errors import InputError
+from inspector.runtime.interrupts import shielded
 from inspector.tracing.presentation import Presentation
 
 if TYPE_CHECKING:
@@ -32,6 +33,7 @@ class Debugging(abc.ABC):
     def _structure(self) -> Subject:
         """For an analysis that runs nothing, with symbolic sizes as they are."""
 
+    @shielded
     def find_nans(self, inputs: Mapping[str, Any] | None = None) -> NanReport:
         """Run again, and find the first statement whose NaN or infinity reaches an output.
 
@@ -43,6 +45,7 @@ class Debugging(abc.ABC):
         shown, subject = self._subject(inputs)
         return Presentation(shown, answer).of(find_nans(subject))
 
+    @shielded
     def value(self, statement: Statement | Symbol, inputs: Mapping[str, Any] | None = None) -> Any:
         """A statement's array, computed again; a tuple if it has several.
 
@@ -52,6 +55,7 @@ class Debugging(abc.ABC):
 
         return describing.value(self._subject(inputs)[1], statement)
 
+    @shielded
     def gradient(
         self, statement: Statement | Symbol, inputs: Mapping[str, Any] | None = None
     ) -> Any:
@@ -60,6 +64,7 @@ class Debugging(abc.ABC):
 
         return describing.gradient(self._subject(inputs)[1], statement)
 
+    @shielded
     def describe(
         self,
         statement: Statement | Symbol,
@@ -75,6 +80,7 @@ class Debugging(abc.ABC):
 
         return describing.describe(self._subject(inputs)[1], statement, index)
 
+    @shielded
     def scales(self, inputs: Mapping[str, Any] | None = None) -> Scales:
         """The root mean square of each statement's result and gradient, and of each layer's."""
         from inspector.analysis.values.scales import scales
@@ -83,6 +89,7 @@ class Debugging(abc.ABC):
         shown, subject = self._subject(inputs)
         return Presentation(shown, answer).of(scales(subject))
 
+    @shielded
     def profile(self, inputs: Mapping[str, Any] | None = None, *, device: Any = None) -> Profile:
         """Time, FLOPs and bytes for each statement, and the memory along the way.
 
@@ -94,6 +101,7 @@ class Debugging(abc.ABC):
         shown, subject = self._subject(inputs)
         return Presentation(shown, answer).of(profile(subject, device))
 
+    @shielded
     def diff(
         self,
         other: Trace,

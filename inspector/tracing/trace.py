@@ -22,6 +22,7 @@ from inspector.meta import hazards
 from inspector.meta.inference import specs
 from inspector.rules import precision
 from inspector.runtime import devices, function, primitives
+from inspector.runtime.interrupts import shielded
 from inspector.runtime.speed import Speed
 from inspector.tracing import files
 from inspector.tracing.debugging import Debugging
@@ -84,6 +85,7 @@ class Trace(Debugging):
         return self._partitioned.ir
 
     @functools.cached_property
+    @shielded
     def _partitioned(self) -> partitioning.Partitioned:
         recorded = self._variants.recorded
         if self._program is not recorded.ir:
@@ -150,6 +152,7 @@ class Trace(Debugging):
         """Why `run` compiled, for each time that it did."""
         return list(self._variants.compilations)
 
+    @shielded
     def infer(self, shapes: Mapping[str, Any] | None = None, *, autocast: Any = None) -> Trace:
         """A new trace with the shapes for other or symbolic inputs: `{"tokens": "B, T"}`.
 
@@ -173,6 +176,7 @@ class Trace(Debugging):
         """The `hits`, `misses` and `size` of inference's cache, which inferred traces share."""
         return self._variants.source.leaves.cache_info()
 
+    @shielded
     def run(
         self,
         inputs: Mapping[str, Any] | None = None,
@@ -199,6 +203,7 @@ class Trace(Debugging):
         low = self._low_dtype(autocast)
         return self._variants.run(inputs, device, low, Speed(narrow, fast), shard)
 
+    @shielded
     def lower(self, platform: str, *, narrow: bool = False) -> lowering.Lowered:
         """Whether a `"gpu"` or a `"tpu"` can take the program. It needs no such device.
 
@@ -216,11 +221,13 @@ class Trace(Debugging):
         variants, autocast = self._variants, self._autocast
         variants.replay(None, autocast)
 
+        @shielded
         def replay(inputs: Mapping[str, Any] | None = None) -> dict[str, Any]:
             return function.call(variants.replay(inputs, autocast), inputs, narrow=narrow)
 
         return replay
 
+    @shielded
     def quantize(
         self,
         config: QuantConfig,
@@ -248,6 +255,7 @@ class Trace(Debugging):
 
         return contents_of(self)
 
+    @shielded
     def export(self, path: str | os.PathLike[str]) -> None:
         """Write a file in the format that its extension names.
 
@@ -265,6 +273,7 @@ class Trace(Debugging):
         if refusal := self._variants.recorded.refusal:
             raise ReplayError(f"The trace {self.name} cannot run. {refusal}")
 
+    @shielded
     def verify(
         self, inputs: Mapping[str, Any] | None = None, *, device: Any = None, shard: Any = None
     ) -> verification.Verification:
@@ -338,6 +347,7 @@ class Trace(Debugging):
             view["notes"] += execution.lines()
         return view
 
+    @shielded
     def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
         return bundle.mime_bundle(self.ir, self._view())
 

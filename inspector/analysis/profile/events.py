@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import logging
 import tempfile
 from collections.abc import Callable, Container, Mapping
@@ -33,18 +34,16 @@ def record(call: Callable[[], Any], runs: int, names: Container[str]) -> dict[st
     Empty if the profiler is taken, or cannot be read.
     """
     with tempfile.TemporaryDirectory(prefix="graph-inspector-") as folder:
-        try:
-            options = jax.profiler.ProfileOptions()
-            options.python_tracer_level, options.enable_hlo_proto = 0, False
-            jax.profiler.start_trace(folder, profiler_options=options)
-        except (AttributeError, RuntimeError, TypeError):
-            logger.debug("JAX's profiler did not start", exc_info=True)
-            return {}
-        try:
+        with contextlib.ExitStack() as exits:
+            try:
+                options = jax.profiler.ProfileOptions()
+                options.python_tracer_level, options.enable_hlo_proto = 0, False
+                exits.enter_context(jax.profiler.trace(folder, profiler_options=options))
+            except (AttributeError, RuntimeError, TypeError):
+                logger.debug("JAX's profiler did not start", exc_info=True)
+                return {}
             for _ in range(runs):
                 call()
-        finally:
-            jax.profiler.stop_trace()  # type: ignore[no-untyped-call]
         try:
             path = next(Path(folder).rglob("*.xplane.pb"))
             planes = list(jax.profiler.ProfileData.from_file(str(path)).planes)

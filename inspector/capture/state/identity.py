@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import sys
 import weakref
 from collections.abc import KeysView
 from typing import Any, Generic, TypeVar
+
+from inspector.runtime.interrupts import brittle
 
 V = TypeVar("V")
 
@@ -17,6 +20,12 @@ class _Reference(weakref.ref[Any]):
     number: int
 
 
+@brittle
+def _forget(values: dict[int, Any], weak: dict[int, Any], reference: _Reference) -> None:
+    values.pop(reference.number, None)
+    weak.pop(reference.number, None)
+
+
 class IdentityMap(Generic[V]):
     """Holds keys weakly where it can. Others are held, so that their ids are not reused, and
     dropped by `sweep` once nobody else holds them."""
@@ -26,13 +35,7 @@ class IdentityMap(Generic[V]):
         self._weak: dict[int, weakref.ref[Any]] = {}
         self._strong: dict[int, Any] = {}
         self._next_sweep = _FIRST_SWEEP
-        values, weak = self.by_id, self._weak
-
-        def forget(reference: _Reference) -> None:
-            values.pop(reference.number, None)
-            weak.pop(reference.number, None)
-
-        self._forget = forget
+        self._forget = functools.partial(_forget, self.by_id, self._weak)
 
     def get(self, key: Any) -> V | None:
         return self.by_id.get(id(key))
