@@ -231,7 +231,7 @@ class Recording:
         inputs = tuple(s for s, flag in zip(given, is_parameter, strict=True) if not flag)
         params = tuple(s for s, flag in zip(given, is_parameter, strict=True) if flag)
         ir = StatementIR(self._name, nodes, inputs, params, results)
-        ir._size_guards = graph.sizes.guards if nodes else ()
+        ir._size_guards = graph.sizes.guards if nodes or results else ()
         ir._reads_ranks = graph.sizes.reads_ranks
         masks.place(ir)
         layout_matters = graph.reads_layout or self._provenance.buffers.layout_matters

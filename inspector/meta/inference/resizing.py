@@ -11,6 +11,7 @@ from inspector.ir.dimensions import JAX_DIMENSION, Spelled
 from inspector.ir.meta import MetaInfo
 from inspector.ir.nodes import Node, Symbol, walk_nodes
 from inspector.ir.program import StatementIR, Variable
+from inspector.ir.source import Span
 from inspector.ir.statement import Statement
 from inspector.meta.inference.calls import Retracing
 from inspector.meta.inference.formulas import Expression, Unknown, compute, is_concrete
@@ -210,9 +211,9 @@ class Resizing(Rewriter):
 
     def result(self, variable: Variable) -> Variable:
         leaves = list(super().result(variable).leaves)
-        span = self._source.ir._nodes[-1].span if variable.formulas else None
+        ir = self._source.ir
+        span = ir._nodes[-1].span if ir._nodes else Span(ir.name, 1, 0, 1, 0, "")
         for position, formula in variable.formulas:
-            assert span is not None
             value = self.measures.value(formula, span)
             if type(value) is Unknown and self._replays:
                 raise MisfitError(span, "gives a value that cannot be computed for other sizes")
