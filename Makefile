@@ -55,7 +55,7 @@ screenshot: setup browser
 	PYTHONPATH=tests "$(BIN)/python" scripts/screenshot.py docs/images/screenshot.png
 
 clean:
-	rm -rf build dist node_modules inspector/notebook/static $(EXTENSION)
+	rm -rf build dist node_modules inspector/*/static $(EXTENSION)
 
 $(PYTHON_READY): pyproject.toml
 	test -x $(VENV)/bin/python || $(PYTHON) -m venv $(VENV)

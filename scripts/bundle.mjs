@@ -1,5 +1,6 @@
-// Bundles extension/src into the widget's modules and the entry of the JupyterLab extension.
-import { readdir, readFile, rm, writeFile } from 'node:fs/promises';
+// Bundles extension/src into the widget's modules, the JupyterLab extension and the exported page.
+import { createHash } from 'node:crypto';
+import { mkdir, readdir, readFile, rm, writeFile } from 'node:fs/promises';
 
 import { build } from 'esbuild';
 
@@ -50,8 +51,15 @@ const lab = await build({
   external: ['@jupyterlab/*', '@lumino/*', '@codemirror/*'],
 });
 
+const page = await build({
+  ...module,
+  entryPoints: ['extension/src/page/index.ts'],
+  format: 'iife',
+  write: false,
+});
+
 // Minifying drops licence comments, so the wheel carries the licence of every bundled package.
-const inputs = [worker, widget, lab].flatMap(({ metafile }) => Object.keys(metafile.inputs));
+const inputs = [worker, widget, lab, page].flatMap(({ metafile }) => Object.keys(metafile.inputs));
 const folders = inputs.flatMap((path) => /^.*node_modules\/(?:@[^/]+\/)?[^/]+/.exec(path) ?? []);
 let licences = '';
 for (const folder of new Set(folders.sort())) {
@@ -61,3 +69,31 @@ for (const folder of new Set(folders.sort())) {
   licences += `===== ${folder.split('node_modules/').at(-1)} =====\n\n${text}\n`;
 }
 await writeFile('inspector/notebook/static/third-party-licenses.txt', licences);
+
+// An exported page travels without the wheel, so it carries the licences itself.
+const notices = ['graphviz', 'expat'].map(
+  async (name) =>
+    `===== ${name} =====\n\n${await readFile(`extension/licenses/${name}.txt`, 'utf8')}`,
+);
+const source = 'The source of Graphviz is at https://gitlab.com/graphviz/graphviz';
+const own = await readFile('LICENSE', 'utf8');
+const credits = [own, source, ...(await Promise.all(notices)), licences].join('\n\n');
+// HTML's parser would drop or replace these, which can only stand in strings.
+const script = page.outputFiles[0].text.replace(/[\0\r]/g, (c) => (c === '\r' ? '\\r' : '\\x00'));
+if (/<!--|<\/script|\{\{(?:title|view)\}\}/i.test(script + credits)) {
+  throw new Error('The script of the page cannot be inlined');
+}
+const parts = {
+  hash: `sha256-${createHash('sha256').update(script).digest('base64')}`,
+  scripts: [
+    '<script id="view" type="application/json">{{view}}</script>',
+    `<script>${script}</script>`,
+    `<script id="licences" type="text/plain">\n${credits}</script>`,
+  ].join('\n'),
+};
+const template = await readFile('extension/src/page/page.html', 'utf8');
+await mkdir('inspector/view/static', { recursive: true });
+await writeFile(
+  'inspector/view/static/page.html',
+  template.replace(/\{\{(hash|scripts)\}\}/g, (_, name) => parts[name]),
+);

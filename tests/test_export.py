@@ -273,7 +273,7 @@ def test_paths(nb, tmp_path):
     trace = inspector.trace(np.sin)(np.ones(2))
     trace.export(tmp_path / "F.PY")
     for name in ("f.onnx", "py"):
-        with pytest.raises(inspector.ExportError, match=r"supported extensions: \.py"):
+        with pytest.raises(inspector.ExportError, match=r"supported extensions: .*\.py"):
             trace.export(tmp_path / name)
     (tmp_path / "folder.py").mkdir()
     for name in ("missing/f.py", "folder.py"):

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 import numpy as np
 
+from inspector.ir.dimensions import JAX_DIMENSION
 from inspector.ir.meta import is_array
 from inspector.ir.tree import leaves_of
 from inspector.rules.numpy_values import as_array, cast
@@ -167,9 +168,15 @@ def write(target: Target, array: Any, index: Any, value: Any) -> Any:
 
 def _is_everything(shape: tuple[int, ...], parts: tuple[Any, ...]) -> bool:
     return all(
-        type(parts[position]) is slice and range(shape[axis])[parts[position]] == range(shape[axis])
+        type(parts[position]) is slice and _is_whole(parts[position], shape[axis])
         for position, axis in indexed_axes(shape, parts)
     )
+
+
+def _is_whole(part: slice, size: Any) -> bool:
+    if JAX_DIMENSION in map(type, (size, part.start, part.stop, part.step)):
+        return part.start in (None, 0) and part.stop in (None, size) and part.step in (None, 1)
+    return range(size)[part] == range(size)
 
 
 def _write_masked(target: Target, array: Any, index: Any, value: Any) -> Any:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from inspector.ir.meta import is_tracer
+from inspector.ir.statement import Statement
 
 Fault = Callable[[int], Exception]
 
@@ -19,16 +20,19 @@ class Checks:
 
     def __init__(self) -> None:
         self._waiting: list[tuple[Any, Fault]] = []
+        self.statements: list[Statement] = []
+        """Those whose checks wait until the program runs."""
 
     def clear(self) -> None:
-        self._waiting = []
+        self._waiting, self.statements = [], []
 
-    def add(self, code: Any, fault: Fault) -> None:
+    def add(self, code: Any, fault: Fault, statements: Sequence[Statement] = ()) -> None:
         """It raises at once if the code is known."""
         try:
             known = 0 if code is None else int(code)
         except jax.errors.ConcretizationTypeError:
             self._waiting.append((code.astype(np.int32), fault))
+            self.statements += statements
             return
         if known:
             raise fault(known)

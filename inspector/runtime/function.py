@@ -15,7 +15,7 @@ from inspector.errors import GuardError, InputError, ReplayError
 from inspector.ir import tree as trees
 from inspector.ir.findings import explain
 from inspector.ir.meta import MetaInfo, is_array, is_tracer
-from inspector.ir.nodes import Symbol
+from inspector.ir.nodes import Node, Symbol
 from inspector.ir.statement import Statement
 from inspector.rules import contexts, python_numbers
 from inspector.runtime import plan, wide
@@ -33,6 +33,12 @@ from inspector.runtime.tables import Row, rows_of
 _TAKE_A_STACK = "array asarray stack vstack hstack concatenate column_stack mean max min std var"
 
 
+class BlockedError(ReplayError):
+    """A host statement needs a traced value."""
+
+    statement: Statement
+
+
 def call(replay: Replay, given: Mapping[str, Any] | None, *, narrow: bool) -> dict[str, Any]:
     is_wide = any(uses_x64(row.node) for row in rows_of(replay.selection.steps))
     fit_traced = functools.partial(_fit, narrow=narrow, is_wide=is_wide)
@@ -47,17 +53,16 @@ def call(replay: Replay, given: Mapping[str, Any] | None, *, narrow: bool) -> di
         results = replay.run(given, None)
     else:
         checks = Checks()
-        compute = functools.partial(_compute, replay, checks)
         if is_wide and not has_x64:
-            values = wide.call(compute, checks.enforce, inputs)
+            values = wide.call(functools.partial(compute, replay, checks), checks.enforce, inputs)
         else:
-            values = checks.enforce(*compute(inputs))
+            values = checks.enforce(*compute(replay, checks, inputs))
         results = results_of(replay.ir, lambda symbol: values[symbol.id])
     with jax.enable_x64(has_x64 or not narrow):
         return jax.tree.map(_as_jax, results)  # type: ignore[no-any-return]
 
 
-def _compute(replay: Replay, checks: Checks, inputs: dict[int, Any]) -> tuple[dict[int, Any], Any]:
+def compute(replay: Replay, checks: Checks, inputs: dict[int, Any]) -> tuple[dict[int, Any], Any]:
     """The outputs, and the codes of the checks that have to wait until it runs."""
 
     def attempt(stages: Sequence[plan.Stage]) -> Values:
@@ -68,7 +73,7 @@ def _compute(replay: Replay, checks: Checks, inputs: dict[int, Any]) -> tuple[di
             host.run(part.before, execution)
             if compiled := replay.compiled.get(part):
                 failed = compiled.trace(host.values, execution)
-                checks.add(failed, functools.partial(_fault, compiled.checked))
+                checks.add(failed, functools.partial(_fault, compiled.checked), compiled.checked)
             host.run(part.after, execution)
         return host.values
 
@@ -126,6 +131,8 @@ class _TracingHost(Host):
     def row(self, row: Row, execution: int) -> None:
         statement = row.instance(execution)
         node = statement._node
+        if guards_a_known_shape(node):
+            return
         values = {symbol.id: self.values[symbol.id] for symbol in node.symbols()}
         if not any(type(value) is Item or is_tracer(value) for value in values.values()):
             super().row(row, execution)
@@ -142,7 +149,15 @@ class _TracingHost(Host):
                 raise _blocked(statement, "JAX cannot compute it.") from error.__cause__
         for symbol in node.outputs:
             self.values[symbol.id] = lowering.read(symbol)
-        self._checks.add(lowering.failed, functools.partial(_fault, [statement]))
+        self._checks.add(lowering.failed, functools.partial(_fault, [statement]), lowering.checked)
+
+
+def guards_a_known_shape(node: Node) -> bool:
+    """Then it holds for any value that has its operand's meta."""
+    if not node.is_guard or node.raised or node.operation.name not in ("shape", "length"):
+        return False
+    meta = node.operands[0].meta
+    return bool(meta.is_array and not meta.is_sized_by_data)
 
 
 def _with_stack(statement: Statement, values: dict[int, Any]) -> Statement:
@@ -164,11 +179,13 @@ def _with_stack(statement: Statement, values: dict[int, Any]) -> Statement:
     return Statement(node, statement._ir, statement.parent, statement.indices)
 
 
-def _blocked(statement: Statement, reason: str) -> ReplayError:
-    return ReplayError(
+def _blocked(statement: Statement, reason: str) -> BlockedError:
+    error = BlockedError(
         f"A JAX transform cannot pass through the host statement {statement._where()}. {reason} "
         "Trace.run() can replay it."
     )
+    error.statement = statement
+    return error
 
 
 def _changed(message: str, code: int) -> Exception:

@@ -135,6 +135,20 @@ class Variants:
         moved = overlaps.changes(inputs.overlaps, found)
         return overlaps.applied(ir, moved) if moved else ir, inputs
 
+    def exported(self, shown: Inputs, autocast: Any) -> Any:
+        """As a `jax.export.Exported`, for the sizes of these inputs, symbolic or not."""
+        from inspector.runtime.portable import staging
+
+        ir, inputs = self.recorded.ir, self.recorded.inputs
+        sizes = {symbol.id: symbol.meta.shape for symbol in shown.kept}
+        shapes = {s.id: sizes[s.id] for s in inputs.kept if sizes[s.id] != s.meta.shape}
+        if not shapes and autocast is None:
+            return staging.exported(ir, inputs, None)
+        inferred = solver.for_staging(self.source, shapes, autocast)
+        masks.place(inferred.ir)
+        shapes = {number: tuple(map(inferred.space.size, s)) for number, s in shapes.items()}
+        return staging.exported(inferred.ir, _inputs_of(inferred.ir, inputs, shapes), inferred)
+
     def _note_compilation(
         self,
         key: Hashable,

@@ -1,4 +1,4 @@
-"""The first screen of a view model as DOT and as SVG, for places without the viewer."""
+"""The first screen of a view model as DOT and as a picture, for places without the viewer."""
 
 from __future__ import annotations
 
@@ -30,6 +30,7 @@ _MARK_FILL = "#fbe4f0"
 _TONES = {"good": "#15803d", "bad": _RED, "plain": "#111111"}
 _MOST_MARKS = 3
 _MOST_LETTERS = 48
+_PNG_DPI = "192"
 _Node = dict[str, Any]
 
 
@@ -37,15 +38,27 @@ def to_svg(view: View) -> str:
     return _render(to_graphviz(view).source)
 
 
+def to_picture(view: View, file_format: str) -> bytes:
+    """A whole file: DOT, or what Graphviz draws from it."""
+    graph = to_graphviz(view, opens_further=True)
+    graph.attr(pad="0.15", **({"dpi": _PNG_DPI} if file_format == "png" else {}))
+    source: str = graph.source
+    return source.encode() if file_format == "dot" else _draw(source, file_format)
+
+
 @functools.lru_cache(maxsize=16)
 def _render(source: str) -> str:
     """A cell that is run again mostly has the same graph."""
+    text = _draw(source, "svg").decode()
+    return text[text.index("<svg") :]
+
+
+def _draw(source: str, file_format: str) -> bytes:
     import pygraphviz
 
     _load_fonts()
-    drawn: bytes = pygraphviz.AGraph(string=source).draw(format="svg", prog="dot")
-    text = drawn.decode()
-    return text[text.index("<svg") :]
+    drawn: bytes = pygraphviz.AGraph(string=source).draw(format=file_format, prog="dot")
+    return drawn
 
 
 @functools.cache
@@ -63,7 +76,8 @@ def _load_fonts() -> None:
         os.close(saved)
 
 
-def to_graphviz(view: View) -> graphviz.Digraph:
+def to_graphviz(view: View, *, opens_further: bool = False) -> graphviz.Digraph:
+    """With `opens_further`, for where no viewer is at hand, groups open while there is room."""
     graph = graphviz.Digraph(
         graph_attr={
             "bgcolor": "white",
@@ -89,7 +103,12 @@ def to_graphviz(view: View) -> graphviz.Digraph:
     if answer := view.get("answer"):
         headline = textwrap.wrap(answer["headline"], _MOST_LETTERS, max_lines=6)
         graph.attr(label=_text(*headline), labelloc="t", fontcolor=_TONES[answer["tone"]])
+    elif remarks := _remarks(view):
+        tone = "bad" if view["error"] else "plain"
+        graph.attr(label=_text(*remarks), labelloc="t", fontcolor=_TONES[tone])
     screen = _Screen(view)
+    if opens_further:
+        screen.open_further({edge[end] for edge in view["edges"] for end in ("from", "to")})
     screen.draw(graph, None)
     pairs = {(screen.box(e["from"]), screen.box(e["to"])): e for e in view["edges"]}
     for (source, target), edge in pairs.items():
@@ -99,6 +118,14 @@ def to_graphviz(view: View) -> graphviz.Digraph:
                 style["label"] = _text(f" {edge['meta']}")
             graph.edge(source, target, **style)
     return graph
+
+
+def _remarks(view: View) -> list[str]:
+    """What an empty picture says for itself."""
+    if view["nodes"]:
+        return []
+    reason = view["error"]["text"] if view["error"] else view["summary"]
+    return textwrap.wrap(f"{view['name']}: {reason}", _MOST_LETTERS, max_lines=6)
 
 
 class _Screen:
@@ -135,6 +162,19 @@ class _Screen:
             for kind in filter(_HAZARDS.__contains__, flags):
                 for holder in self._ancestry(node["id"]):
                     self._hazards[holder][kind] = None
+
+    def open_further(self, wired: set[int]) -> None:
+        """Outer groups first. One that an edge ends at stays a box."""
+        opened = [node for parent in (None, *self._open) for node in self._children[parent]]
+        waiting = collections.deque(node for node in opened if node["id"] not in self._open)
+        room = MOST_BOXES - len(waiting)
+        while waiting:
+            group = waiting.popleft()["id"]
+            inner = self._children[group]
+            if inner and len(inner) <= room and group not in wired:
+                room -= len(inner)
+                self._open.add(group)
+                waiting.extend(inner)
 
     def _ancestry(self, node_id: int | None) -> list[int]:
         chain = []

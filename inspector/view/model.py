@@ -64,9 +64,11 @@ def build(
     fault: str | None,
     overlays: Sequence[Overlay] = (),
     answer: Answer | None = None,
+    most_bytes: int | None = None,
 ) -> View:
     """The viewer opens with the first overlay drawn, which is the answer's if there is one."""
     overlays = [*(answer.overlays[: encoding.MOST_OVERLAYS] if answer else ()), *overlays]
+    most_bytes = most_bytes or MOST_BYTES
     found = hazards.collect(ir)[:_MOST_FINDINGS]
     whole = source.kept(ir) or Source(ir, found)
     failed = error.statement if error else None
@@ -94,8 +96,8 @@ def build(
     }
     # Edges and overlays follow from the nodes, so their size is known only afterwards.
     for share in (1, 0.6, 0.3, 0.1, 0):
-        view = head | _graph(ir, whole, failed, focus, overlays, share)
-        if size_of(view) <= MOST_BYTES:
+        view = head | _graph(ir, whole, failed, focus, overlays, share * most_bytes / MOST_BYTES)
+        if size_of(view) <= most_bytes:
             break
     is_cut = len(view["text"]["rows"]) < view["text"]["count"]
     if is_cut or any("withheld" in node for node in view["nodes"]):
@@ -121,7 +123,7 @@ def _graph(
     overlays: Sequence[Overlay],
     share: float,
 ) -> Fields:
-    """With a share of nothing, not even the ways to the failure and the focus are included."""
+    """`share` is of `MOST_BYTES`. With none, not even the failure and the focus are reached."""
     room = {part: int(MOST_BYTES * own * share) for part, own in _SHARES.items()}
     # The way to the failure is told in the words of the iteration that failed.
     spoken = {statement.id: statement for statement in failed._chain()} if failed else {}

@@ -34,12 +34,20 @@ const SUBJECTS: Record<Ask, string> = {
   text: 'The rest of the text did not fit in the output. It comes',
 };
 
+const NOT_IN_THE_FILE: Partial<Record<Ask, string>> = {
+  contents: 'This part of the graph did not fit in the file.',
+  index: 'Statements that did not fit in the file were not searched.',
+  text: 'The rest of the text did not fit in the file. An export to .txt has all of it.',
+};
+
 export class Kernel {
   private last: Promise<unknown> = Promise.resolve();
 
   constructor(
     private readonly trace: string,
     private readonly send: AskKernel | undefined,
+    /** The viewer is in a file of its own, where no kernel will ever answer. */
+    readonly isAbsent = false,
   ) {}
 
   /** Questions go one at a time, and one that is no longer `wanted` by its turn is dropped. */
@@ -50,6 +58,7 @@ export class Kernel {
     details: Details = {},
     wanted: () => boolean = () => true,
   ): Promise<v.InferOutput<Schema>> {
+    if (this.isAbsent) return Promise.reject(new Unanswered(NOT_IN_THE_FILE[ask]));
     const question = { ...details, trace: this.trace, node, ask };
     const answer = this.last.then(() => (wanted() ? this.send?.(question) : null) ?? null);
     const settled = answer.catch(() => null);

@@ -34,6 +34,8 @@ export interface ViewerOptions {
   onSelect?: (nodeId: number | null, node: SelectedNode | null) => void;
   /** Fetches what the output does not hold, where there may be a kernel. */
   ask?: AskKernel;
+  /** There will never be a kernel, so nothing that needs one is offered. */
+  standalone?: boolean;
   /** Lets an analysis and its answer outlast the viewer. */
   inquiry?: Inquiry;
 }
@@ -65,7 +67,7 @@ export class Viewer {
     private readonly lifetime: AbortSignal,
     onFailure: (error: unknown) => void,
   ) {
-    const kernel = new Kernel(model.id, options.ask);
+    const kernel = new Kernel(model.id, options.ask, options.standalone);
     const exploration = (this.exploration = new Exploration(model, kernel));
     const fills = options.fill ?? false;
     this.stage = new Stage(model.name, fills, lifetime);

@@ -161,8 +161,9 @@ class _Rerecording(Recording):
         self._graph.sizes.are_followed = variables.follows_numbers = False
         variables.on_read = self._check_read
         observer.calls.watch.is_on = False
+        unequal: list[Any] = []
         if rerun.is_symbolic:
-            observer.expressions = WithSymbolicSizes(observer)
+            observer.expressions = WithSymbolicSizes(observer, unequal)
             observer.library = LibrariesWithSymbolicSizes(observer)
         names = (slot.source.name if _is_array(slot) else "" for slot in rerun.inputs)
         inputs = list(map(variables.adopt, tracers, names))
@@ -193,7 +194,7 @@ class _Rerecording(Recording):
         exported = captured.ir._results.get("result")
         exports = dict(zip(paths, exported.leaves if exported else (), strict=True))
         numbers = {path: value for path, value in leaves.items() if type(value) in PLAIN_TYPES}
-        return Retraced(captured.ir, inputs, exports, numbers)
+        return Retraced(captured.ir, inputs, exports, numbers, unequal=unequal)
 
     def _begin(self, copy: _Copy) -> None:
         call = Call(Operand(copy.callee), self._span, self._call.text)

@@ -19,6 +19,7 @@ from inspector.capture.rewrite.sites import Kind, Site
 from inspector.ir import tree as trees
 from inspector.ir.dimensions import JAX_DIMENSION
 from inspector.ir.meta import is_tracer
+from inspector.ir.source import Span
 from inspector.rules.names import public_name
 
 _BUILTINS: dict[Any, Callable[..., Any]] = {
@@ -40,12 +41,33 @@ def is_callee(site: Site) -> bool:
 class WithSymbolicSizes(Expressions):
     """What they give is a tracer, so code that goes on to use it as a size still fails."""
 
+    def __init__(self, observer: Any, unequal: list[tuple[Any, Any, Span]]) -> None:
+        super().__init__(observer)
+        self._unequal = unequal
+
     def see(self, site: Site, frame: types.FrameType, value: Any, getter: Any) -> Any:
+        if type(value) in (int, JAX_DIMENSION):
+            self._note_comparison(site, frame, value)
         if type(value) is JAX_DIMENSION and self._is_a_needless_length(site, frame, value):
             value = None
         value = super().see(site, frame, value, getter)
         substitute = _substitute(value) if is_callee(site) else None
         return value if substitute is None else functools.partial(_call, value, substitute)
+
+    def _note_comparison(self, site: Site, frame: types.FrameType, size: Any) -> None:
+        """JAX takes two sizes for unequal unless they always are equal."""
+        test = site.parent
+        if test is None or test.kind is not Kind.OPERATOR or test.name not in ("eq", "ne"):
+            return
+        if site is test.operands[0] and test.operands[1].kind is not Kind.CONSTANT:
+            # The right side is yet to come.
+            return
+        other = test.operands[1 if site is test.operands[0] else 0]
+        activation = self._observer.activation(site, frame)
+        operand: Any = other.constant or (activation and activation.slots.get(other))
+        is_size = operand and type(operand.value) in (int, JAX_DIMENSION)
+        if is_size and type(size - operand.value) is JAX_DIMENSION:
+            self._unequal.append((size, operand.value, test.span))
 
     def _is_a_needless_length(self, site: Site, frame: types.FrameType, size: Any) -> bool:
         call, activation = site.parent, self._observer.activation(site, frame)

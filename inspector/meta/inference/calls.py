@@ -10,6 +10,7 @@ from inspector.ir.meta import MetaInfo
 from inspector.ir.nodes import Symbol
 from inspector.ir.program import StatementIR
 from inspector.ir.sizes import Formula
+from inspector.ir.source import Span
 from inspector.ir.statement import Statement
 from inspector.meta.failure import Failure
 
@@ -35,6 +36,8 @@ class Retraced:
     exports: dict[tuple[Any, ...], Any] = dataclasses.field(default_factory=dict)
     numbers: dict[tuple[Any, ...], Any] = dataclasses.field(default_factory=dict)
     failure: Failure | None = None
+    unequal: list[tuple[Any, Any, Span]] = dataclasses.field(default_factory=list)
+    """Symbolic sizes that its Python compared, and took for unequal."""
 
 
 class Retracing(Protocol):

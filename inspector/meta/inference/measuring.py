@@ -149,9 +149,9 @@ class GivenAt:
 
     def number(self, formula: Formula) -> Any:
         value = self.measures.value(formula, self.span)
-        if type(value) is Expression and type(value.value) is not float:
+        if type(value) is Expression and (self.measures.replays or type(value.value) is not float):
             raise MisfitError(self.span, f"needs the value of {value.text}", value.sizes)
         if type(value) is Unknown and self.measures.replays:
             raise MisfitError(self.span, "uses a number that cannot be computed for other sizes")
-        # A float is next to never a size, and a replay has no expressions.
+        # A float is next to never a size.
         return formula.value if type(value) in (Expression, Unknown) else value

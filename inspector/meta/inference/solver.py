@@ -68,15 +68,31 @@ def infer(
     source: Source, shapes: Mapping[int, Sequence[Any]], autocast: Any, *, replays: bool
 ) -> Inferred:
     """`shapes` are by the ids of inputs. Sizes that the code does not take raise `ShapeError`."""
-    solver = _Solver(source, shapes, replays=replays, afresh=autocast is not None)
-    space, resizing, ir = solver.solve()
-    if autocast is not None:
-        ir = Narrowing(ir, autocast, source.leaves, space).rewrite(ir)
+    space, resizing, ir = _solve(source, shapes, autocast, replays=replays)
     _spell(ir, space)
     if not replays:
         gradients.mark(ir)
     conditions = (*space.conditions(), *resizing.measures.conditions)
     return Inferred(ir, [Guard(text, span) for text, span in conditions], space)
+
+
+def for_staging(source: Source, shapes: Mapping[int, Sequence[Any]], autocast: Any) -> Inferred:
+    """A program to replay that keeps JAX's dimensions, whose scope holds what is assumed of them.
+
+    Its `conditions` are only those that the scope does not hold.
+    """
+    space, resizing, ir = _solve(source, shapes, autocast, replays=True)
+    return Inferred(ir, [Guard(text, span) for text, span in resizing.measures.conditions], space)
+
+
+def _solve(
+    source: Source, shapes: Mapping[int, Sequence[Any]], autocast: Any, *, replays: bool
+) -> tuple[Space, Resizing, StatementIR]:
+    solver = _Solver(source, shapes, replays=replays, afresh=autocast is not None)
+    space, resizing, ir = solver.solve()
+    if autocast is not None:
+        ir = Narrowing(ir, autocast, source.leaves, space).rewrite(ir)
+    return space, resizing, ir
 
 
 class _Solver:

@@ -53,6 +53,9 @@ class SavedCalls:
             return False
         retraced, slots = self._retrace(call, statements)
         self._numbers[call] = retraced.numbers
+        spell = self._measures.space.spell
+        for a, b, span in retraced.unequal if self._measures.replays else ():
+            self._measures.conditions[f"{spell(a)} != {spell(b)}", span] = None
         ids = range(statements[0]._node.start, statements[-1]._node.stop)
         assert isinstance(outer.values, Symbols)
         outer.values.replaced.append((ids, call.span))

@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from inspector.ir.dimensions import JAX_DIMENSION
 from inspector.rules.numpy.rows import FINITE, RAISES, REAL, Given, dtype_of, row, rule, unfused
 from inspector.rules.numpy_values import as_array, cast, require_finite
 from inspector.rules.registry import Target, register
@@ -17,9 +18,15 @@ _SCALARS = """
     bool float16 float32 float64 complex64 complex128 int8 int16 int32 int64
     uint8 uint16 uint32 uint64
 """
+# On whole numbers JAX's are exact, and they take the symbolic sizes of an export.
+_COUNTING: dict[Any, Any] = {np.arange: jnp.arange, np.eye: jnp.eye, np.identity: jnp.identity}
 
 
 def _constant(target: Target, *args: Any, **kwargs: Any) -> Any:
+    sizes = [*args, *(value for key, value in kwargs.items() if key != "dtype")]
+    is_symbolic = JAX_DIMENSION in map(type, sizes)
+    if is_symbolic and target.function in _COUNTING and {*map(type, sizes)} <= {int, JAX_DIMENSION}:
+        return _COUNTING[target.function](*args, **kwargs)
     return target.function(*args, **kwargs)
 
 

@@ -38,7 +38,10 @@ def plan(writer: Writer, row: Row, operands: Sequence[Any]) -> Subscript | None:
     name, rule = node.operation.name, node.operation.rule
     is_jax = rule == "jax" and (name == "getitem" or name.startswith("at."))
     symbols = [*node.symbols(), *node.outputs]
-    if not (is_jax or rule in _NUMPY_RULES) or any(s.meta.is_sized_by_data for s in symbols):
+    if not (is_jax or rule in _NUMPY_RULES):
+        return None
+    # A window needs numbers, and a size may be symbolic or depend on the data.
+    if any(type(size) is not int for symbol in symbols for size in symbol.meta.shape):
         return None
     args, _ = build(node.form, map(_Cell, range(len(operands))))
     parts = list(args[1]) if type(args[1]) is tuple else [args[1]]

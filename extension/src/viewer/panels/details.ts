@@ -47,8 +47,9 @@ export class Details {
     const loops = item ? [...ancestors(item), item].filter(canStep) : [];
     this.steppers = loops.map((loop) => new Stepper(loop, this.controls));
     this.values?.stop();
+    const isLive = item && !this.kernel.isAbsent;
     this.values =
-      item && hasValues(item) ? new Values(item, this.exploration, this.kernel) : undefined;
+      isLive && hasValues(item) ? new Values(item, this.exploration, this.kernel) : undefined;
     this.node.hidden = !item;
     this.node.replaceChildren(...elements(item ? this.parts(item) : []));
     this.node.scrollTop = 0;
@@ -118,8 +119,7 @@ export class Details {
       this.values?.node,
       ...this.relatives(item),
       this.varying,
-      primitivesOf(item, this.kernel),
-      hloOf(item, this.kernel),
+      ...(this.kernel.isAbsent ? [] : [primitivesOf(item, this.kernel), hloOf(item, this.kernel)]),
     ];
   }
 
