@@ -486,3 +486,25 @@ def test_a_cell_that_only_builds_a_mask(nb):
 def test_the_gradient_of_a_library_function(nb):
     first = nb.trace("g = jax.grad(jnp.linalg.norm)(jnp.zeros(3))").find_nans().first
     assert (first.backward, first.cause) == (True, "the norm has no derivative at zero")
+
+
+def test_a_step_compiles_once_however_often_prints_split_its_loop(nb, caplog):
+    nb.setup("step = jax.jit(lambda x, t: x + jnp.log(t))\nx = jnp.zeros(3)")
+
+    def search(steps):
+        nb.setup(f"x, T = jnp.zeros(3), np.ones(({steps}, 3), 'f4')\nT[-2] = -1")
+        trace = nb.trace(f"""
+            for i in range({steps}):
+                x = step(x, T[i])
+                if i % 3 == 0:
+                    print(x)
+        """)
+        caplog.clear()
+        with jax.log_compiles():
+            first = trace.find_nans().first
+        assert (first.statement.indices, first.statement.span.text) == ((steps - 2,), "jnp.log(t)")
+        assert "t: -1" in str(first)
+        return sum(record.getMessage().startswith("Compiling") for record in caplog.records)
+
+    few = search(9)
+    assert 0 < search(90) <= few

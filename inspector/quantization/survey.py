@@ -86,7 +86,9 @@ class _Survey(Interpreter):
         closed = None
         if node.place == "device" and not selections.involves(node):
             operands = (o.meta if type(o) is Symbol else _key_of(o) for o in node.operands)
-            key = node.id, *operands
+            # One jitted function may be called by many statements.
+            is_plain = is_library_call(node) and not node.contexts
+            key = (node.settings, node.picks) if is_plain else node.id, *operands
             if key not in self._staged:
                 self._staged[key] = node, _staged(statement)
             closed = self._staged[key][1]

@@ -12,7 +12,7 @@ from jax.extend import core
 
 from inspector.analysis.nans import elements
 from inspector.analysis.nans.taint import Tainted, plain
-from inspector.analysis.stepping.walker import staged
+from inspector.analysis.stepping.transforms import staged
 from inspector.analysis.values.summary import as_numbers
 from inspector.errors import InspectorError
 from inspector.ir.meta import is_array

@@ -9,20 +9,15 @@ from typing import Any
 
 import jax
 
+from inspector.analysis.calls import program_of
 from inspector.ir import dimensions
 from inspector.ir.meta import MetaInfo
 from inspector.ir.nodes import Node, Symbol
 from inspector.ir.statement import Statement
 from inspector.ir.tree import PLAIN_TYPES
-from inspector.rules.programs import Program
 from inspector.runtime.evaluation import Lowering, uses_x64
 
 _NUMBERS = {"bool": True, "int": 1, "float": 1.0, "complex": 1j}
-
-
-def program_of(node: Node) -> Program | None:
-    first = node.operands[0] if node.operands else None
-    return first if type(first) is Program else None
 
 
 def is_symbolic(node: Node) -> bool:

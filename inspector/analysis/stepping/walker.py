@@ -14,14 +14,15 @@ import jax.numpy as jnp
 import numpy as np
 
 from inspector.analysis import single
+from inspector.analysis.calls import LikeCalls
 from inspector.analysis.original import Lifetimes
-from inspector.analysis.stepping import claims
-from inspector.analysis.stepping.bodies import Body, Step, flatten
+from inspector.analysis.stepping.bodies import Body, Step
+from inspector.analysis.stepping.transforms import body_of
 from inspector.errors import InspectorError, also_inspector_error
 from inspector.ir.nodes import Node, Symbol
 from inspector.ir.program import StatementIR
 from inspector.ir.statement import Statement, walk
-from inspector.rules import contexts, jax_internals, precision
+from inspector.rules import jax_internals
 from inspector.rules.jax_interpreters import scan_carry
 from inspector.runtime.evaluation import Native, as_recorded, uses_x64
 from inspector.runtime.progress import Work
@@ -50,7 +51,7 @@ class _Plan:
     """What is worked out once for a program."""
 
     lifetimes: Lifetimes
-    bodies: dict[int, Body] = dataclasses.field(default_factory=dict)
+    bodies: LikeCalls[tuple[Statement, Body]] = dataclasses.field(default_factory=LikeCalls)
     blocks: dict[Body, Any] = dataclasses.field(default_factory=dict)
     stretches: Any = None
     """With `blocks`, what the search for NaNs has compiled."""
@@ -92,6 +93,7 @@ class Walker:
         self._kept, self._device, self._checks_guards = kept, device, checks_guards
         self._compiler = None if device is None else single.Compiler(device)
         self._transform: Statement | None = None
+        self._first: Statement | None = None
         self._rebased: dict[Statement, Statement] = {}
         self._work = Work("", 0)
         self._share = 1.0
@@ -173,10 +175,10 @@ class Walker:
     def _open(self, transform: Statement, operands: dict[int, Any]) -> Walk[list[Any]]:
         node = transform._node
         arguments = [operands[o.id] if type(o) is Symbol else o for o in node.operands[1:]]
-        self._transform, self._rebased = transform, {}
-        if node.id not in self._plan.bodies:
-            self._plan.bodies[node.id] = _body_of(transform, list(map(self.plain, arguments)))
-        body = self._plan.bodies[node.id]
+        first, body = self._plan.bodies.get(
+            node, lambda: (transform, body_of(transform, list(map(self.plain, arguments))))
+        )
+        self._transform, self._first, self._rebased = transform, first, {}
         with self.settings():
             arguments = [self.rearranged(self._on_device, [value]) for value in arguments]
         return (yield from self.body(body, arguments))
@@ -201,16 +203,11 @@ class Walker:
             yield
 
     def here(self, statement: Statement) -> Statement:
-        """A body names the statements of the iteration in which it was first opened."""
-        transform = self._transform
-        assert transform is not None
-        if not self._rebased:
-            # A pullback's forward statements are in another transform.
-            first = next((s for s in statement._chain() if s.id == transform.id), transform)
-            if first == transform:
-                return statement
-            walks = (walk([own], unroll=True) for own in (first, transform))
+        """A body names the statements of the call for which it was first opened."""
+        if self._first and self._transform and self._first != self._transform and not self._rebased:
+            walks = (walk([own], unroll=True) for own in (self._first, self._transform))
             self._rebased = dict(zip(*walks, strict=True))
+        # A pullback's forward statements are in another transform.
         return self._rebased.get(statement, statement)
 
     def body(self, body: Body, arguments: Sequence[Any]) -> Walk[list[Any]]:
@@ -329,18 +326,3 @@ def _leaves(statements: Iterator[Statement]) -> Iterator[Statement]:
             pending.append(statement._children(unroll=True))
         else:
             yield statement
-
-
-def staged(node: Node, function: Callable[..., Any], *arguments: Any) -> Any:
-    """The jaxpr of a function that does a JAX statement's work, under that statement's settings."""
-    with jax.enable_x64(uses_x64(node)), contexts.restored(node.settings, node.contexts):
-        return jax.make_jaxpr(precision.applied(node.contexts, function))(*arguments)
-
-
-def _body_of(transform: Statement, arguments: list[Any]) -> Body:
-    node = transform._node
-    body = flatten(transform, staged(node, functools.partial(node.operands[0]), *arguments))
-    given = zip(body.parameters, node.operands[1:], strict=True)
-    body.names |= {slot: operand.name for slot, operand in given if type(operand) is Symbol}
-    claims.settle(body, transform)
-    return body
