@@ -5,7 +5,7 @@ import { Inquiry } from '../src/viewer/answers/inquiry';
 import { plotOf } from '../src/viewer/answers/plot';
 import { percent, subscript } from '../src/viewer/answers/summary';
 import { columnsOf, splitLocations } from '../src/viewer/answers/wording';
-import { magnitude } from '../src/viewer/graph/amounts';
+import { figureText, magnitude } from '../src/viewer/graph/amounts';
 import { logarithmic } from '../src/viewer/graph/logarithmic';
 import { Kernel, type Question } from '../src/viewer/kernel';
 import { parseViewModel } from '../src/viewer/model';
@@ -75,6 +75,7 @@ test.each([[[]], [[0]], [[NaN]], [[5e-324]], [[-1.7e308, 1.7e308]]])('%j can be 
 test('numbers, shares and subscripts are short', () => {
   const numbers = [0, 0.12345, -1234.5, 1e10, 3.04e-7, NaN, -Infinity];
   expect(numbers.map(magnitude).join(' ')).toBe('0 0.123 -1234 1e10 3.04e-7 NaN -inf');
+  expect(figureText(1234.5, { unit: '%', scale: true })).toBe('1235%');
   expect([0, 1e-9, 0.0123, 0.999, 1].map(percent).join(' ')).toBe('0% <0.01% 1.2% >99% 100%');
   expect(subscript([2, 8, 100], { index: [1], steps: [1, 3], cells: [] }, 4, 33)).toBe(
     '[1, 4, 99:100]',

@@ -187,6 +187,11 @@ class _Extension:
             option_parsing.check_variables(options, self._shell.user_ns)
         except OptionError as error:
             raise UsageError(str(error)) from None
+        except DeviceError as error:
+            # IPython shows this in place of a traceback, which would have only our own frames.
+            message = [f"DeviceError: {error}"]
+            vars(error)["_render_traceback_"] = lambda: message
+            raise
         return self._run(
             self._shell.transform_cell(code), options, first_line=1 if cell is None else 2
         )

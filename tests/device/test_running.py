@@ -165,8 +165,10 @@ def test_what_a_platform_lacks_runs_on_the_host(as_plain, monkeypatch):
 @pytest.mark.skipif(HAS_GPU, reason="this machine has a GPU")
 @pytest.mark.parametrize("line", ["%%trace --device gpu\nran = 1", "%trace --device GPU:1 ran = 1"])
 def test_a_missing_device_stops_the_cell_before_it_runs(nb, line):
-    error = nb.run(line).error
+    outcome = nb.run(line)
+    error = outcome.error
     assert isinstance(error, inspector.DeviceError)
+    assert outcome.stdout.strip() == f"DeviceError: {error}"
     assert "cpu:0" in str(error)
     assert "graph-inspector[cuda]" in str(error)
     assert "ran" not in nb.variables()

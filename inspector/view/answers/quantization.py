@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import collections
-import math
 from collections.abc import Callable
 
 from inspector.quantization.report import Quantization, Ranked, decibels, memory, percent
-from inspector.view.answers.answer import Answer, Chart, Row, Table
+from inspector.view.answers.answer import Answer, Row, Table
 from inspector.view.overlays import Indices, Overlay
 
 _COLUMNS = "Site", "Effect", "Own SNR", "Saved", "Format"
@@ -23,8 +22,6 @@ def answer(report: Quantization) -> Answer:
         )
         for r in ranking
     ]
-    in_order = sorted(ranking, key=lambda row: row._site.number)
-    points = [(row.statement, 100 * row.effect) for row in in_order if 0 < row.effect < math.inf]
     saved: _Values = collections.defaultdict(float)
     for row in ranking:
         saved[row.statement.id, row.statement.indices] += row.bytes_saved
@@ -42,7 +39,6 @@ def answer(report: Quantization) -> Answer:
         focus=ranking[0].statement if ranking else None,
         overlays=[overlay for overlay in overlays if overlay.values],
         tables=[Table("Sites", _COLUMNS, rows)] * bool(rows),
-        charts=[Chart("Effect on the output", "%", points, is_scale=True)] * (len(points) > 2),
     )
 
 

@@ -12,6 +12,7 @@ export interface Measured {
 }
 
 export function amount(value: number, unit: string): string {
+  if (unit === '%') return `${magnitude(value)}%`;
   const suffixes = COUNTS.map((letter) => `${letter} ${unit}`.trimEnd());
   const scale = SCALES.get(unit) ?? { base: 1, suffixes };
   let [scaled, power] = [value / scale.base, 0];
@@ -32,7 +33,7 @@ export function magnitude(value: number): string {
 
 /** A figure of an overlay or a chart. */
 export function figureText(value: number, { unit, scale }: Measured): string {
-  const isMagnitude = !Number.isFinite(value) || (scale && !SCALES.has(unit));
+  const isMagnitude = !Number.isFinite(value) || (scale && !SCALES.has(unit) && unit !== '%');
   return isMagnitude ? magnitude(value) : amount(value, unit);
 }
 
