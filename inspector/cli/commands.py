@@ -8,13 +8,13 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-import inspector
 from inspector import writing
 from inspector.analysis.report import Report
 from inspector.cli import arguments, console, machine
 from inspector.cli.running import Run
 from inspector.errors import ExportError, InspectorError
 from inspector.tracing import files, session
+from inspector.tracing.loaded import load
 from inspector.tracing.options import Options
 from inspector.tracing.trace import Trace
 from inspector.view import model
@@ -68,12 +68,12 @@ def _deliver(traced: Trace, options: Options, targets: Sequence[Path]) -> bool:
 
 def export(asked: argparse.Namespace) -> int:
     targets = _targets(asked.output, files.EXTENSIONS, [])
-    return 0 if _write(inspector.load(asked.trace), targets) else console.TROUBLE
+    return 0 if _write(load(asked.trace), targets) else console.TROUBLE
 
 
 def diff(asked: argparse.Namespace) -> int:
     targets = _targets(asked.output, files.DRAWINGS, [asked.old, asked.new])
-    old, new = inspector.load(asked.old), inspector.load(asked.new)
+    old, new = load(asked.old), load(asked.new)
     report = old.diff(new)
     console.show(report)
     if not _write(report, targets):

@@ -169,11 +169,11 @@ class _Screen:
         waiting = collections.deque(node for node in opened if node["id"] not in self._open)
         room = MOST_BOXES - len(waiting)
         while waiting:
-            group = waiting.popleft()["id"]
-            inner = self._children[group]
-            if inner and len(inner) <= room and group not in wired:
+            group = waiting.popleft()
+            inner = self._children[group["id"]]
+            if 0 < len(inner) <= room and group["id"] not in wired and _is_own(group, inner):
                 room -= len(inner)
-                self._open.add(group)
+                self._open.add(group["id"])
                 waiting.extend(inner)
 
     def _ancestry(self, node_id: int | None) -> list[int]:
@@ -222,6 +222,12 @@ class _Screen:
             label = _text(f"{len(rest)} more", *(f"[{mark}]" for mark in marks))
             graph.node(name, label, style="rounded,dashed", **(_MARK if marks else {}))
             self._boxes.update(dict.fromkeys(rest, name))
+
+
+def _is_own(group: _Node, inner: list[_Node]) -> bool:
+    """A layer from another file, such as a framework's `Dense`, reads best as one box."""
+    files = {node.get("span", {}).get("file") for node in (group, inner[0])}
+    return group["kind"] != "layer" or len(files) == 1
 
 
 def _marks(view: View) -> Iterable[tuple[int, str]]:

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from browser.lab import running_lab
+from browser.lab import Viewer, running_lab
 
 pytestmark = pytest.mark.packaging
 
@@ -72,7 +72,7 @@ def test_the_lock_file_names_no_registry():
 
 
 @pytest.mark.parametrize("source", ["wheel", "repository"])
-def test_an_install_gives_the_magic_the_widget_and_the_sidebar(
+def test_an_install_gives_the_magic_the_widget_the_sidebar_and_the_command(
     source: str, bare_machine: dict[str, str], tmp_path: Path, request: pytest.FixtureRequest
 ):
     path = request.getfixturevalue(source)
@@ -80,6 +80,11 @@ def test_an_install_gives_the_magic_the_widget_and_the_sidebar(
     venv.create(tmp_path / "env", with_pip=True, symlinks=True)
     python = tmp_path / "env/bin/python"
     run(python, "-m", "pip", "install", "--no-compile", requirement, cwd=tmp_path, env=bare_machine)
+
+    (tmp_path / "job.py").write_text("import numpy as np\ny = np.tanh(np.ones(3))")
+    command = tmp_path / "env/bin/graph-inspector"
+    outputs = ("-o", "job.html", "-o", "job.png", "-o", "job.jaxexport")
+    run(command, "trace", *outputs, "job.py", cwd=tmp_path, env=bare_machine)
 
     with running_lab(tmp_path, python=str(python), environment=bare_machine) as lab:
         lab.open(
@@ -93,4 +98,6 @@ def test_an_install_gives_the_magic_the_widget_and_the_sidebar(
         for viewer in (lab.viewer(1), lab.viewer(2), lab.show_sidebar()):
             expect(viewer.node("y = np.tanh(x) + 1")).to_contain_text("f64[3]")
         expect(lab.output(3)).to_contain_text("True")
+        lab.page.goto((tmp_path / "job.html").as_uri())
+        expect(Viewer(lab.page.locator(".gi-viewer")).node("y = ")).to_contain_text("f64[3]")
     shutil.rmtree(tmp_path / "env")
