@@ -47,6 +47,9 @@ class Follower:
         self.describe_file = describe_file
         self._prefixes = tuple(f"{module}." for module in modules)
         self._classes: dict[type, bool] = {}
+
+    def begin(self) -> None:
+        """From now until `restore`, other traces leave the hooked code in place."""
         with _lock:
             _followers.add(self)
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from inspector.capture.rewrite.sites import HOOKS_NAME, SITES
 from inspector.rules.custom import scopes
+from inspector.runtime.interrupts import brittle
 
 if TYPE_CHECKING:
     from inspector.capture.observe.observer import Observer
@@ -29,6 +30,7 @@ _state = _State()
 _observers: list[Observer] = []
 
 
+@brittle
 def activate(observer: Observer) -> None:
     vars(builtins)[HOOKS_NAME] = HOOKS
     if _state.observer is not None:
@@ -38,6 +40,7 @@ def activate(observer: Observer) -> None:
     HOOKS.plain = -1
 
 
+@brittle
 def deactivate(observer: Observer) -> None:
     if observer in _observers:
         _observers.remove(observer)

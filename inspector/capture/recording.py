@@ -12,7 +12,7 @@ import traceback
 import types
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Self
 
 from inspector.capture import hooks
 from inspector.capture.functions import Follower
@@ -62,6 +62,8 @@ class Captured:
 
 
 class Recording:
+    """Use it in a `with` block, which takes the hooks away even if `finish` is cut short."""
+
     def __init__(
         self,
         name: str,
@@ -86,6 +88,19 @@ class Recording:
         self._observer = self._new_observer(self._provenance, self._follower, self._variables, span)
         self._sites: list[Site] = []
         self._root = Site(-1, Kind.CALL, span, Scope("cell"), 0)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._let_go()
+
+    def _let_go(self) -> None:
+        hooks.deactivate(self._observer)
+        self._follower.restore()
+        self._provenance.clear()
+        self._observer.cell.result = None
+        release_sites(self._sites)
 
     def _new_observer(
         self, provenance: Provenance, follower: Follower, variables: Variables, span: Span
@@ -139,6 +154,7 @@ class Recording:
 
     def start(self) -> None:
         logger.info("%s: recording begins", self._name)
+        self._follower.begin()
         hooks.activate(self._observer)
 
     def begin_call(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
@@ -183,10 +199,7 @@ class Recording:
             failure = None if error is None else Failure(error, None, _message(error))
             captured = Captured(StatementIR(self._name, [], (), (), {}), Inputs(), failure)
         finally:
-            self._follower.restore()
-            self._provenance.clear()
-            self._observer.cell.result = None
-            release_sites(self._sites)
+            self._let_go()
         if (fault_ := self._observer.fault) is not None:
             self._observer.fault = None
             captured.fault = _describe_fault(fault_)

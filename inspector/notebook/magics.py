@@ -8,15 +8,17 @@ top-level `await` are those of the plain cell.
 from __future__ import annotations
 
 import ast
+import contextlib
 import dataclasses
 import linecache
 import re
 import sys
 import weakref
-from collections.abc import Callable, MutableMapping
+from collections.abc import Callable, Iterator, MutableMapping
 from typing import Any
 
 from IPython.core.error import UsageError
+from IPython.core.events import EventManager
 from IPython.core.magic import no_var_expand
 
 from inspector.capture.garbage import without_collections
@@ -25,12 +27,16 @@ from inspector.capture.rewrite.syntax import Source
 from inspector.errors import DeviceError, OptionError
 from inspector.ir.source import Span
 from inspector.notebook import output, questions, sidebar
+from inspector.runtime.interrupts import Shield, brittle
 from inspector.tracing import options as option_parsing
 from inspector.tracing import session
 from inspector.tracing.options import Options
 from inspector.tracing.trace import Trace
 
 _FIRST_LINE = re.compile(r"%%trace(?:\s+(.*?))?\s*")
+
+# An interrupt between two events would skip the one that ends a recording.
+brittle(EventManager.trigger)
 
 
 @dataclasses.dataclass
@@ -41,6 +47,7 @@ class _Cell:
     traced: tuple[Recording, Options] | None = None
     is_parsed: bool = False
     traces: int = 0
+    exits: contextlib.ExitStack = dataclasses.field(default_factory=contextlib.ExitStack)
 
 
 class _Extension:
@@ -49,7 +56,7 @@ class _Extension:
         self._cells: list[_Cell] = []
         self._recordings: list[Recording] = []
         self._latest: MutableMapping[tuple[str, int], Trace] = weakref.WeakValueDictionary()
-        self._exits: dict[Recording, Callable[[], None]] = {}
+        self._is_interrupted = False
 
     def mark_cell(self, lines: list[str]) -> list[str]:
         """Turn the first line into a `u"..."` statement, which the syntax tree still shows."""
@@ -62,6 +69,10 @@ class _Extension:
         except (OptionError, DeviceError):
             # The magic itself will report it.
             return lines
+        except KeyboardInterrupt:
+            # Starting a device takes seconds, and a kernel would send no reply if this raised.
+            self._is_interrupted = True
+            return lines
         if options.abstract:
             return lines
         blank = next((i for i, line in enumerate(lines[1:]) if line.strip()), 0)
@@ -72,6 +83,9 @@ class _Extension:
         self._cells.append(_Cell(info))
 
     def visit(self, module: ast.Module) -> ast.Module:
+        if self._is_interrupted:
+            self._is_interrupted = False
+            raise KeyboardInterrupt
         cell = self._cells[-1] if self._cells and not self._cells[-1].is_parsed else None
         if cell is not None:
             cell.is_parsed = True
@@ -87,12 +101,14 @@ class _Extension:
             # Inside another magic, such as `%%time`, or run silently: no event will tell the end.
             body = ast.unparse(module) + "\n"
             return ast.parse(f"get_ipython().run_cell_magic('trace', {line!r}, {body!r})")
+        cell.exits.enter_context(Shield())
         options = option_parsing.parse_cell_line(line)
         self._show_last_assignment(module)
         text = self._shell.transform_cell(cell.info.raw_cell)
         self._hide_marker(cell.info.raw_cell, text)
-        recording, module = self._record(module, text, options)
-        self._start(recording, options)
+        recording = cell.exits.enter_context(self._record(options))
+        module = self._rewrite(recording, module, text)
+        self._start(recording)
         cell.traced = recording, options
         return module
 
@@ -119,38 +135,47 @@ class _Extension:
             name = ast.copy_location(ast.Name(targets[0].id, ast.Load()), targets[0])
             module.body.append(ast.copy_location(ast.Expr(name), name))
 
+    @brittle
     def after_cell(self, result: Any) -> None:
         # IPython sends this event for a blank cell too, without the one before it.
-        is_ours = self._cells and (result is None or self._cells[-1].info is result.info)
-        if not is_ours:
+        # After an interrupt in IPython's own code, the result has a new `info`.
+        cell = self._cells[-1] if self._cells else None
+        if cell is None or (result is not None and result.info.raw_cell is not cell.info.raw_cell):
             return
         error = result.error_before_exec or result.error_in_exec if result else KeyboardInterrupt()
         try:
-            if traced := self._cells[-1].traced:
-                self._finish(*traced, error)
+            with cell.exits:
+                if cell.traced:
+                    self._finish(*cell.traced, error)
+        except KeyboardInterrupt as interrupt:
+            # IPython would call it an error in a callback, and go on with the next cell.
+            if result is not None and not isinstance(error, KeyboardInterrupt):
+                result.error_in_exec = interrupt.with_traceback(None)
+                self._shell.last_execution_succeeded = False
+                self._shell.showtraceback(exception_only=True)
         finally:
             self._cells.pop()
 
-    def _record(
-        self, module: ast.Module, text: str, options: Options
-    ) -> tuple[Recording, ast.Module]:
+    @contextlib.contextmanager
+    def _record(self, options: Options) -> Iterator[Recording]:
         shell, number = self._shell, self._cell_number()
-        file = f"In[{number}]"
-        span = Span(file, 1, 0, 1, 0, "%%trace")
+        span = Span(f"In[{number}]", 1, 0, 1, 0, "%%trace")
         recording = session.new_recording(f"cell_{number}", shell.user_global_ns, span, options)
-        module = recording.rewrite(module, Source(file, text.split("\n")))
-        self._recordings.append(recording)
-        return recording, module
+        with recording, contextlib.ExitStack() as exits:
+            if options.target is not None:
+                exits.callback(_before_tracebacks(shell, recording.fill))
+            self._recordings.append(recording)
+            exits.callback(self._recordings.remove, recording)
+            yield recording
 
-    def _start(self, recording: Recording, options: Options) -> None:
+    def _rewrite(self, recording: Recording, module: ast.Module, text: str) -> ast.Module:
+        return recording.rewrite(module, Source(f"In[{self._cell_number()}]", text.split("\n")))
+
+    def _start(self, recording: Recording) -> None:
         recording.take_inputs(self._shell.user_global_ns)
-        if options.target is not None:
-            self._exits[recording] = _before_tracebacks(self._shell, recording.fill)
         recording.start()
 
     def _finish(self, recording: Recording, options: Options, error: BaseException | None) -> None:
-        self._recordings.remove(recording)
-        self._exits.pop(recording, lambda: None)()
         previous = self._previous()
         with without_collections():
             trace = session.finish(recording, options, error)
@@ -203,8 +228,6 @@ class _Extension:
         code = "\n" * (first_line - 1) + code
         filename = shell.compile.cache(code, self._cell_number())
         module = shell.transform_ast(shell.compile.ast_parse(code, filename=filename))
-        recording, module = self._record(module, code, options)
-        last = module.body.pop() if module.body and isinstance(module.body[-1], ast.Expr) else None
 
         def execute() -> Any:
             __tracebackhide__ = True
@@ -215,12 +238,16 @@ class _Extension:
             return eval(expression, shell.user_global_ns, shell.user_ns)
 
         run = self._run_abstractly if options.abstract else self._run_as_usual
-        result = run(recording, options, execute)
+        with Shield(), self._record(options) as recording:
+            module = self._rewrite(recording, module, code)
+            body = module.body
+            last = body.pop() if body and isinstance(body[-1], ast.Expr) else None
+            result = run(recording, options, execute)
         return None if code.rstrip().endswith(";") else result
 
     def _run_as_usual(self, recording: Recording, options: Options, code: Callable[[], Any]) -> Any:
         __tracebackhide__ = True
-        self._start(recording, options)
+        self._start(recording)
         try:
             result = code()
         except BaseException:
@@ -234,10 +261,7 @@ class _Extension:
     ) -> Any:
         __tracebackhide__ = True
         previous = self._previous()
-        try:
-            trace = session.run_abstractly(recording, options, code)
-        finally:
-            self._recordings.remove(recording)
+        trace = session.run_abstractly(recording, options, code)
         self._show(trace, options, previous)
         if trace.error is not None:
             raise trace.error.exception

@@ -11,6 +11,7 @@ from inspector.analysis.report import Report
 from inspector.capture.garbage import without_collections
 from inspector.errors import InspectorError, InspectorWarning
 from inspector.notebook import sidebar
+from inspector.runtime.interrupts import shielded
 from inspector.tracing import session
 from inspector.tracing.options import Options
 from inspector.tracing.trace import Trace
@@ -26,17 +27,23 @@ def with_dims(trace: Trace, options: Options) -> Trace:
 
 def show(trace: Trace, options: Options) -> None:
     shown: list[Trace | Report] = []
-    for flag, analysis in session.analyses(trace, options).items():
-        try:
-            shown.append(analysis())
-        except KeyboardInterrupt:
-            break
-        except Exception as refusal:
-            _warn(f"--{flag} gave no answer.", refusal)
+    try:
+        for flag, analysis in session.analyses(trace, options).items():
+            try:
+                shown.append(analysis())
+            except Exception as refusal:
+                _warn(f"--{flag} gave no answer.", refusal)
+    finally:
+        # An interrupt ends the analyses, and the graph is still drawn.
+        _draw_all(shown or [trace], is_quiet=options.quiet)
+
+
+@shielded
+def _draw_all(shown: list[Trace | Report], *, is_quiet: bool) -> None:
     try:
         with without_collections():
-            for each in shown or [trace]:
-                _draw(each, is_quiet=options.quiet)
+            for each in shown:
+                _draw(each, is_quiet=is_quiet)
     except Exception as fault:
         warnings.warn(f"The graph could not be drawn: {fault!r}", InspectorWarning, stacklevel=1)
 

@@ -6,6 +6,8 @@ nothing, and in a weak reference's callback, which swallows it.
 
 from __future__ import annotations
 
+# What `signal` wraps around it, to make enums of handlers, would add 30 µs to each replay.
+import _signal  # type: ignore[import-not-found]
 import _thread
 import functools
 import signal
@@ -56,21 +58,21 @@ class Shield:
         if not is_main:
             return self
         if Shield._current is None:
-            self._previous = signal.getsignal(signal.SIGINT)
+            self._previous = _signal.getsignal(signal.SIGINT)
             if callable(self._previous):
-                signal.signal(signal.SIGINT, self._handle)
+                _signal.signal(signal.SIGINT, self._handle)
                 Shield._current = self
         return Shield._current or self
 
     def __exit__(self, *_: object) -> None:
         if Shield._current is not self:
             return
-        is_installed = signal.getsignal(signal.SIGINT) == self._handle
+        is_installed = _signal.getsignal(signal.SIGINT) == self._handle
         with self._retry_lock:
             Shield._current = None
         # The user's code may have put in a handler of its own, which stays.
         if is_installed:
-            signal.signal(signal.SIGINT, self._previous)
+            _signal.signal(signal.SIGINT, self._previous)
         self._is_over = True
         if self._waiting_since is not None:
             self._deliver(None)

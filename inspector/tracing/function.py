@@ -12,6 +12,7 @@ from inspector.capture.abstract.recording import AbstractRecording
 from inspector.capture.recording import Recording
 from inspector.errors import OptionError
 from inspector.ir.source import Span
+from inspector.runtime.interrupts import Shield
 from inspector.tracing import options as option_parsing
 from inspector.tracing import session
 from inspector.tracing.options import Options
@@ -37,21 +38,20 @@ def trace(fn: Callable[..., Any], /, **options: Any) -> Callable[..., Trace]:
         file, line = session.describe_file(caller.f_code.co_filename), caller.f_lineno
         namespace = _globals_of(fn) or caller.f_globals
         del caller
-        recording = session.new_recording(
-            name, namespace, Span(file, line, 0, line, 0, f"{name}(…)"), parsed
-        )
-        if parsed.abstract:
-            return _trace_abstractly(recording, parsed, fn, args, kwargs)
-        args, kwargs = recording.take_arguments(fn, args, kwargs)
-        recording.start()
-        try:
-            recording.begin_call(fn, args, kwargs)
-            result = fn(*args, **kwargs)
-            recording.end_call(result)
-        except BaseException as error:
-            session.finish(recording, parsed, error)
-            raise
-        return _reported(session.finish(recording, parsed, None, result), parsed)
+        span = Span(file, line, 0, line, 0, f"{name}(…)")
+        with Shield(), session.new_recording(name, namespace, span, parsed) as recording:
+            if parsed.abstract:
+                return _trace_abstractly(recording, parsed, fn, args, kwargs)
+            args, kwargs = recording.take_arguments(fn, args, kwargs)
+            recording.start()
+            try:
+                recording.begin_call(fn, args, kwargs)
+                result = fn(*args, **kwargs)
+                recording.end_call(result)
+            except BaseException as error:
+                session.finish(recording, parsed, error)
+                raise
+            return _reported(session.finish(recording, parsed, None, result), parsed)
 
     return traced
 

@@ -240,7 +240,7 @@ class Retracer:
             recording = self._new_recording(_Rerecording, rerun.call.span, _forget)
             assert isinstance(recording, _Rerecording)
             values = rerun.values(tracers)
-            with rerun.copied(values) as copy:
+            with rerun.copied(values) as copy, recording:
                 results.append(recording.record(rerun, copy, values))
 
         with jax.check_tracer_leaks(False):

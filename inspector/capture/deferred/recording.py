@@ -29,6 +29,13 @@ class DeferredRecording(Recording):
         self._exits = contextlib.ExitStack()
         super().__init__(*args, **options)
 
+    def __exit__(self, *_: object) -> None:
+        with self._exits:
+            try:
+                self._observer.stop()
+            finally:
+                super().__exit__()
+
     def _new_observer(
         self, provenance: Provenance, follower: Follower, variables: Variables, span: Span
     ) -> DeferringObserver:
@@ -56,8 +63,8 @@ class DeferredRecording(Recording):
 
     def start(self) -> None:
         self._exits.enter_context(jax.default_device(devices.local(self._target.place)))
-        self._observer.interrupts.install()
         self._exits.callback(self._observer.interrupts.uninstall)
+        self._observer.interrupts.install()
         super().start()
 
     def fill(self) -> None:
@@ -66,11 +73,7 @@ class DeferredRecording(Recording):
     def finish(self, error: BaseException | None) -> Captured:
         store = self._observer.store
         with self._exits:
-            try:
-                self._observer.stop()
-            except KeyboardInterrupt:
-                # It waited for the last launch, and nothing is left to interrupt.
-                self._observer.stop()
+            self._observer.stop()
             execution = store.ledger.report(devices.label(self._target.place), self._target.speed)
             captured = super().finish(error)
         captured.execution, captured.layout = execution, self._target.layout
