@@ -68,7 +68,7 @@ def test_tour_runs():
     [
         "README.md",
         *(f"docs/{page}.md" for page in ("tracing", "replay", "models", "shapes", "precision")),
-        *(f"docs/{page}.md" for page in ("verify", "loops", "function", "export")),
+        *(f"docs/{page}.md" for page in ("verify", "loops", "function", "export", "command")),
         *(f"docs/{page}.md" for page in ("devices", "platforms", "ops", "file-format")),
         *(f"docs/{page}.md" for page in ("nans", "values", "profile", "diff", "quantization")),
     ],

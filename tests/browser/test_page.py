@@ -24,7 +24,7 @@ def page(shared_lab: Lab, request: pytest.FixtureRequest) -> Iterator[Page]:
     with browser.new_context(offline=True) as context:
         page, requests, errors = context.new_page(), [], []
         context.on("request", lambda sent: requests.append(sent.url.partition(":")[0]))
-        page.on("pageerror", lambda error: errors.append(error))
+        page.on("pageerror", lambda error: errors.append(error.message))
         page.on("console", lambda said: said.type == "error" and errors.append(said.text))
         yield page
         folder = request.config.rootpath / "build/screenshots"
