@@ -1,3 +1,6 @@
+import collections
+import contextlib
+import functools
 import gc
 import subprocess
 import sys
@@ -103,3 +106,73 @@ def test_function_from_the_command_line_is_followed():
         [sys.executable, "-c", code, "x"], capture_output=True, text=True, check=True
     )
     assert done.stdout.strip() == "{'result': array([-1.])}"
+
+
+def _in_a_class(weights):
+    class Model(collections.namedtuple("Model", "scale")):
+        shared = weights
+
+        def __call__(self, x):
+            return x @ self.shared
+
+    return Model(1.0)
+
+
+@pytest.mark.parametrize("device", [None, "cpu"])
+@pytest.mark.parametrize(
+    "make",
+    [
+        _in_a_class,
+        lambda weights: functools.partial(np.matmul, weights),
+        lambda weights: np.vectorize(lambda v: v + weights[0, 0]),
+    ],
+)
+def test_no_cache_keeps_a_class_or_a_callable_that_holds_arrays(make, device):
+    weights = np.ones((2, 2))
+    alive = weakref.ref(weights)
+    inspector.trace(lambda f, x: f(x), device=device)(make(weights), np.ones((2, 2)))
+    inspector.traces.clear()
+    del weights
+    gc.collect()
+    assert alive() is None
+
+
+def test_only_the_last_error_keeps_its_frames():
+    class OutOfMemoryError(Exception):
+        def __init__(self, size):
+            super().__init__(f"{size} bytes")
+
+    def fail(x):
+        activations = x * 2
+        alive.append(weakref.ref(activations))
+        raise OutOfMemoryError(16)
+
+    alive, failed = [], []
+    for _ in range(3):
+        with contextlib.suppress(OutOfMemoryError):
+            inspector.trace(fail)(np.ones(2))
+        failed.append(inspector.last())
+    gc.collect()
+    assert [array() is not None for array in alive] == [False, False, True]
+    failed[-1].release()
+    gc.collect()
+    assert alive[-1]() is None
+    for trace in failed:
+        assert type(trace.error.exception) is OutOfMemoryError
+        assert str(trace.error.exception) == "16 bytes"
+        assert trace.error.statement.span.text == "raise OutOfMemoryError(16)"
+
+
+def test_cells_that_run_again_keep_only_the_trace_before(nb):
+    def run_cells():
+        for n in range(3):
+            code = f"%%trace --quiet\ndef f(v): return np.sin(v) * {n}\ny = f(np.ones(2))"
+            nb.shell.run_cell(code, store_history=True, cell_id="the same").raise_error()
+            made.append(weakref.ref(inspector.last()))
+            inspector.traces._traces = {"last": inspector.last()}
+        gc.collect()
+
+    made = []
+    run_cells()
+    run_cells()
+    assert [trace() is not None for trace in made] == [False] * 4 + [True] * 2

@@ -11,6 +11,7 @@ import numpy as np
 
 from inspector.ir import dimensions
 from inspector.ir.dimensions import Size
+from inspector.ir.origins import cached_by_type
 from inspector.ir.saved import SavedSharding
 
 Holder = Literal["jax", "ndarray", "scalar", "python"]
@@ -35,7 +36,7 @@ def is_array(value: object) -> bool:
     return _is_array_type(kind)
 
 
-@functools.lru_cache(maxsize=512)
+@cached_by_type
 def _is_array_type(kind: type) -> bool:
     # By type, because isinstance would run a user's `__class__` property.
     return issubclass(kind, (*ARRAY_TYPES, jax.core.Tracer))

@@ -6,9 +6,10 @@ import functools
 import sys
 import sysconfig
 import types
+import weakref
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 
@@ -41,8 +42,25 @@ def is_generated(code: types.CodeType) -> bool:
 
 
 def cached_by_type(function: Callable[[type], T]) -> Callable[[type], T]:
-    """`lru_cache`, with a signature that type checkers accept classes for."""
-    return functools.lru_cache(maxsize=1024)(function)
+    """`weakly_cached`, with a signature that type checkers accept classes for."""
+    return weakly_cached(function)
+
+
+def weakly_cached(function: Callable[[Any], T]) -> Callable[[Any], T]:
+    """For classes and callables, which may hold a user's arrays. No answer may refer to its key."""
+    answers: dict[int, tuple[T, weakref.ref[Any]]] = {}
+    for_builtins = functools.lru_cache(maxsize=1024)(function)
+
+    def cached(key: Any) -> T:
+        if (known := answers.get(id(key))) is not None:
+            return known[0]
+        try:
+            reference = weakref.ref(key, functools.partial(answers.pop, id(key)))
+        except TypeError:
+            return for_builtins(key)
+        return answers.setdefault(id(key), (function(key), reference))[0]
+
+    return cached
 
 
 def is_user_class(kind: type) -> bool:

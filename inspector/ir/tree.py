@@ -19,7 +19,7 @@ import jax
 
 from inspector.ir.dimensions import JAX_DIMENSION
 from inspector.ir.meta import NUMBER_TYPES, is_array
-from inspector.ir.origins import is_user_class
+from inspector.ir.origins import cached_by_type, is_user_class
 
 Kind = Literal["sequence", "record", "mapping", "object", "pytree"]
 
@@ -78,7 +78,7 @@ def open_level(value: Any) -> Level | None:
     return opener(value) if opener else None
 
 
-@functools.lru_cache(maxsize=512)
+@cached_by_type
 def _opener(kind: type) -> Opener | None:
     if kind is slice:
         return lambda s: Level(
@@ -89,14 +89,14 @@ def _opener(kind: type) -> Opener | None:
     if issubclass(kind, dict) and is_user_class(kind):
         return lambda d: Level(
             "mapping",
-            (kind, getattr(d, "__dict__", None) is d),
+            (type(d), getattr(d, "__dict__", None) is d),
             tuple(dict.keys(d)),
             tuple(dict.values(d)),
         )
     if kind is collections.deque:
         return lambda d: Level("sequence", kind, range(len(d)), tuple(d))
     if issubclass(kind, tuple) and hasattr(kind, "_fields"):
-        return lambda t: Level("record", kind, t._fields, tuple(tuple.__iter__(t)))
+        return lambda t: Level("record", type(t), t._fields, tuple(tuple.__iter__(t)))
     if issubclass(kind, (types.SimpleNamespace, argparse.Namespace)):
         return _open_object
     if _has_native_storage(kind) or kind.__module__.startswith("inspector."):

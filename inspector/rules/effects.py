@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from inspector.ir.nodes import Operation
+from inspector.ir.origins import weakly_cached
 from inspector.rules.jax_internals import WITH_EFFECTS
 from inspector.rules.names import qualified_name
 
@@ -237,7 +238,7 @@ def _out_position(function: Callable[..., Any] | None) -> int:
 _NO_POSITION = 1 << 30
 
 
-@functools.lru_cache(maxsize=1024)
+@weakly_cached
 def _cached_out_position(function: Callable[..., Any]) -> int:
     try:
         parameters = inspect.signature(function).parameters.values()

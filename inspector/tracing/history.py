@@ -77,6 +77,9 @@ class History(Mapping[str, "Trace"]):
                 return name
 
     def _add(self, trace: Trace) -> None:
+        # As Python does, keep only the last error's frames, and so the arrays in their variables.
+        for older in self._traces.values() if trace._error is not None else ():
+            older._forget_frames()
         self._traces.pop(trace.name, None)
         self._traces[trace.name] = trace
         while len(self._traces) > MOST_TRACES:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import functools
 import types
@@ -318,6 +319,15 @@ class Trace(Debugging):
         """Let go of the kept inputs. `run` then needs them passed in, if they are gone."""
         for kept in self._inputs.kept.values():
             kept.weaken()
+        self._forget_frames()
+
+    def _forget_frames(self) -> None:
+        recorded = self._variants.recorded
+        if self._error is not None and self._error.exception.__traceback__ is not None:
+            bare = _without_frames(self._error.exception)
+            self._error = dataclasses.replace(self._error, exception=bare)
+            recorded.error = recorded.error and dataclasses.replace(recorded.error, exception=bare)
+            vars(self).pop("error", None)
 
     def widget(self) -> Any:
         """The viewer as an ipywidgets widget."""
@@ -364,6 +374,18 @@ def _is_resized(recorded: tuple[Any, ...], symbol: Symbol) -> bool:
     """A symbolic size stands for the recorded one too."""
     pairs = zip(recorded, symbol.meta.shape, strict=True)
     return any(type(new) is int and new != old for old, new in pairs)
+
+
+def _without_frames(error: BaseException) -> BaseException:
+    """A copy, since the user may hold the error. Their own `__init__` does not run again."""
+    kind = type(error)
+    try:
+        bare = copy.copy(error) if kind.__module__ == "builtins" else kind.__new__(kind)
+    except Exception:
+        return error
+    bare.args = error.args
+    vars(bare).update(vars(error))
+    return bare
 
 
 def _failure_in(ir: StatementIR, failure: Failure | None) -> Failure | None:
