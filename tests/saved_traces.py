@@ -2,8 +2,6 @@
 
 import json
 
-import jax
-
 import inspector
 from inspector.ir import tree as trees
 from inspector.ir.statement import select
@@ -41,11 +39,17 @@ def _group(s):
 
 
 def _variables(variables):
-    def metas(value):
-        leaves = (x for own in jax.tree.leaves(value) for x in trees.leaves_of(own))
-        return sorted(x.text for x in leaves if isinstance(x, inspector.MetaInfo))
+    return [(name, sorted(_metas(value))) for name, value in variables.items()]
 
-    return [(name, metas(value)) for name, value in variables.items()]
+
+def _metas(value):
+    if isinstance(value, inspector.MetaInfo):
+        return [value.text]
+    if isinstance(value, dict):
+        parts = value.values()
+    else:
+        parts = level.values if (level := trees.open_level(value)) else ()
+    return [text for part in parts for text in _metas(part)]
 
 
 def primitives(trace):

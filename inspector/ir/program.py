@@ -54,6 +54,7 @@ class StatementIR:
         self._unfold = functools.lru_cache(maxsize=16)(folding.unfold)
         self._primitives: Callable[[Statement], list[Node]] = lambda _: []
         """Opens a leaf. That takes JAX and the rules, so the trace sets it."""
+        self._is_loaded = False
         self._hazards: Sequence[Any] | None = None
         """As a file has them: finding them takes the modules of the traced code."""
         self._plan: Any = None

@@ -99,6 +99,10 @@ def _is_numpys_own(value: Any) -> bool:
     )
 
 
+def counted(count: int, one: str, many: str = "") -> str:
+    return f"{count:,} {one if count == 1 else many or one + 's'}"
+
+
 def _listed(items: Iterable[str]) -> str:
     shown = list(items)
     if len(shown) > _MOST_ITEMS:

@@ -84,7 +84,7 @@ class Weights:
         return bool(self._ids)
 
     def __contains__(self, symbol: Symbol) -> bool:
-        return bool(self._ids) and self._root(symbol) in self._ids
+        return bool(self._ids) and symbol.meta.is_array and self._root(symbol) in self._ids
 
     def is_alias(self, symbol: Symbol) -> bool:
         return self.stored_id(symbol) in self._outer

@@ -18,7 +18,7 @@ from inspector.ir.program import StatementIR
 from inspector.ir.source import Span
 from inspector.ir.statement import Statement, passed_in, select
 from inspector.meta import families
-from inspector.meta.mismatches import shape_text
+from inspector.meta.mismatches.axes import shape_text
 from inspector.meta.operands import Operands, is_users, short_name, users_span
 from inspector.rules.composites import Composite
 from inspector.rules.programs import Program

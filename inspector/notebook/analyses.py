@@ -19,6 +19,8 @@ _drawn_on: weakref.WeakKeyDictionary[Trace, Trace] = weakref.WeakKeyDictionary()
 
 
 def _diff(trace: Trace, *, values: bool) -> Report:
+    if trace.ir._is_loaded:
+        trace._check_runnable()
     if trace._previous is None:
         raise InputError(
             f"There is no previous run to compare {trace.name} with. "

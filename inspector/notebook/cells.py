@@ -40,6 +40,9 @@ def remember(shell: Any, info: Any) -> None:
 
 def with_cells(view: dict[str, Any]) -> dict[str, Any]:
     """The view model with its `cells`, which docs/sidebar.md describes."""
+    if (trace := traces.find(view["id"])) and trace.ir._is_loaded:
+        # Its `In[3]` was a cell of another kernel.
+        return view | {"cells": {}}
     history = getattr(getattr(get_ipython(), "history_manager", None), "input_hist_raw", ())
     withheld = _withheld_nodes(view)
     spans = collections.defaultdict(list)

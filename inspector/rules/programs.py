@@ -10,11 +10,12 @@ import jax
 from jax.extend import core
 
 from inspector.ir.meta import MetaInfo, is_array
+from inspector.ir.nodes import Node
 from inspector.ir.saved import Summary
 from inspector.rules import casting, derivatives, precision
 from inspector.rules.custom import scopes, table
 from inspector.rules.jax_internals import bind_equation, is_jit_equation, name_stack, source_of
-from inspector.rules.jax_interpreters import CUSTOM_CALLS
+from inspector.rules.jax_interpreters import CUSTOM_CALLS, interpret
 from inspector.rules.jaxprs import same_bytes, same_jaxpr
 
 
@@ -106,6 +107,11 @@ class Program:
         return _evaluate(self._closed, [jax.numpy.asarray(x) for x in operands[:count]], constants)
 
 
+def program_of(node: Node) -> Program | None:
+    first = node.operands[0] if node.operands else None
+    return first if isinstance(first, Program) else None
+
+
 def call_program(program: Program, *operands: Any) -> list[Any]:
     return program(*operands)
 
@@ -156,24 +162,15 @@ def _has_buried_effects(jaxpr: Any) -> bool:
 
 def _evaluate(closed: Any, arguments: Sequence[Any], constants: dict[int, Any]) -> list[Any]:
     """Like `eval_jaxpr`, but it replaces constants, also under `jit`, and skips prints."""
-    jaxpr = closed.jaxpr
-    values = {
-        v: constants.get(id(c), c) for v, c in zip(jaxpr.constvars, closed.consts, strict=True)
-    }
-    values.update(zip(jaxpr.invars, arguments, strict=True))
 
-    def read(atom: Any) -> Any:
-        return atom.val if isinstance(atom, core.Literal) else values[atom]
-
-    for equation in jaxpr.eqns:
+    def apply(equation: Any, operands: list[Any]) -> list[Any]:
         if equation.effects and not equation.outvars:
-            continue
-        operands = [read(atom) for atom in equation.invars]
+            return []
         # A backward pass finds its forward statements by the equations' sources.
         with source_of(equation):
             if is_jit_equation(equation):
-                results = _evaluate(equation.params["jaxpr"], operands, constants)
-            else:
-                results = bind_equation(equation, operands)
-        values.update(zip(equation.outvars, results, strict=True))
-    return [jax.numpy.asarray(read(atom)) for atom in jaxpr.outvars]
+                return _evaluate(equation.params["jaxpr"], operands, constants)
+            return bind_equation(equation, operands)
+
+    results = interpret(closed, arguments, apply, constant=lambda c: constants.get(id(c), c))
+    return list(map(jax.numpy.asarray, results))

@@ -8,7 +8,8 @@ from typing import Any
 
 from inspector.ir.program import StatementIR, Variable
 from inspector.ir.text import is_spelled_whole
-from inspector.storage import findings, literals, reader, tables, writer
+from inspector.ir.totals import ledger
+from inspector.storage import findings, formulas, literals, reader, tables, writer
 from inspector.storage.entries import Entry, Json, filled
 
 
@@ -39,7 +40,7 @@ def write(contents: Contents) -> Json:
         params=inputs(ir.params),
         unread=own.unread(contents.variables.values()),
         variables=[own.variable(*item) for item in contents.variables.items()],
-        outputs=[own.variable(*item) for item in ir._results.items()],
+        outputs=[own.output(*item) for item in ir._results.items()],
     )
     rest = {"statements": own.statements()} | findings.write(contents.findings, own.tables)
     return document | rest | own.tables.rows()
@@ -57,6 +58,8 @@ def read(document: Entry) -> Contents:
     shared = tables.Reader(document)
     own = reader.Reader(document, shared)
     traced = reader.Reader(document, shared, as_traced=True) if own.has_traced_types else own
+    for ir in dict.fromkeys((own.ir, traced.ir)):
+        _check_totals(ir, document["statements"])
     samples = {}
     for entry in (*document.each("inputs"), *document.each("params")):
         if "checksum" in entry:
@@ -71,3 +74,12 @@ def read(document: Entry) -> Contents:
         findings.read(document, shared, own.ir),
         {name.text(): version.text() for name, version in document.pairs("recorded_with")},
     )
+
+
+def _check_totals(ir: StatementIR, entry: Entry) -> None:
+    """Shapes that are harmless alone add up, and gain the axes that `vmap` and `scan` hide."""
+    whole = ledger(ir).whole
+    try:
+        formulas.check_sum({*whole.computed, *(s.meta.shape for s in whole.weights.values())})
+    except ValueError as error:
+        entry.fail(f"have a total size that {error}")

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import ast
+import functools
 import math
 import warnings
+from collections.abc import Iterable
 from typing import NamedTuple
 
-MOST_LETTERS = 1000
+from inspector.ir.dimensions import Polynomial, Size, product
+
+_MOST_LETTERS = 1000
 _MOST_DEPTH = 40
-_MOST_TERMS = 1000
+_MOST_TERMS = 200
 _MOST_DEGREE = 64
 _MOST_BITS = 100
 
@@ -26,12 +30,25 @@ class Cost(NamedTuple):
         return _checked(Cost(terms, degree, self.bits + other.bits))
 
 
-def cost(size: int | str) -> Cost:
-    """A `ValueError` has the end of a sentence about the size. Nothing is evaluated."""
+def check_shape(shape: Iterable[Size]) -> None:
+    """A `ValueError` has the end of a sentence about it. Nothing is evaluated."""
+    functools.reduce(Cost.times, (_of_size(size) for size in shape if size is not None), Cost())
+
+
+def check_sum(shapes: Iterable[tuple[Size, ...]]) -> None:
+    """Likewise for the sum of their sizes."""
+    terms: set[tuple[str, ...]] = set()
+    for shape in shapes:
+        check_shape(shape)
+        terms.update(Polynomial.of(product(shape) or 0).terms)
+        _checked(Cost(len(terms)))
+
+
+def _of_size(size: int | str) -> Cost:
     if isinstance(size, int):
         return _checked(Cost(bits=math.log2(max(size, 1))))
-    if len(size) > MOST_LETTERS:
-        raise ValueError(f"has a formula of more than {MOST_LETTERS:,} characters")
+    if len(size) > _MOST_LETTERS:
+        raise ValueError(f"has a formula of more than {_MOST_LETTERS:,} characters")
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("error")
@@ -49,7 +66,7 @@ def _cost(node: ast.expr, depth: int) -> Cost:
         raise ValueError(f"has a formula that nests deeper than {_MOST_DEPTH}")
     match node:
         case ast.Constant(value=int(number)):
-            return cost(number)
+            return _of_size(number)
         case ast.Name() | ast.Constant(value=float()):
             return Cost(degree=1)
         case ast.UnaryOp(op=ast.USub(), operand=operand):

@@ -83,8 +83,7 @@ def _read_shape(entry: Entry) -> tuple[int | str | None, ...]:
     if len(shape) > _MOST_AXES:
         entry.fail(f"has {len(shape):,} axes, and the limit is {_MOST_AXES}")
     try:
-        costs = (formulas.cost(size) for size in shape if size is not None)
-        functools.reduce(formulas.Cost.times, costs, formulas.Cost())
+        formulas.check_shape(shape)
     except ValueError as error:
         entry.fail(str(error))
     return shape

@@ -8,6 +8,9 @@ from typing import Any
 from inspector.errors import ReplayError
 from inspector.ir.nodes import Node, Symbol
 from inspector.ir.statement import Statement
+from inspector.ir.text import is_spelled_whole
+from inspector.rules.composites import Composite
+from inspector.rules.programs import Program
 from inspector.runtime.primitives import FIRST_SYMBOL, primitive_node
 from inspector.storage import tables
 from inspector.storage.entries import Entry, Json
@@ -28,7 +31,7 @@ class Writer:
     def add(self, leaf: Statement) -> int | None:
         node = leaf._node
         assert leaf._ir is not None
-        if node.equations or node.place != "device" or type(leaf._ir._primitives) is Saved:
+        if node.equations or node.place != "device" or leaf._ir._is_loaded:
             return self._listing(leaf)
         key = self._key(node)
         if key not in self._staged and len(self._staged) < MOST_STAGED:
@@ -37,10 +40,14 @@ class Writer:
 
     def _key(self, node: Node) -> Any:
         shared = self._tables
-        values = [
-            shared.type(x.meta) if type(x) is Symbol else [shared.constants.write(x)]
-            for x in (*node.operands, *node.outputs)
-        ]
+
+        def trait(value: Any) -> Any:
+            if type(value) is Symbol:
+                return shared.type(value.meta)
+            is_told = is_spelled_whole(value) or type(value) in (Program, Composite)
+            return [shared.constants.write(value)] if is_told else (id(value),)
+
+        values = list(map(trait, (*node.operands, *node.outputs)))
         how = node.operation.name, node.operation.rule, id(node.operation.function), node.raised
         around = shared.settings(node.settings), *(context.text for context in node.contexts)
         return how, around, shared.structure(node.form), repr((values, _repeats(node)))
@@ -128,7 +135,7 @@ class Saved:
         if first is None or (listing and not node.equations and not _is_like(node, first)):
             raise ReplayError(
                 f"The trace was loaded from a file, which lacks the primitives of {leaf._where()}. "
-                f"A file has those of {MOST_STAGED:,} distinct statements, in their first iteration."
+                f"A file has those of {MOST_STAGED:,} distinct statements, in a first iteration."
             )
 
         def own(value: Any) -> Any:

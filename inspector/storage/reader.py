@@ -30,11 +30,12 @@ from inspector.ir.saved import SavedEquations
 from inspector.ir.sizes import NO_NOTE, Note
 from inspector.ir.statement import TRANSPOSED
 from inspector.ir.tree import Tree
-from inspector.storage import invariants, literals, primitives, tables
+from inspector.storage import invariants, literals, primitives, series, tables
 from inspector.storage.entries import Entry
 
 MOST_DEPTH = 120
 MOST_EXECUTED = 50_000_000
+MOST_VARYING = 10_000_000
 
 _KINDS, _STYLES, _PLACES = map(typing.get_args, (StatementKind, Style, Place))
 
@@ -48,7 +49,7 @@ class Reader:
         self._defined: dict[int, Symbol] = {}
         self._entries: list[tuple[Node, Entry, tuple[Run, ...]]] = []
         self._traffic: dict[int, list[Traffic]] = {}
-        self._symbols = self._executed = 0
+        self._symbols = self._executed = self._values = 0
         inputs, params, unread = (
             tuple(map(self._input, document.each(key))) for key in ("inputs", "params", "unread")
         )
@@ -62,7 +63,7 @@ class Reader:
                 columns.gather(run)
         results = self.variables(document, "outputs")
         self.ir = StatementIR(document["name"].text(), nodes, inputs, params, results)
-        self.ir._traffic = self._traffic
+        self.ir._traffic, self.ir._is_loaded = self._traffic, True
         saved = self.ir._primitives = primitives.Saved(document, shared)
         for node, entry, _ in self._entries:
             if "primitives" in entry:
@@ -191,15 +192,18 @@ class Reader:
         """What differs between iterations is from before its own, and of a loop further out."""
         if "each" not in entry:
             return read(entry, limit)
-        run, values = entry["loop"].among(runs), list(entry["each"])
-        if len(values) != run.count or run.count == 1:
-            entry["each"].fail(f"has {len(values):,} values for {run.count:,} iterations")
+        run, length = entry["loop"].among(runs), series.length(entry["each"])
+        if length != run.count or run.count == 1:
+            entry["each"].fail(f"has {length:,} values for {run.count:,} iterations")
+        self._values += length
+        if self._values > MOST_VARYING:
+            entry.fail(f"exceeds the limit of {MOST_VARYING:,} operands that vary in loops")
         outer = runs[: entry["loop"].value]
         return columns.Column(
             run,
             [
                 self._varying(value, run.start + offset * run.stride, outer, read)
-                for offset, value in enumerate(values)
+                for offset, value in enumerate(series.read(entry["each"]))
             ],
         )
 

@@ -6,7 +6,7 @@ import collections
 import functools
 import operator
 import re
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -68,7 +68,8 @@ def read(entry: Entry, reader: constants.Reader, depth: int = 0) -> Tree:
 
 def _read_key(entry: Entry, reader: constants.Reader, depth: int) -> Any:
     if type(entry.value) is not list:
-        return reader.read(entry)
+        key = reader.read(entry)
+        return key if isinstance(key, Hashable) else entry.fail("is no key")
     if depth > MOST_DEPTH:
         entry.fail(f"nests deeper than the limit of {MOST_DEPTH}")
     return tuple([_read_key(part, reader, depth + 1) for part in entry])

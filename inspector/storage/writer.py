@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from inspector.analysis.diff.arguments import is_recovered
@@ -10,9 +10,12 @@ from inspector.analysis.diff.programs import literals as literals_in
 from inspector.ir import columns, folding
 from inspector.ir.nodes import Node, Run, Symbol, walk_nodes
 from inspector.ir.program import StatementIR, Variable
+from inspector.ir.saved import SavedObject
 from inspector.ir.statement import TRANSPOSED, select
-from inspector.storage import literals, primitives, tables
+from inspector.storage import literals, primitives, series, tables
 from inspector.storage.entries import Json, filled
+
+_TEXT = SavedObject("str", "<str>")
 
 
 class Writer:
@@ -26,6 +29,7 @@ class Writer:
         self._traced = self._defined if traced is ir else _definitions(traced)
         self._stored = {statement.id: statement for statement, _ in select(ir, lambda _: True)}
         self._primitives = primitives.Writer(self.tables)
+        self._has_breaks = any(node.cause for node in walk_nodes(ir._nodes))
         self._runs: list[Run] = []
 
     def statements(self) -> list[Json]:
@@ -43,6 +47,13 @@ class Writer:
         structure = self.tables.structure(variable.tree)
         return {"name": name, "leaves": leaves} | filled(structure=structure)
 
+    def output(self, name: str, variable: Variable) -> Json:
+        """Behind a graph break, a string with digits may be an array that was formatted."""
+        if self._has_breaks:
+            leaves = (_TEXT if _has_digits(leaf) else leaf for leaf in variable.leaves)
+            variable = Variable(variable.tree, tuple(leaves))
+        return self.variable(name, variable)
+
     def unread(self, variables: Iterable[Variable]) -> list[Json]:
         """The arrays that input variables hold, and that no statement reads."""
         symbols = (symbol for variable in variables for symbol in variable.symbols())
@@ -56,7 +67,7 @@ class Writer:
     def _statement(self, node: Node) -> Json:
         operation, shared = node.operation, self.tables
         function = getattr(operation.function, "__name__", "")
-        is_renamed = type(function) is str and function != operation.name.rpartition(".")[2]
+        is_renamed = type(function) is str and function != operation.last_name
         flags = {
             "implicit": node.implicit,
             "backward": node.backward,
@@ -70,7 +81,7 @@ class Writer:
             function=function if is_renamed and operation.style == "function" else None,
             flags=[flag for flag, is_set in flags.items() if is_set],
             arguments=shared.structure(node.form),
-            operands=[self._operand(x, is_compared=not node.is_guard) for x in node.operands],
+            operands=[self._operand(x, is_compared=not node.is_guard) for x in _operands(node)],
             results=list(map(self.definition, node.outputs)),
             writes=list(node.writes),
             cause=node.cause,
@@ -97,7 +108,10 @@ class Writer:
     def _operand(self, operand: Any, *, is_compared: bool) -> Any:
         if type(operand) is columns.Column:
             values = [self._operand(value, is_compared=is_compared) for value in operand.values]
-            return self._varying(operand, values)
+            # Equal constants may have been separate objects.
+            is_constant = type(operand.values[0]) not in (Symbol, columns.Column)
+            is_same = is_constant and len(set(map(repr, values))) == 1
+            return values[0] if is_same else self._varying(operand, values)
         if type(operand) is not Symbol:
             return self.tables.constants.write(operand, is_compared=is_compared)
         defined = self._defined.get(self._folded.stored_id(operand.id), operand)
@@ -109,16 +123,26 @@ class Writer:
         return row
 
     def _retrace(self, note: Any) -> Any:
-        if type(note) is columns.Column:
-            return self._varying(note, list(map(self._retrace, note.values)))
-        return note.retrace
+        if type(note) is not columns.Column:
+            return note.retrace
+        reasons = list(map(self._retrace, note.values))
+        return self._varying(note, reasons) if any(reasons) else None
 
-    def _varying(self, column: columns.Column, values: list[Any]) -> Any:
-        # An earlier iteration's symbol must not be taken for one of the same iteration.
-        is_plain = type(values[0]) is not dict or values[0].keys().isdisjoint(("value", "each"))
-        if is_plain and len(set(map(repr, values))) == 1:
-            return values[0]
-        return {"loop": self._runs.index(column.run), "each": values}
+    def _varying(self, column: columns.Column, values: list[Any]) -> Json:
+        return {"loop": self._runs.index(column.run), "each": series.write(values)}
+
+
+def _operands(node: Node) -> Iterator[Any]:
+    """What a guard expects in each iteration could spell out an array. Only the first is shown."""
+    for operand in node.operands:
+        first = operand
+        while node.is_guard and type(first) is columns.Column:
+            first = first.values[0]
+        yield operand if type(first) is Symbol else first
+
+
+def _has_digits(value: Any) -> bool:
+    return type(value) is str and any(map(str.isdigit, value))
 
 
 def _definitions(ir: StatementIR) -> dict[int, Symbol]:

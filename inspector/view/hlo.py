@@ -12,9 +12,9 @@ import jax
 from inspector.interpreter import Interpreter
 from inspector.ir.nodes import Symbol
 from inspector.ir.statement import Statement
+from inspector.ir.text import counted
 from inspector.runtime import primitives
 from inspector.runtime.evaluation import Lowering, LoweringError
-from inspector.view.fields import counted
 
 MOST_STATEMENTS = 3000
 _MOST_LETTERS = 200_000
@@ -50,6 +50,8 @@ class _Steps(Interpreter):
 
 def optimized(statement: Statement) -> dict[str, str]:
     """`text` is the HLO, and `note` says what it is of, or why there is none."""
+    if statement._ir is not None and statement._ir._is_loaded:
+        return _none("This trace was loaded from a file, which has no functions to compile.")
     # XLA sees a transform whole, and its statements only describe it.
     whole = next((s for s in statement._chain() if s.kind == "transform"), statement)
     steps = _Steps()

@@ -43,10 +43,10 @@ def _owners(nodes: list[Node]) -> Iterator[Node]:
 
 def _as_count(names: Sequence[str]) -> dict[str, Any] | None:
     """Most names differ in one number, as `blocks[7].w` does."""
-    for number in re.finditer(r"\d+", names[0]):
+    for number in re.finditer(r"\d{1,18}", names[0]):
         before, after = names[0][: number.start()], names[0][number.end() :]
         second = names[1].removeprefix(before).removesuffix(after)
-        if second.isdecimal():
+        if re.fullmatch(r"\d{1,18}", second):
             start, step = int(number[0]), int(second) - int(number[0])
             if all(name == f"{before}{start + i * step}{after}" for i, name in enumerate(names)):
                 return {"before": before, "start": start, "step": step, "after": after}

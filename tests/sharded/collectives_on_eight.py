@@ -10,6 +10,7 @@ from jax.sharding import PartitionSpec as P
 import inspector
 from inspector.analysis.partitioning import compilation, survey
 from notebook_driver import MIME
+from saved_traces import check_round_trip
 
 MESH = Mesh(np.array(jax.devices()), ("d",))
 X = np.random.default_rng(0).normal(size=(16, 8))
@@ -33,6 +34,13 @@ def heat(x, w):
         y = y - y.mean(0)
     print(y.max(1)[:0], y.sum())
     return y.T
+
+
+def test_a_saved_trace_keeps_its_shardings(tmp_path):
+    trace = inspector.trace(heat, shard="x=0")(X, np.eye(8))
+    loaded = check_round_trip(trace, tmp_path)
+    assert sent(loaded) == sent(trace) != []
+    assert loaded.inputs["x"].sharding.spec == trace.inputs["x"].sharding.spec
 
 
 def test_numpy_statements():

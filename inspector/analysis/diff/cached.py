@@ -37,7 +37,7 @@ def _leaves_no_equation(node: Node) -> bool:
     if node.place == "nowhere":
         return False
     types = {symbol.meta.text for symbol in (*node.symbols(), *node.outputs)}
-    names = node.operation.name.rpartition(".")[2], getattr(node.operation.function, "__name__", "")
+    names = node.operation.last_name, getattr(node.operation.function, "__name__", "")
     is_idle = any(name in _CONVERSIONS for name in names) and len(types) == 1
     is_constant = all(symbol.meta.holder != "jax" for symbol in node.symbols())
     if is_idle or (is_constant and node.operation.name.endswith(("asarray", ".array"))):

@@ -9,9 +9,11 @@ from inspector.analysis.diff import cached
 from inspector.analysis.diff.alignment import Alignment
 from inspector.analysis.diff.aspects import Aspects, Finding, is_derived, settings_of
 from inspector.analysis.diff.outline import Item, descend, operation_of, unnumbered
-from inspector.analysis.diff.programs import Programs, operands_in_place, program_of
-from inspector.analysis.diff.report import Change, Kind, counted
+from inspector.analysis.diff.programs import Programs, operands_in_place
+from inspector.analysis.diff.report import Change, Kind
 from inspector.analysis.diff.wiring import Wiring
+from inspector.ir.text import counted
+from inspector.rules.programs import program_of
 
 _MOST_DETAILS = 4
 

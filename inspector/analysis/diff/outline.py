@@ -137,7 +137,7 @@ class Outline:
         """The operation, text and types, which are the same in all iterations."""
         if (traits := self._traits.get(node.id)) is None:
             # NumPy's function and JAX's are alike, and so are `+` and `+=`.
-            name = node.operation.name.rpartition(".")[2]
+            name = node.operation.last_name
             is_augmented = node.operation.style == "operator" and "=" in node.span.text
             traits = self._traits[node.id] = (
                 hash((name.removeprefix("i") if is_augmented else name, node.backward)),

@@ -20,11 +20,6 @@ _LABELS = ("name", "debug_info")
 _MOST_LETTERS = 60
 
 
-def program_of(node: Node) -> Program | None:
-    first = node.operands[0] if node.operands else None
-    return first if isinstance(first, Program) else None
-
-
 def operands_in_place(old: Node, new: Node) -> Iterator[tuple[Symbol, Symbol]]:
     """Of two transforms, what they pass for one argument or one constant of their jaxprs."""
 

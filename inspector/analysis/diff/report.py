@@ -8,16 +8,13 @@ from typing import Literal
 
 from inspector.analysis.report import Report
 from inspector.ir.statement import Statement
+from inspector.ir.text import counted
 
 Kind = Literal["added", "removed", "changed"]
 Aspect = Literal["operation", "constant", "operand", "shape", "dtype", "setting", "result"]
 
 _MOST_SHOWN = 10
 _MOST_INPUTS = 4
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def error_text(relative: float) -> str:

@@ -9,11 +9,12 @@ from inspector.analysis.diff.alignment import Alignment
 from inspector.analysis.diff.distance import Distance, distance
 from inspector.analysis.diff.lockstep import Lockstep, Meeting
 from inspector.analysis.diff.outline import Item, unnumbered
-from inspector.analysis.diff.report import Change, Deviation, Diff, counted, described
+from inspector.analysis.diff.report import Change, Deviation, Diff, described
 from inspector.analysis.diff.tolerance import Tolerance
 from inspector.analysis.diff.wiring import resized_families
 from inspector.analysis.stepping.walker import Walker
 from inspector.ir.nodes import Symbol
+from inspector.ir.text import counted
 
 
 class Comparison:
