@@ -11,14 +11,9 @@ from typing import Any, Generic, TypeVar
 
 from inspector.ir.meta import MetaInfo
 from inspector.ir.nodes import Node, Symbol, walk_nodes
-from inspector.rules.programs import Program
+from inspector.rules.programs import Program, program_of
 
 T = TypeVar("T")
-
-
-def program_of(node: Node) -> Program | None:
-    first = node.operands[0] if node.operands else None
-    return first if type(first) is Program else None
 
 
 class LikeCalls(Generic[T]):

@@ -46,6 +46,11 @@ class Operation(NamedTuple):
     function: Callable[..., Any] | None = None
     rule: str = ""
 
+    @property
+    def last_name(self) -> str:
+        """Without its module: `solve` for `numpy.linalg.solve`."""
+        return self.name.rpartition(".")[2]
+
 
 class Context(NamedTuple):
     """A `with` block that changes what its statements mean."""

@@ -14,6 +14,7 @@ from inspector.ir.nodes import Symbol
 from inspector.ir.origins import is_user_file
 from inspector.ir.statement import Statement, data_symbols
 from inspector.meta import mismatches
+from inspector.meta.mismatches import transforms
 from inspector.meta.operands import Operands, quoted, users_span
 
 _MOST_OPERANDS = 12
@@ -75,7 +76,7 @@ class Failure:
         frames = [frame for frame in frames if is_user_file(frame.f_code.co_filename)]
         path = "/".join(filter(None, map(_function_name, frames)))
         yield from _place(statement, statement.path or path)
-        yield from filter(None, [mismatches.parameter(self.message)])
+        yield from filter(None, [transforms.parameter(self.message)])
         variables = {**frames[-1].f_globals, **frames[-1].f_locals} if frames else {}
         # What the line assigns has no value yet, or an old one.
         read = re.sub(r"^[\w, ]+=(?!=)", "", statement.span.text)

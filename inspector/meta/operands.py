@@ -19,7 +19,7 @@ _MOST_TEXT = 60
 
 def short_name(node: Node) -> str:
     """The same for a function of NumPy's, JAX's, and the method: `dot` for `jax.numpy.dot`."""
-    return node.operation.name.rpartition(".")[2]
+    return node.operation.last_name
 
 
 def is_users(span: Span) -> bool:

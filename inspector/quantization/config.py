@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from inspector.errors import QuantizationError
+from inspector.quantization.base import Quanter
 from inspector.quantization.factories import Declared, Factory
 
 if TYPE_CHECKING:
@@ -31,8 +32,9 @@ class QuantConfig:
         ops: By `"matmul"`, `"einsum"` or `"conv"`.
     """
 
-    weight: Factory | None = None
-    activation: Factory | None = None
+    # They are factories, which a type checker takes for instances of the decorated class.
+    weight: Factory | Quanter | None = None
+    activation: Factory | Quanter | None = None
     _: dataclasses.KW_ONLY
     paths: Mapping[str, QuantConfig | None] = dataclasses.field(default_factory=dict)
     layers: Mapping[type | str, QuantConfig | None] = dataclasses.field(default_factory=dict)

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
-
-from jax.extend import core
 
 from inspector.analysis.partitioning.owners import Owners, Trail
 from inspector.analysis.stepping import bodies
@@ -43,23 +42,14 @@ class Equations:
         return self._jaxpr(self._closed, arguments, _Around())
 
     def _jaxpr(self, closed: Any, arguments: Sequence[Source], around: _Around) -> list[Source]:
-        jaxpr, constants = jax_interpreters.opened(closed)
-        values = dict(zip(jaxpr.invars, arguments, strict=True))
-        values.update(zip(jaxpr.constvars, map(self._constant, constants), strict=True))
+        positions = itertools.count()
 
-        def read(atom: Any) -> Source:
-            return self._constant(atom.val) if isinstance(atom, core.Literal) else values[atom]
+        def apply(equation: Any, operands: list[Source]) -> list[Source]:
+            trail = around.trail.then(equation) if self._owners else around.trail
+            here = around._replace(address=(*around.address, next(positions)), trail=trail)
+            return self._equation(equation, operands, here)
 
-        for position, equation in enumerate(jaxpr.eqns):
-            here = _Around(
-                (*around.address, position),
-                around.trail.then(equation) if self._owners else around.trail,
-                around.scans,
-                around.is_internal,
-            )
-            results = self._equation(equation, list(map(read, equation.invars)), here)
-            values.update(zip(equation.outvars, results, strict=True))
-        return list(map(read, jaxpr.outvars))
+        return jax_interpreters.interpret(closed, arguments, apply, constant=self._constant)
 
     def _constant(self, value: Any) -> Source:
         return self._constants.setdefault(id(value), self._sources.fresh())
@@ -73,7 +63,7 @@ class Equations:
         if name in _PRODUCTS and _has_floats(equation) and not here.is_internal:
             return [self._product(equation, operands, owner, here)]
         if jax_internals.only_calls(equation):
-            (inner,) = bodies.parts_of(equation)
+            (inner,) = jax_interpreters.parts_of(equation)
             return self._jaxpr(inner, operands, here._replace(address=(*here.address, 0)))
         if name in bodies.CONTROL_FLOW:
             return self._control_flow(equation, operands, here)
@@ -102,7 +92,7 @@ class Equations:
         inner = [
             self._entering(equation, at, carried, operands, here) for at in range(len(operands))
         ]
-        parts = bodies.parts_of(equation)
+        parts = jax_interpreters.parts_of(equation)
         results = {}
         for index in bodies.in_statement_order(equation, here.trail):
             given = jax_interpreters.operands_of_part(equation, index, inner)

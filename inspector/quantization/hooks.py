@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend import core
 
 from inspector.analysis.partitioning.owners import INSERTED
-from inspector.analysis.stepping.bodies import parts_of
 from inspector.analysis.stepping.walker import where_rows
 from inspector.quantization.products import Product
 from inspector.quantization.rounding import Rounding, straight_through
@@ -80,18 +79,13 @@ class Hooked:
         return self._jaxpr(self._closed, (), (), *map(jnp.asarray, operands))
 
     def _jaxpr(self, closed: Any, at: Address, counters: _Counters, *given: Any) -> list[Any]:
-        jaxpr, constants = jax_interpreters.opened(closed)
-        values = dict(zip((*jaxpr.constvars, *jaxpr.invars), (*constants, *given), strict=True))
+        positions = itertools.count()
 
-        def read(atom: Any) -> Any:
-            return atom.val if isinstance(atom, core.Literal) else values[atom]
-
-        for position, equation in enumerate(jaxpr.eqns):
-            operands = list(map(read, equation.invars))
+        def apply(equation: Any, operands: list[Any]) -> Sequence[Any]:
             with jax_internals.source_of(equation):
-                results = self._equation(equation, (*at, position), counters, operands)
-            values.update(zip(equation.outvars, results, strict=True))
-        return [jnp.asarray(read(atom)) for atom in jaxpr.outvars]
+                return self._equation(equation, (*at, next(positions)), counters, operands)
+
+        return list(map(jnp.asarray, jax_interpreters.interpret(closed, given, apply)))
 
     def _equation(
         self, equation: Any, at: Address, counters: _Counters, operands: list[Any]
@@ -100,7 +94,7 @@ class Hooked:
             return [self._product(equation, self._products[at], counters, operands)]
         if at not in self._around:
             return jax_internals.bind_equation(equation, operands)
-        name, parts = equation.primitive.name, parts_of(equation)
+        name, parts = equation.primitive.name, jax_interpreters.parts_of(equation)
         if name == "scan":
             return self._scan(equation, at, counters, operands)
         run = [functools.partial(self._jaxpr, p, (*at, n), counters) for n, p in enumerate(parts)]
@@ -142,7 +136,9 @@ class Hooked:
 
         def step(carry: list[Any], rows: tuple[Any, list[Any]]) -> tuple[list[Any], list[Any]]:
             inner = (*counters, (rows[0], length))
-            results = self._jaxpr(parts_of(equation)[0], (*at, 0), inner, *fixed, *carry, *rows[1])
+            results = self._jaxpr(
+                jax_interpreters.parts_of(equation)[0], (*at, 0), inner, *fixed, *carry, *rows[1]
+            )
             return results[: len(carried)], results[len(carried) :]
 
         rows = jnp.arange(length, dtype=np.int32), operands[carried.stop :]

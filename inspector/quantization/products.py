@@ -31,7 +31,7 @@ class Product:
 
     holder: Statement
     closed: Any
-    """The holder's jaxpr, which takes the symbols among its operands."""
+    """The holder's jaxpr, which takes its data."""
     address: Address
     statement: Statement
     """Where the graph shows it."""

@@ -8,6 +8,7 @@ from typing import Any
 
 import jax
 
+from inspector.analysis.alone import data_positions
 from inspector.analysis.partitioning.owners import INSERTED
 from inspector.ir.meta import MetaInfo
 from inspector.ir.nodes import Node, Operation, Symbol
@@ -43,10 +44,10 @@ def likeness(held: Placed) -> Hashable:
 
 
 def call_instead(node: Node, function: Any, *further: Symbol) -> None:
-    """Make a statement call `function` on its symbols. The IR is pure, so a write is a result."""
+    """Make a statement call `function` on its data. The IR is pure, so a write is a result."""
     call = call_program if node.settings.jax else for_numpy(call_program)
     node.operation = Operation(node.operation.name, "function", call, "jax")
-    node.operands = (function, *further, *node.symbols())
+    node.operands = (function, *further, *(node.operands[at] for at in data_positions(node)))
     node.form, node.writes, node.data = plain_form(len(node.operands)), (), ()
     node.picks, node.returned = tuple(range(len(node.outputs))), len(node.outputs)
     # The function's jaxpr was made within them.

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Hashable, Sequence
 from typing import Any
 
-import jax
-
+from inspector.analysis.alone import Alone, data_positions
 from inspector.interpreter import Interpreter
 from inspector.ir.meta import MetaInfo
 from inspector.ir.nodes import Node, Symbol
@@ -19,7 +18,7 @@ from inspector.rules import selections
 from inspector.rules.casting import words
 from inspector.rules.composites import Composite
 from inspector.rules.programs import Program
-from inspector.runtime.evaluation import Lowering, LoweringError
+from inspector.runtime.evaluation import LoweringError
 
 _MULTIPLYING = words("""
     matmul imatmul dot dot_general einsum tensordot inner vdot vecdot matvec vecmat multi_dot
@@ -56,13 +55,14 @@ class _Survey(Interpreter):
         if (closed := self._jaxpr(statement)) is None:
             results = self._unopened(node)
         else:
-            symbols = [(at, o) for at, o in enumerate(node.operands) if type(o) is Symbol]
-            arguments = [
-                self.read(symbol)._replace(argument=(at, tuple(range(len(symbol.meta.shape)))))
-                for at, symbol in symbols
-            ]
+            arguments = [self._argument(at, node.operands[at]) for at in data_positions(node)]
             results = Equations(statement, closed, sources, self.found).all(arguments)
         return list(map(sources.of_result, node.outputs, results))
+
+    def _argument(self, at: int, operand: Any) -> Source:
+        if type(operand) is not Symbol:
+            return self._sources.fresh()
+        return self.read(operand)._replace(argument=(at, tuple(range(len(operand.meta.shape)))))
 
     def _unopened(self, node: Node) -> list[Source]:
         read = [self.read(symbol) for symbol in node.symbols()]
@@ -79,13 +79,16 @@ class _Survey(Interpreter):
 
     def _jaxpr(self, statement: Statement) -> Any:
         """None unless it may multiply or transpose."""
-        node, name = statement._node, statement._node.operation.name.rpartition(".")[2]
+        node, name = statement._node, statement._node.operation.last_name
         multiplies = name in _MULTIPLYING and any(s.meta.is_floating for s in node.outputs)
         if not (multiplies or name in _REORDERING or is_library_call(node)) or node.raised:
             return None
         closed = None
         if node.place == "device" and not selections.involves(node):
-            operands = (o.meta if type(o) is Symbol else _key_of(o) for o in node.operands)
+            data = set(data_positions(node))
+            operands = (
+                _meta(o) if at in data else _key_of(o) for at, o in enumerate(node.operands)
+            )
             # One jitted function may be called by many statements.
             is_plain = is_library_call(node) and not node.contexts
             key = (node.settings, node.picks) if is_plain else node.id, *operands
@@ -101,30 +104,12 @@ def _key_of(constant: Any) -> Hashable:
     return repr(constant) if type(constant) in _PLAIN_CONSTANTS else id(constant)
 
 
+def _meta(operand: Any) -> MetaInfo:
+    return operand.meta if type(operand) is Symbol else MetaInfo.of(operand)
+
+
 def _staged(statement: Statement) -> Any:
-    """Each operand is an argument of its own, also in `x @ x`."""
-    old = statement._node
-    node = old.bare_copy(
-        tuple(
-            Symbol(at, o.name, o.meta) if type(o) is Symbol else o
-            for at, o in enumerate(old.operands)
-        )
-    )
-    node.outputs, symbols = old.outputs, list(node.symbols())
-
-    def run(*arguments: Any) -> Sequence[Any]:
-        pairs = zip(symbols, arguments, strict=True)
-        values = {s.id: x if s.meta.is_array else (x, x) for s, x in pairs}
-        return Lowering(values).apply(Statement(node))
-
     try:
-        with jax.enable_x64(bool(dict(old.settings.jax).get("enable_x64", True))):
-            return jax.make_jaxpr(run)(*(_abstract(symbol.meta) for symbol in symbols))
+        return Alone(statement).jaxpr()
     except LoweringError:
         return None
-
-
-def _abstract(meta: MetaInfo) -> Any:
-    if meta.is_array:
-        return MetaInfo(meta.shape, meta.dtype, weak_type=meta.weak_type).to_struct()
-    return {"bool": False, "int": 0, "complex": 0j}.get(meta.dtype, 0.0)

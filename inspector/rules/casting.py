@@ -93,21 +93,16 @@ def _as_typed(value: Any, aval: Any) -> Any:
 
 def evaluate(policy: Policy, closed: Any, arguments: Sequence[Any]) -> list[Any]:
     """Like `eval_jaxpr`. Floating arguments may have other dtypes than the jaxpr was made for."""
-    jaxpr, constants = interpreters.opened(closed)
-    values = dict(zip(jaxpr.constvars, constants, strict=True))
-    values.update(zip(jaxpr.invars, arguments, strict=True))
 
-    def read(atom: Any) -> Any:
-        return atom.val if isinstance(atom, core.Literal) else values[atom]
-
-    for equation in jaxpr.eqns:
+    def apply(equation: Any, operands: list[Any]) -> list[Any]:
         with interpreters.at_source(equation), equation.ctx.manager:
-            results = _equation(policy, equation, [read(atom) for atom in equation.invars])
-        values.update(zip(equation.outvars, results, strict=True))
+            return _equation(policy, equation, operands)
+
+    results = interpreters.interpret(closed, arguments, apply)
     # Only the policy's own weak types must not get out.
     return [
         _as_typed(value, atom.aval) if policy.keeps_types or _is_weak(value) else value
-        for atom, value in ((atom, read(atom)) for atom in jaxpr.outvars)
+        for atom, value in zip(interpreters.opened(closed)[0].outvars, results, strict=True)
     ]
 
 

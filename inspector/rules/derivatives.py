@@ -47,7 +47,7 @@ _FLAT_PRIMITIVES = frozenset(
 
 def of_operation(operation: Operation, arrays: Sequence[int], count: int) -> Sequence[int]:
     """The flows of its `count` results. `arrays` are the positions of its array operands."""
-    name = operation.name.rpartition(".")[2]
+    name = operation.last_name
     if name in _PAIRED and len(arrays) == count:
         return [1 << position for position in arrays]
     flows = _FLOWS_BY_RESULT.get(name, ())

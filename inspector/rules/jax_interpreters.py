@@ -8,7 +8,7 @@ from __future__ import annotations
 import itertools
 import sys
 import types
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
@@ -185,6 +185,31 @@ def opened(jaxpr: Any) -> tuple[Any, Sequence[Any]]:
     return getattr(jaxpr, "jaxpr", jaxpr), getattr(jaxpr, "consts", ())
 
 
+def interpret(
+    closed: Any,
+    arguments: Sequence[Any],
+    apply: Callable[[Any, list[Any]], Sequence[Any]],
+    *,
+    constant: Callable[[Any], Any] = lambda value: value,
+    equations: Iterable[Any] | None = None,
+) -> list[Any]:
+    """Like `eval_jaxpr`, with `apply(equation, operands)` for binding, and values of any kind.
+
+    `constant` makes one of each constant and literal.
+    """
+    jaxpr, constants = opened(closed)
+    values = dict(zip(jaxpr.constvars, map(constant, constants), strict=True))
+    values.update(zip(jaxpr.invars, arguments, strict=True))
+
+    def read(atom: Any) -> Any:
+        return constant(atom.val) if isinstance(atom, core.Literal) else values[atom]
+
+    for equation in jaxpr.eqns if equations is None else equations:
+        results = apply(equation, list(map(read, equation.invars)))
+        values.update(zip(equation.outvars, results, strict=True))
+    return list(map(read, jaxpr.outvars))
+
+
 def restage(jaxpr: Any, function: Callable[..., Any], types: Sequence[Any]) -> Any:
     """The jaxpr of `function`, fit to take the place of `jaxpr` and with its names."""
     closed = jax.make_jaxpr(function)(*types)
@@ -200,6 +225,16 @@ def scan_carry(parameters: Mapping[str, Any]) -> range:
     else:
         first, count, _ = map(len, parameters["ft_in"].unpack())
     return range(first, first + count)
+
+
+def parts_of(equation: Any) -> list[Any]:
+    """A call's or a scan's jaxpr; a while's test and body; a cond's branches by index."""
+    name, options = equation.primitive.name, equation.params
+    if name == "while":
+        return [options["cond_jaxpr"], options["body_jaxpr"]]
+    if name == "cond":
+        return list(options["branches"])
+    return [next(option for option in options.values() if hasattr(option, "eqns"))]
 
 
 def operands_of_part(equation: Any, index: int, operands: Sequence[Any]) -> list[Any]:

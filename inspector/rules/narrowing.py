@@ -76,17 +76,8 @@ def _has_wide_floats(jaxpr: Any) -> bool:
 
 def _evaluate(closed: Any, conditions: list[Any] | None, *arguments: Any) -> list[Any]:
     """Under control flow there are no `conditions`."""
-    jaxpr, constants = interpreters.opened(closed)
-    values = dict(zip(jaxpr.constvars, map(narrowed, constants), strict=True))
-    values.update(zip(jaxpr.invars, arguments, strict=True))
-
-    def read(atom: Any) -> Any:
-        return narrowed(atom.val) if isinstance(atom, core.Literal) else values[atom]
-
-    for equation in jaxpr.eqns:
-        results = _equation(equation, [read(atom) for atom in equation.invars], conditions)
-        values.update(zip(equation.outvars, results, strict=True))
-    return [read(atom) for atom in jaxpr.outvars]
+    apply = functools.partial(_equation, conditions=conditions)
+    return interpreters.interpret(closed, arguments, apply, constant=narrowed)
 
 
 def _equation(equation: Any, operands: list[Any], conditions: list[Any] | None) -> list[Any]:

@@ -148,7 +148,3 @@ def register_meta(names: str, rule: Callable[..., Any]) -> None:
 
 def lookup_meta(name: str) -> Callable[..., Any] | None:
     return _meta_rules.get(name)
-
-
-def meta_rule_names() -> list[str]:
-    return sorted(_meta_rules)

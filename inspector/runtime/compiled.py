@@ -19,7 +19,7 @@ from inspector.runtime.host import Values
 from inspector.runtime.loops.blocks import NONE, Block, Facts, Loop
 from inspector.runtime.loops.lowering import BlockLowering, LoopLoweringError
 from inspector.runtime.loops.writer import UnfoldableError
-from inspector.runtime.plan import Part
+from inspector.runtime.parts import Part
 from inspector.runtime.sharding.placement import placed
 from inspector.runtime.sharding.transfer import readable
 from inspector.runtime.tables import Row, end_of, rows_of

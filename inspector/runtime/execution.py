@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from inspector.ir.source import Span
+from inspector.ir.text import counted
 
 _MOST_SHOWN = 4
 
@@ -56,8 +57,8 @@ class Execution:
     def lines(self) -> list[str]:
         times = ", ".join(f"{name} {_duration(s)}" for name, s in self.seconds.items())
         if self.statements:
-            work = f"{_counted(self.statements, 'NumPy statement')} ran on {self.device}"
-            work += f" in {_counted(self.launches, 'launch', 'launches')}"
+            work = f"{counted(self.statements, 'NumPy statement')} ran on {self.device}"
+            work += f" in {counted(self.launches, 'launch', 'launches')}"
         else:
             work = f"JAX code ran on {self.device}, and no NumPy statement did"
         lines = [f"{work}{self.precision}: {times}."]
@@ -69,10 +70,6 @@ class Execution:
 
     def __repr__(self) -> str:
         return "\n".join(self.lines())
-
-
-def _counted(count: int, one: str, many: str = "") -> str:
-    return f"{count:,} {one if count == 1 else many or one + 's'}"
 
 
 def _duration(seconds: float) -> str:

@@ -16,7 +16,7 @@ from inspector.runtime import devices, platforms
 from inspector.runtime.evaluation import uses_x64
 from inspector.runtime.loops.blocks import Loop
 from inspector.runtime.loops.lowering import dtype_of
-from inspector.runtime.plan import Part
+from inspector.runtime.parts import Part
 from inspector.runtime.speed import Speed
 from inspector.runtime.tables import Row, Site, rows_of
 

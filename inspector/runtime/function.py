@@ -18,13 +18,14 @@ from inspector.ir.meta import MetaInfo, is_array, is_tracer
 from inspector.ir.nodes import Node, Symbol
 from inspector.ir.statement import Statement
 from inspector.rules import contexts, python_numbers
-from inspector.runtime import plan, wide
+from inspector.runtime import wide
 from inspector.runtime.checks import Checks
 from inspector.runtime.equality import same_value
 from inspector.runtime.evaluation import LoweringError, uses_x64
 from inspector.runtime.host import Host, Values
 from inspector.runtime.inputs import Binder, fit
 from inspector.runtime.loops.lowering import BlockLowering
+from inspector.runtime.parts import Stage
 from inspector.runtime.replay import Replay, in_order, pin_message, results_of
 from inspector.runtime.stacks import Item, plain, stack_of
 from inspector.runtime.tables import Row, rows_of
@@ -65,7 +66,7 @@ def call(replay: Replay, given: Mapping[str, Any] | None, *, narrow: bool) -> di
 def compute(replay: Replay, checks: Checks, inputs: dict[int, Any]) -> tuple[dict[int, Any], Any]:
     """The outputs, and the codes of the checks that have to wait until it runs."""
 
-    def attempt(stages: Sequence[plan.Stage]) -> Values:
+    def attempt(stages: Sequence[Stage]) -> Values:
         checks.clear()
         host = _TracingHost(Values(inputs, replay.selection.last_use), checks)
         _check_pins(replay, inputs, checks)
@@ -166,7 +167,7 @@ def _with_stack(statement: Statement, values: dict[int, Any]) -> Statement:
     args, kwargs = trees.build(node.form, iter(node.operands))
     items = args[0] if args and type(args[0]) in (list, tuple) else ()
     metas = {item.meta if type(item) is Symbol else None for item in items}
-    name = node.operation.name.rpartition(".")[2]
+    name = node.operation.last_name
     is_library = node.operation.rule == "jax" or node.operation.rule.startswith("numpy.")
     if not is_library or name not in _TAKE_A_STACK.split() or len(metas) != 1 or None in metas:
         return statement

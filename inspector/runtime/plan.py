@@ -1,68 +1,38 @@
-"""Arrange a program into parts that compile, and loops that the host drives."""
+"""Decide what compiles, which loops fold, and which the host drives."""
 
 from __future__ import annotations
 
 import dataclasses
-import functools
 import logging
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from inspector.ir.statement import Statement
 from inspector.rules import python_numbers
 from inspector.runtime import platforms
-from inspector.runtime.evaluation import uses_x64
+from inspector.runtime.evaluation import LoweringError, uses_x64
 from inspector.runtime.loops import hoisting, merging, templates
 from inspector.runtime.loops.blocks import Block, Facts, Loop, birth_clocks
+from inspector.runtime.loops.lowering import LoopLoweringError
+from inspector.runtime.loops.unrolling import (
+    LONGEST_PART,
+    can_unroll,
+    inlined,
+    is_short,
+    unrolled_weight,
+    weight_of,
+)
 from inspector.runtime.loops.writer import UnfoldableError
+from inspector.runtime.parts import Driven, Folded, Partition, Stage
 from inspector.runtime.selection import Selection
 from inspector.runtime.speed import EXACT, Speed
-from inspector.runtime.tables import Repeat, Row, Site, Step, Table, end_of, rows_of
+from inspector.runtime.tables import Repeat, Row, Site, Step, end_of, rows_of
 
 logger = logging.getLogger("inspector")
 
-LONGEST_PART = 1500
-"""In NumPy statements. XLA's compile time grows faster than the program."""
-_JAX_WEIGHT = 0.15
-"""A JAX model is one program for longer, as it would be under `jax.jit`."""
-_LOOP_WEIGHT = 20
 _MOST_OPERANDS = 256
 _SMALL_BYTES = 4096
-
-
-class Folded(NamedTuple):
-    """`ahead` runs on the host first, and `whole` has all the statements in their order."""
-
-    loop: Loop
-    ahead: list[Step]
-    whole: Repeat
-
-
-class Driven(NamedTuple):
-    """A loop that the host runs. Its parts compile once, for all iterations."""
-
-    repeat: Repeat
-    stages: list[Stage]
-
-
-@dataclasses.dataclass(eq=False)
-class Part:
-    """Host statements, one compiled program, and host statements that need its results."""
-
-    before: list[Step] = dataclasses.field(default_factory=list)
-    compiled: list[Row | Loop] = dataclasses.field(default_factory=list)
-    after: list[Step] = dataclasses.field(default_factory=list)
-    in_order: list[Step] = dataclasses.field(default_factory=list)
-    weight: float = 0
-
-    @functools.cached_property
-    def ends(self) -> Table:
-        return end_of(self.in_order[-1])
-
-
-Stage: TypeAlias = Part | Driven
 
 
 @dataclasses.dataclass
@@ -76,6 +46,21 @@ class Lessons:
     static: set[Site] = dataclasses.field(default_factory=set)
     """It may, with its constants known."""
     unfolded: set[int] = dataclasses.field(default_factory=set)
+
+    def learn(self, error: LoweringError) -> bool:
+        """Whether its statement now goes to the host. With nothing left to try, it raises."""
+        statement = error.statement
+        site = statement.span, statement._node.operation.name
+        if isinstance(error, LoopLoweringError) and statement.id not in self.unfolded:
+            self.unfolded.add(statement.id)
+        elif site in self.on_host or isinstance(error, LoopLoweringError):
+            raise error
+        elif statement.indices and site not in self.static:
+            self.static.add(site)
+        else:
+            self.on_host.add(site)
+            return True
+        return False
 
 
 class Planner:
@@ -93,13 +78,13 @@ class Planner:
         weights: dict[Statement, float] = {}
         for step in steps:
             if isinstance(step, Repeat):
-                weights[step.loop] = weights.get(step.loop, 0) + _weight(step.body)
+                weights[step.loop] = weights.get(step.loop, 0) + weight_of(step.body)
         for loop, weight in weights.items():
             if weight > LONGEST_PART:
                 self.unfolded[loop] = "its iterations run different statements"
 
     def _stages(self, steps: Sequence[Step]) -> list[Stage]:
-        partition = _Partition()
+        partition = Partition()
         for unit in self._arrange(steps):
             if isinstance(unit, Driven):
                 partition.add_driven(unit)
@@ -140,7 +125,7 @@ class Planner:
         for step in steps:
             if isinstance(step, Row):
                 yield step
-            elif _is_short(step):
+            elif is_short(step):
                 yield from self._arrange(step.unrolled())
             else:
                 yield from self._arrange_loop(step)
@@ -161,7 +146,7 @@ class Planner:
         try:
             loop = self._fold(ahead, rest[0])
         except UnfoldableError as error:
-            if _can_unroll(repeat):
+            if can_unroll(repeat):
                 logger.debug("The loop %s is unrolled, since %s", repeat.loop._where(), error)
                 yield from self._arrange(repeat.unrolled())
             else:
@@ -171,7 +156,7 @@ class Planner:
         yield from self._arrange(last)
 
     def _driven(self, repeat: Repeat, reason: str | None) -> Driven:
-        if reason and _unrolled_weight(repeat) > LONGEST_PART:
+        if reason and unrolled_weight(repeat) > LONGEST_PART:
             self.unfolded.setdefault(repeat.loop, reason)
         return Driven(repeat, self._stages(repeat.body))
 
@@ -203,114 +188,22 @@ class Planner:
         if repeat.loop.id in unrolled:
             raise UnfoldableError("the types of its variables change")
         while True:
-            repeat = Repeat(repeat.loop, list(_inlined(repeat.body, unrolled)), repeat.counts)
+            repeat = Repeat(
+                repeat.loop,
+                list(inlined(repeat.body, lambda r: r.loop.id in unrolled and can_unroll(r))),
+                repeat.counts,
+            )
             try:
                 loop = Loop(facts, repeat)
             except UnfoldableError as error:
                 inner = error.loop
                 if inner is None or inner is repeat or inner.loop.id in unrolled:
                     raise
-                if not _can_unroll(inner):
+                if not can_unroll(inner):
                     raise
                 unrolled.add(inner.loop.id)
                 continue
             weights = [s for s in loop.stacked_in if s.item.holder == "jax"]
-            if weights and _can_unroll(repeat):
+            if weights and can_unroll(repeat):
                 raise UnfoldableError("stacking its arrays would copy them in every run")
             return loop
-
-
-def parts_of(stages: Sequence[Stage]) -> Iterator[Part]:
-    for stage in stages:
-        yield from parts_of(stage.stages) if isinstance(stage, Driven) else [stage]
-
-
-def _is_short(repeat: Repeat) -> bool:
-    return repeat.is_uniform and repeat.counts[0] < merging.FEWEST_ITERATIONS
-
-
-def _inlined(steps: Sequence[Step], loops: set[int]) -> Iterator[Step]:
-    for step in steps:
-        if isinstance(step, Row):
-            yield step
-        elif _is_short(step) or (step.loop.id in loops and _can_unroll(step)):
-            yield from _inlined(step.unrolled(), loops)
-        else:
-            yield Repeat(step.loop, list(_inlined(step.body, loops)), step.counts)
-
-
-def _weight(steps: Sequence[Step]) -> float:
-    return sum(
-        _LOOP_WEIGHT * (not _is_short(step)) + _weight(step.body)
-        if isinstance(step, Repeat)
-        else (_JAX_WEIGHT if step.node.settings.jax else 1)
-        for step in steps
-    )
-
-
-def _unrolled_weight(repeat: Repeat) -> float:
-    return int(repeat.counts.max()) * _weight(repeat.body)
-
-
-def _can_unroll(repeat: Repeat) -> bool:
-    return repeat.is_uniform and _unrolled_weight(repeat) <= LONGEST_PART
-
-
-class _Partition:
-    """Cuts only where a compiled statement needs a host statement that waits for the same part.
-
-    Symbols go by their ids in the first execution.
-    """
-
-    def __init__(self) -> None:
-        self.stages: list[Stage] = []
-        self._begin()
-
-    def _begin(self) -> None:
-        self._part = Part()
-        self.stages.append(self._part)
-        self._inside: set[int] = set()
-        self._waiting: set[int] = set()
-
-    def add_driven(self, driven: Driven) -> None:
-        self.stages.append(driven)
-        self._begin()
-
-    def add_row(self, row: Row, *, on_device: bool) -> None:
-        reads, makes = _first_ids(row.reads()), _first_ids(row.outputs)
-        if on_device:
-            is_masked = any(symbol.meta.is_sized_by_data for symbol in row.node.symbols())
-            self._make_room(reads, 0 if is_masked else _weight([row]))
-            self._part.compiled.append(row)
-            self._inside |= makes
-        elif reads & self._inside or reads & self._waiting:
-            self._part.after.append(row)
-            self._waiting |= makes
-        else:
-            self._part.before.append(row)
-        self._part.in_order.append(row)
-
-    def add_folded(self, folded: Folded) -> None:
-        loop = folded.loop
-        on_host = [table for row in rows_of(folded.ahead) for table in row.reads()]
-        on_host += [stack.ids[0] for stack in loop.stacked_in]
-        if any(
-            not ids.isdisjoint(t.tolist()) for t in on_host for ids in (self._inside, self._waiting)
-        ):
-            self._begin()
-        self._make_room(_first_ids([table for _, table in loop.reads]), _weight([loop.repeat]))
-        self._part.before += folded.ahead
-        self._part.compiled.append(loop)
-        self._part.in_order.append(folded.whole)
-        self._inside |= _first_ids([table for _, table in loop.finals])
-        self._waiting.update(*(stack.ids[0].tolist() for stack in loop.stacked_out))
-
-    def _make_room(self, reads: set[int], weight: float) -> None:
-        is_full = weight and self._part.weight and self._part.weight + weight > LONGEST_PART
-        if is_full or reads & self._waiting:
-            self._begin()
-        self._part.weight += weight
-
-
-def _first_ids(tables: Sequence[Table]) -> set[int]:
-    return {int(table[0]) for table in tables}

@@ -22,8 +22,9 @@ from inspector.runtime.equality import same_value
 from inspector.runtime.evaluation import LoweringError, as_recorded
 from inspector.runtime.host import Host, Values
 from inspector.runtime.inputs import Binder, Inputs
-from inspector.runtime.loops.lowering import LoopLoweringError
+from inspector.runtime.loops.unrolling import LONGEST_PART
 from inspector.runtime.narrow_values import NarrowValues
+from inspector.runtime.parts import Part, Stage, parts_of
 from inspector.runtime.progress import Progress
 from inspector.runtime.selection import select
 from inspector.runtime.shortcut import Shortcut
@@ -33,7 +34,7 @@ from inspector.runtime.tables import rows_of
 logger = logging.getLogger("inspector")
 
 Result = TypeVar("Result")
-_Planned = tuple[list[plan.Stage] | None, dict[plan.Part, Compiled], plan.Lessons]
+_Planned = tuple[list[Stage] | None, dict[Part, Compiled], plan.Lessons]
 
 
 class _Awaited(Compiled):
@@ -65,8 +66,8 @@ class Replay:
         self._binder = Binder(inputs, self.selection.needed)
         self._shortcut: Shortcut | None = None
         self.times_compiled = 0
-        self.stages: list[plan.Stage] | None = None
-        self.compiled: dict[plan.Part, Compiled] = {}
+        self.stages: list[Stage] | None = None
+        self.compiled: dict[Part, Compiled] = {}
         self._lessons = plan.Lessons()
         self._others: dict[str, _Planned] = {}
         self._told: set[Hashable] = set()
@@ -86,7 +87,7 @@ class Replay:
     def execute(self, inputs: dict[int, Any], device: Any) -> dict[str, Any]:
         self._check_pins(inputs)
 
-        def attempt(stages: Sequence[plan.Stage]) -> Values:
+        def attempt(stages: Sequence[Stage]) -> Values:
             host = Host(Values(inputs, self.selection.last_use))
             with self._progress:
                 for part, execution in in_order(stages):
@@ -109,7 +110,7 @@ class Replay:
         raise fault.with_traceback(None)
 
     def with_plan(
-        self, attempt: Callable[[Sequence[plan.Stage]], Result], platform: str | None = None
+        self, attempt: Callable[[Sequence[Stage]], Result], platform: str | None = None
     ) -> Result:
         """Whatever turns out not to compile is planned otherwise, and `attempt` starts again.
 
@@ -129,13 +130,13 @@ class Replay:
                 self._learn(error)
                 self.stages = None
 
-    def _plan(self) -> list[plan.Stage]:
+    def _plan(self) -> list[Stage]:
         planner = plan.Planner(self.selection, self._lessons, self.speed)
         self._tell_obstacles()
-        parts = [part for part in plan.parts_of(planner.stages) if part.compiled]
+        parts = [part for part in parts_of(planner.stages) if part.compiled]
         kind = _Awaited if self._lessons.platform == "cpu" else Compiled
         self.compiled = {part: kind(part, planner.facts, self._on_tracing) for part in parts}
-        is_long = sum(part.weight for part in parts) > plan.LONGEST_PART
+        is_long = sum(part.weight for part in parts) > LONGEST_PART
         self._progress = Progress(self.ir.name, len(parts) * is_long)
         for loop, reason in planner.unfolded.items():
             if loop not in self._told:
@@ -150,18 +151,8 @@ class Replay:
         self._progress.advance()
 
     def _learn(self, error: LoweringError) -> None:
-        statement, lessons = error.statement, self._lessons
-        site = statement.span, statement._node.operation.name
-        if isinstance(error, LoopLoweringError) and statement.id not in lessons.unfolded:
-            lessons.unfolded.add(statement.id)
-        elif site in lessons.on_host or isinstance(error, LoopLoweringError):
-            raise error
-        elif statement.indices and site not in lessons.static:
-            lessons.static.add(site)
-        else:
-            cause = str(error.__cause__).partition("\n")[0]
-            self._leave_to_host(statement, cause)
-            lessons.on_host.add(site)
+        if self._lessons.learn(error):
+            self._leave_to_host(error.statement, str(error.__cause__).partition("\n")[0])
 
     def _leave_to_host(self, statement: Statement, cause: str) -> None:
         self._warn(f"{statement._where()} runs on the host: {cause}")
@@ -202,14 +193,14 @@ class Replay:
             if not same_value(values[symbol.id], self.inputs.kept[symbol].get(symbol.name)):
                 raise GuardError(pin_message(symbol, guard))
 
-    def _run_part(self, part: plan.Part, execution: int, host: Host, device: Any) -> None:
+    def _run_part(self, part: Part, execution: int, host: Host, device: Any) -> None:
         if not self._run_quickly(part, execution, host, device):
             # In program order, the original libraries give the right answer or the right error.
             logger.info("%s: the original libraries run a part", self.ir.name)
             host.run(part.in_order, execution, in_order=True)
         host.values.release(part.ends.item(execution))
 
-    def _run_quickly(self, part: plan.Part, execution: int, host: Host, device: Any) -> bool:
+    def _run_quickly(self, part: Part, execution: int, host: Host, device: Any) -> bool:
         try:
             host.run(part.before, execution)
         except Exception:
@@ -260,9 +251,9 @@ def results_of(ir: StatementIR, finish: Callable[[Symbol], Any]) -> dict[str, An
     return {name: trees.build(r.tree, map(once, r.leaves)) for name, r in ir._results.items()}
 
 
-def in_order(stages: Sequence[plan.Stage], execution: int = 0) -> Iterator[tuple[plan.Part, int]]:
+def in_order(stages: Sequence[Stage], execution: int = 0) -> Iterator[tuple[Part, int]]:
     for stage in stages:
-        if isinstance(stage, plan.Part):
+        if isinstance(stage, Part):
             yield stage, execution
             continue
         first = int(stage.repeat.counts[:execution].sum())

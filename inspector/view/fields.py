@@ -11,6 +11,7 @@ from inspector.ir.collectives import Traffic
 from inspector.ir.nodes import Node, Symbol
 from inspector.ir.source import Span
 from inspector.ir.statement import TRANSPOSED
+from inspector.ir.text import counted
 from inspector.ir.totals import Totals
 from inspector.view import amounts
 
@@ -18,10 +19,6 @@ Fields = dict[str, Any]
 
 MOST_VALUES = 12
 _MOST_TEXT = 400
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def number(value: float) -> float | str:

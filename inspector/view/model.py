@@ -10,6 +10,7 @@ from inspector.ir import retraces
 from inspector.ir.findings import GraphBreak
 from inspector.ir.program import StatementIR
 from inspector.ir.statement import Statement
+from inspector.ir.text import counted
 from inspector.ir.totals import ledger
 from inspector.meta import hazards
 from inspector.meta.failure import Failure
@@ -17,7 +18,7 @@ from inspector.view import fields, source, text
 from inspector.view.answers import encoding
 from inspector.view.answers.answer import Answer
 from inspector.view.census import census
-from inspector.view.fields import Fields, counted
+from inspector.view.fields import Fields
 from inspector.view.overlays import MOST_ENTRIES, Overlay
 from inspector.view.source import Source, size_of
 

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from inspector.ir.nodes import GROUP_KINDS
 from inspector.ir.program import StatementIR
 from inspector.ir.statement import Statement, data_symbols
+from inspector.ir.text import counted
 from inspector.ir.totals import Totals, ledger
 from inspector.meta.hazards import Hazard
 from inspector.view import fields
@@ -153,7 +154,7 @@ class Describer:
             return {"kind": "chunk", "label": label, "span": span, "is_run": True}
         first, last = part.nodes[0].span, part.nodes[-1].span
         is_one_stretch = first.file == last.file and first.line < last.line
-        steps = fields.counted(len(part.nodes), "step")
+        steps = counted(len(part.nodes), "step")
         labels = (fields.label(self._wiring.results(node)) for node in part.nodes[:50])
         names = list(dict.fromkeys(filter(None, labels)))[:_NAMES_IN_A_CHUNK]
         return {

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from inspector.ir.nodes import GROUP_KINDS, Symbol
 from inspector.ir.program import StatementIR
+from inspector.ir.text import counted
 from inspector.view import fields
 from inspector.view.census import census
 from inspector.view.edges import Link, Wiring
@@ -77,5 +78,5 @@ def _limited(variables: dict[str, list[Symbol]]) -> list[tuple[str, list[Symbol]
     if len(items) > _MOST_TERMINALS:
         rest = items[_MOST_TERMINALS - 1 :]
         symbols = [symbol for _, own in rest for symbol in own]
-        items[_MOST_TERMINALS - 1 :] = [(fields.counted(len(rest), "more variable"), symbols)]
+        items[_MOST_TERMINALS - 1 :] = [(counted(len(rest), "more variable"), symbols)]
     return items

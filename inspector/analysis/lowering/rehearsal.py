@@ -14,6 +14,7 @@ from inspector.ir.statement import Statement
 from inspector.runtime import plan, platforms
 from inspector.runtime.compiled import Compiled
 from inspector.runtime.inputs import Inputs
+from inspector.runtime.parts import Part, Stage
 from inspector.runtime.replay import Replay
 from inspector.runtime.speed import Speed
 from inspector.runtime.tables import Site
@@ -22,7 +23,7 @@ from inspector.runtime.tables import Site
 class Staged(NamedTuple):
     """A compiled part as a function of flat `arguments`, which stand for arrays like `metas`."""
 
-    part: plan.Part
+    part: Part
     function: Any
     arguments: list[Any]
     metas: list[MetaInfo]
@@ -43,13 +44,13 @@ class Rehearsal(Replay):
         self.turned_down: dict[Statement, str] = {}
 
     def staged(self, platform: str, without: set[Site]) -> list[Staged]:
-        def attempt(stages: Sequence[plan.Stage]) -> list[Staged]:
+        def attempt(stages: Sequence[Stage]) -> list[Staged]:
             return [self._stage(part, compiled) for part, compiled in self.compiled.items()]
 
         self._lessons = plan.Lessons(platform, on_host=set(without))
         return self.with_plan(attempt, platform)
 
-    def _stage(self, part: plan.Part, compiled: Compiled) -> Staged:
+    def _stage(self, part: Part, compiled: Compiled) -> Staged:
         reads = [symbol.meta for symbol, _ in compiled.block.reads]
         metas = [*reads, *(stack.symbol.meta for stack in compiled.stacked_in), MetaInfo.of(0)]
         compute = functools.partial(compiled._compute, is_nested=False)

@@ -6,6 +6,7 @@ import dataclasses
 from collections.abc import Sequence
 
 from inspector.ir.statement import Statement
+from inspector.ir.text import counted
 from inspector.runtime.faults import Buffer, size_text
 
 _MOST_SHOWN = 4
@@ -78,10 +79,10 @@ class Lowered:
 
     def __str__(self) -> str:
         if self.ok:
-            parts = f", in {_counted(self.parts, 'compiled part')}" if self.parts else ""
+            parts = f", in {counted(self.parts, 'compiled part')}" if self.parts else ""
             lines = [f"{self.platform} can take the program{parts}."]
         else:
-            count = _counted(len(self.findings), "statement")
+            count = counted(len(self.findings), "statement")
             lines = [f"{self.platform} cannot take {count}:", *_listed(self.findings)]
             lines += dict.fromkeys(found.advice for found in self.findings if found.advice)
         if self.on_host:
@@ -89,10 +90,6 @@ class Lowered:
         return "\n".join([*lines, *([str(self.memory)] if self.memory else []), *self.notes])
 
     __repr__ = __str__
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def _listed(findings: Sequence[Finding]) -> list[str]:

@@ -8,7 +8,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from jax.extend import core
 
 from inspector.analysis.nans import elements
 from inspector.analysis.nans.taint import Tainted, plain
@@ -19,6 +18,7 @@ from inspector.ir.meta import is_array
 from inspector.ir.nodes import Settings, Symbol
 from inspector.ir.statement import Statement
 from inspector.rules import jax_internals
+from inspector.rules.jax_interpreters import interpret, parts_of
 from inspector.runtime.evaluation import Native
 
 CONSTANT = "it is written as a constant"
@@ -188,23 +188,14 @@ def _inside_jax(statement: Statement, operands: dict[int, Any]) -> str | None:
 
 
 def _evaluate(closed: Any, arguments: Sequence[Any], causes: list[str]) -> list[Any]:
-    jaxpr = getattr(closed, "jaxpr", closed)
-    values = dict(zip(jaxpr.invars, arguments, strict=True))
-    values.update(zip(jaxpr.constvars, getattr(closed, "consts", ()), strict=True))
-
-    def read(atom: Any) -> Any:
-        return atom.val if isinstance(atom, core.Literal) else values[atom]
-
-    for equation in jaxpr.eqns:
-        operands, name = list(map(read, equation.invars)), equation.primitive.name
+    def apply(equation: Any, operands: list[Any]) -> list[Any]:
         if jax_internals.only_calls(equation):
-            inner = next(x for x in equation.params.values() if hasattr(x, "eqns"))
-            results = _evaluate(inner, operands, causes)
-        else:
-            results = jax_internals.bind_equation(equation, operands)
-            for result in results if all(map(elements.is_finite, operands)) else ():
-                for at in np.flatnonzero(elements.kinds(result))[:1]:
-                    cause = of_operation(name, operands, result, at)
-                    causes.append(cause or by_default(name, result, at))
-        values.update(zip(equation.outvars, results, strict=True))
-    return list(map(read, jaxpr.outvars))
+            return _evaluate(parts_of(equation)[0], operands, causes)
+        name, results = equation.primitive.name, jax_internals.bind_equation(equation, operands)
+        for result in results if all(map(elements.is_finite, operands)) else ():
+            for at in np.flatnonzero(elements.kinds(result))[:1]:
+                cause = of_operation(name, operands, result, at)
+                causes.append(cause or by_default(name, result, at))
+        return results
+
+    return interpret(closed, arguments, apply)

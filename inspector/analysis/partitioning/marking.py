@@ -22,6 +22,7 @@ from inspector.ir.meta import is_tracer
 from inspector.ir.nodes import Node, Symbol
 from inspector.ir.statement import Statement
 from inspector.rules import jax_internals
+from inspector.rules.jax_interpreters import interpret, opened, parts_of
 from inspector.runtime.loops.blocks import Block
 from inspector.runtime.loops.lowering import BlockLowering
 
@@ -115,18 +116,11 @@ class _Transform:
     def evaluate(
         self, closed: Any, arguments: Sequence[Any], trail: Trail, times: int
     ) -> list[Any]:
-        jaxpr = getattr(closed, "jaxpr", closed)
-        values = dict(zip(jaxpr.constvars, getattr(closed, "consts", ()), strict=True))
-        values.update(zip(jaxpr.invars, arguments, strict=True))
+        def apply(equation: Any, operands: list[Any]) -> list[Any]:
+            return self._bind(equation, operands, trail.then(equation), times)
 
-        def read(atom: Any) -> Any:
-            return atom.val if isinstance(atom, core.Literal) else values[atom]
-
-        for equation in _live(jaxpr):
-            operands = list(map(read, equation.invars))
-            results = self._bind(equation, operands, trail.then(equation), times)
-            values.update(zip(equation.outvars, results, strict=True))
-        return [jnp.asarray(read(atom)) for atom in jaxpr.outvars]
+        live = _live(opened(closed)[0])
+        return list(map(jnp.asarray, interpret(closed, arguments, apply, equations=live)))
 
     def _bind(self, equation: Any, operands: list[Any], trail: Trail, times: int) -> list[Any]:
         owner, name = self._owners.of(equation, trail), equation.primitive.name
@@ -137,8 +131,7 @@ class _Transform:
                 options = {key: _each_jaxpr(rebuild, x) for key, x in equation.params.items()}
                 results = jax_internals.bind_equation(equation.replace(params=options), operands)
             elif jax_internals.only_calls(equation):
-                inner = next(x for x in equation.params.values() if hasattr(x, "eqns"))
-                results = self.evaluate(inner, operands, trail, times)
+                results = self.evaluate(parts_of(equation)[0], operands, trail, times)
             else:
                 results = jax_internals.bind_equation(equation, operands)
             for variable, result in zip(equation.outvars, results, strict=True):

@@ -19,14 +19,16 @@ from inspector.runtime import devices, plan, selection
 from inspector.runtime.compiled import Compiled
 from inspector.runtime.evaluation import LoweringError
 from inspector.runtime.loops.blocks import NONE
-from inspector.runtime.loops.lowering import LoopLoweringError, dtype_of
+from inspector.runtime.loops.lowering import dtype_of
+from inspector.runtime.loops.unrolling import LONGEST_PART
+from inspector.runtime.parts import parts_of
 from inspector.runtime.sharding import transfer
 from inspector.runtime.tables import Row, rows_of, tabulate
 
 logger = logging.getLogger("inspector")
 
 MOST_PARTS = 64
-_MOST_WEIGHT = 2 * plan.LONGEST_PART
+_MOST_WEIGHT = 2 * LONGEST_PART
 
 
 class Survey:
@@ -58,25 +60,14 @@ class Survey:
                 return
 
     def _learn(self, error: LoweringError) -> None:
-        """As a replay would."""
         logger.debug("%s is left out of the survey", error, exc_info=True)
-        statement, lessons = error.statement, self._lessons
-        site = statement.span, statement._node.operation.name
-        if isinstance(error, LoopLoweringError) and statement.id not in lessons.unfolded:
-            lessons.unfolded.add(statement.id)
-        elif site in lessons.on_host or isinstance(error, LoopLoweringError):
-            raise error
-        elif statement.indices and site not in lessons.static:
-            lessons.static.add(site)
-        else:
-            lessons.on_host.add(site)
-            if statement._node.settings.jax:
-                self.gap = f"The collectives of {statement._where()} are not known."
+        if self._lessons.learn(error) and error.statement._node.settings.jax:
+            self.gap = f"The collectives of {error.statement._where()} are not known."
 
     def _follow(self, planner: plan.Planner) -> None:
         self.shardings.clear()
         self.collectives.clear()
-        parts = [part for part in plan.parts_of(planner.stages) if part.compiled]
+        parts = [part for part in parts_of(planner.stages) if part.compiled]
         weight = 0.0
         for number, part in enumerate(parts):
             steps = [step if isinstance(step, Row) else step.repeat for step in part.compiled]

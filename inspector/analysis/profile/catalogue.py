@@ -5,23 +5,25 @@ from __future__ import annotations
 import functools
 import logging
 
-from inspector.analysis.calls import LikeCalls, program_of
-from inspector.analysis.profile import counting, staging
+from inspector.analysis.alone import Alone, is_symbolic
+from inspector.analysis.calls import LikeCalls
+from inspector.analysis.profile import counting
 from inspector.analysis.profile.counting import Cost
 from inspector.analysis.profile.plans import Plan
 from inspector.analysis.profile.sizes import Spelling
 from inspector.ir.nodes import walk_nodes
 from inspector.ir.statement import Statement
+from inspector.rules.programs import program_of
 
 logger = logging.getLogger("inspector")
 
 
 class Planned:
     def __init__(self, statement: Statement, platform: str) -> None:
-        self.alone = staging.Alone(statement)
+        self.alone = Alone(statement)
         self.plan = Plan(statement, self.alone.jaxpr(), platform)
         node = statement._node
-        self.spell = Spelling(node if staging.is_symbolic(node) else None)
+        self.spell = Spelling(node if is_symbolic(node) else None)
         names = (inner.operation.name for inner in walk_nodes([node]) if inner.kind == "transform")
         self.is_jitted = any("jit(" in name for name in names)
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from inspector.analysis.profile import staging
+from inspector.analysis.alone import Alone, likeness, with_jax_sizes
 from inspector.analysis.profile.plans import Op, Owner, Plan
 from inspector.analysis.profile.sizes import Spelling, total
 from inspector.ir.dimensions import Size
@@ -123,7 +123,7 @@ class Leaves:
         node = statement._node
         if is_view:
             return Cost()
-        key = node if node.equations else staging.likeness(node)
+        key = node if node.equations else likeness(node)
         if key not in self._costs:
             try:
                 self._costs[key] = Cost(*map(self._spell, self._count(statement)))
@@ -153,7 +153,7 @@ class Leaves:
         if statement._node.place != "device":
             return None
         try:
-            plan = Plan(statement, staging.Alone(statement).jaxpr(), self._platform)
+            plan = Plan(statement, Alone(statement).jaxpr(), self._platform)
         except Exception:
             logger.debug("%s cannot be staged", statement.span, exc_info=True)
             return None
@@ -186,7 +186,7 @@ def _sum(parts: list[Arithmetic]) -> Arithmetic:
 
 def _call(node: Node) -> operation_costs.Call:
     def metas(symbols: Any) -> list[MetaInfo]:
-        return [staging.with_jax_sizes(s).meta for s in symbols if s.meta.is_array]
+        return [with_jax_sizes(s).meta for s in symbols if s.meta.is_array]
 
     options = (
         {} if node.form is None or node.equations else build(node.form, iter(node.operands))[1]
@@ -204,7 +204,7 @@ def _bytes(node: Node, call: operation_costs.Call) -> Any:
     uses = collections.Counter(s for s in data_symbols(node) if s.meta.is_array)
     if name == "setitem" or "out" in call.options:
         uses.subtract(o for p in node.writes if type(o := node.operands[p]) is Symbol)
-    read = [bytes_of(staging.with_jax_sizes(s).meta) for s, count in uses.items() if count > 0]
+    read = [bytes_of(with_jax_sizes(s).meta) for s, count in uses.items() if count > 0]
     if name == "setitem":
         return sum(read) + _assigned(node, call) * call.arrays[0].dtype.itemsize
     if name in operation_costs.PICKING:

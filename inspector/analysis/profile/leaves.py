@@ -12,7 +12,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from inspector.analysis.profile import staging
+from inspector.analysis.alone import Alone, likeness
 from inspector.analysis.profile.stopwatch import Rewind, Stopwatch
 from inspector.analysis.single import MOST_COMPILATIONS
 from inspector.ir.meta import is_generator, is_ndarray
@@ -113,7 +113,7 @@ class OnDevice:
     def seconds(self, statement: Statement, values: Mapping[int, Any]) -> float | None:
         """None if it is passed over, or if JAX turns it down."""
         node = statement._node
-        key, place = staging.likeness(node), (node.span, node.operation.name)
+        key, place = likeness(node), (node.span, node.operation.name)
         if key not in self._seconds:
             self._compilations[place] += 1
             count = self._compilations[place]
@@ -128,7 +128,7 @@ class OnDevice:
         return self._seconds[key]
 
     def _measure(self, statement: Statement, values: Mapping[int, Any]) -> float:
-        node, alone = statement._node, staging.Alone(statement)
+        node, alone = statement._node, Alone(statement)
         written = [alone.positions.index(position) for position in node.writes]
         options: dict[str, Any] = NUMPY_OPTIONS
         with jax.enable_x64(True), jax.default_device(self._device):

@@ -12,6 +12,7 @@ from jax.extend import core
 from inspector.analysis.partitioning.owners import Owners, Trail
 from inspector.ir.statement import Statement
 from inspector.rules import jax_internals
+from inspector.rules.jax_interpreters import parts_of
 
 CONTROL_FLOW = ("scan", "while", "cond")
 
@@ -130,16 +131,6 @@ class _Flattener:
         parts = parts_of(equation)
         bodies = {n: self.body(parts[n], trail) for n in in_statement_order(equation, trail)}
         return tuple(bodies[index] for index in range(len(parts)))
-
-
-def parts_of(equation: Any) -> list[Any]:
-    """A call's or a scan's jaxpr; a while's test and body; a cond's branches by index."""
-    name, options = equation.primitive.name, equation.params
-    if name == "while":
-        return [options["cond_jaxpr"], options["body_jaxpr"]]
-    if name == "cond":
-        return list(options["branches"])
-    return [next(option for option in options.values() if hasattr(option, "eqns"))]
 
 
 def in_statement_order(equation: Any, trail: Trail) -> list[int]:

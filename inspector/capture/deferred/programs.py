@@ -16,9 +16,9 @@ from inspector.ir.meta import MetaInfo
 from inspector.ir.nodes import Node, Symbol
 from inspector.ir.program import StatementIR, Variable
 from inspector.ir.statement import Statement
-from inspector.runtime import plan
 from inspector.runtime.host import Host
 from inspector.runtime.inputs import Inputs
+from inspector.runtime.parts import Part
 from inspector.runtime.sharding.replay import MeshReplay
 from inspector.runtime.speed import Speed
 
@@ -66,7 +66,7 @@ class Program(MeshReplay):
     def _results(self, values: dict[int, Any], device: Any) -> dict[str, Any]:
         return {name: values[result.leaves[0].id] for name, result in self.ir._results.items()}
 
-    def _run_quickly(self, part: plan.Part, execution: int, host: Host, device: Any) -> bool:
+    def _run_quickly(self, part: Part, execution: int, host: Host, device: Any) -> bool:
         has_run = super()._run_quickly(part, execution, host, device)
         self.fell_back |= not has_run
         return has_run

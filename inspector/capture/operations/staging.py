@@ -24,6 +24,7 @@ from inspector.capture.recovery.description import Describer
 from inspector.capture.state.identity import IdentityMap
 from inspector.capture.state.provenance import Operand, Provenance
 from inspector.ir import tree as trees
+from inspector.ir.identity import Same
 from inspector.ir.meta import is_array, is_ndarray, is_tracer
 from inspector.ir.nodes import Symbol
 from inspector.ir.source import Span
@@ -42,19 +43,6 @@ class Staging(NamedTuple):
     closed: Any
     globals: Globals
     """What its functions had read, which a later call that JAX has cached does not read again."""
-
-
-class _Same:
-    """Compares by identity, and so runs none of the user's code."""
-
-    def __init__(self, value: Any) -> None:
-        self.value = value
-
-    def __hash__(self) -> int:
-        return id(self.value)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Same) and other.value is self.value
 
 
 class Stager:
@@ -136,7 +124,7 @@ class Restaging:
         parts = [
             jax.typeof(value)
             if i in dynamic
-            else (repr(value) if type(value) in trees.PLAIN_TYPES else _Same(value))
+            else (repr(value) if type(value) in trees.PLAIN_TYPES else Same(value))
             for i, value in enumerate(values)
         ]
         try:

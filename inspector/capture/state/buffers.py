@@ -205,7 +205,7 @@ class Buffers:
 
     def _write_back(self, view: View, value: Symbol, span: Span) -> Symbol:
         base, source = view.parent.symbol, view.node
-        name = source.operation.name.rpartition(".")[2]
+        name = source.operation.last_name
         if name in memory.SET_PART:
             return self._emit_write(memory.SET_PART[name], (base, value), span).outputs[0]
         if name == "getitem" and value.meta.dtype == base.meta.dtype:

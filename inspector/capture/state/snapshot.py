@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 from inspector.capture.functions import original_code
 from inspector.ir import tree as trees
+from inspector.ir.identity import Same
 from inspector.ir.meta import is_array
 from inspector.ir.origins import cached_by_type, is_user_class, is_user_file
 from inspector.ir.tree import PLAIN_TYPES, Leaf
@@ -143,26 +144,13 @@ def _open_function(function: types.FunctionType) -> Opened | None:
         return None
     keywords = tuple((function.__kwdefaults__ or {}).items())
     values = (*cells, function.__defaults__, keywords, tuple(function.__dict__.items()))
-    maker = _Function(code, _Held(function.__globals__), function.__name__, function.__qualname__)
+    maker = _Function(code, Same(function.__globals__), function.__name__, function.__qualname__)
     return Opened(_function, maker, range(len(values)), values, is_frozen=True)
-
-
-class _Held:
-    """Compares by identity."""
-
-    def __init__(self, value: Any) -> None:
-        self.value = value
-
-    def __hash__(self) -> int:
-        return id(self.value)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Held) and other.value is self.value
 
 
 class _Function(NamedTuple):
     code: types.CodeType
-    globals: _Held
+    globals: Same
     name: str
     qualname: str
 
@@ -286,7 +274,7 @@ def outline(part: Any, slot_key: Callable[[Slot], Hashable], seen: dict[Part, in
     if type(part) is Slot:
         return Slot, slot_key(part)
     if type(part) is not Part:
-        return (type(part), repr(part)) if type(part) in PLAIN_TYPES else _Held(part)
+        return (type(part), repr(part)) if type(part) in PLAIN_TYPES else Same(part)
     if part in seen:
         return seen[part]
     seen[part] = len(seen)

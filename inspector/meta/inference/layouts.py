@@ -23,7 +23,7 @@ class Layouts:
         """Call it for each recorded leaf, in order."""
         if node.settings.jax:
             return
-        name = node.operation.name.rpartition(".")[2]
+        name = node.operation.last_name
         is_strided = any(symbol.id in self._strided for symbol in node.symbols())
         is_view = name in effects.VIEWS_BY_LAYOUT and self._has_writes
         if is_strided and is_resized and (is_view or effects.reads_layout(name, node.operands)):

@@ -57,7 +57,7 @@ class Results:
         return self._placed[key][0]
 
     def _found(self, old: Node, given: Sequence[Any]) -> list[Any] | None:
-        name = old.operation.name.rpartition(".")[2]
+        name = old.operation.last_name
         if name == "tolist" and old.returned is not None and given[0] != old.operands[0].meta:
             raise MisfitError(old.span, f"needs a list of {old.returned} items", given)
         if name not in _MEASURING and not any(symbol.meta.is_array for symbol in old.outputs):

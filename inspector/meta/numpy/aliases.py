@@ -25,7 +25,7 @@ _COPYING_BY_DEFAULT = frozenset({"array", "astype"})
 
 
 def _name(operation: Operation) -> str:
-    return operation.name.rpartition(".")[2]
+    return operation.last_name
 
 
 def is_in_place(operation: Operation) -> bool:

@@ -6,6 +6,7 @@ import dataclasses
 import types
 from typing import Any
 
+from inspector.ir.identity import Same
 from inspector.rules.names import qualified_name
 
 
@@ -27,9 +28,7 @@ class Origin:
             top = top.f_back
         shell = top.f_globals.get("get_ipython", lambda: None)()
         # IPython compiles each statement of a cell apart.
-        run = (
-            _Same(top.f_code) if shell is None else (top.f_code.co_filename, shell.execution_count)
-        )
+        run = Same(top.f_code) if shell is None else (top.f_code.co_filename, shell.execution_count)
         parent = shell.get_parent() if hasattr(shell, "get_parent") else {}
         return cls(
             str(frame.f_globals.get("__name__")),
@@ -60,16 +59,3 @@ class Origin:
             return f"the library {self.file}"
         place = "a cell or the main script" if self.module == "__main__" else self.module
         return f"`{self.function}` on line {self.line} of {place}"
-
-
-class _Same:
-    """Code objects compare by their contents, which a reload may leave as they were."""
-
-    def __init__(self, code: types.CodeType) -> None:
-        self._code = code
-
-    def __hash__(self) -> int:
-        return id(self._code)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Same) and other._code is self._code

@@ -24,18 +24,16 @@ _NEUTRAL: dict[str, Any] = {
 }
 
 
-def _name(row: Row) -> str:
-    return row.node.operation.name.rpartition(".")[2]
-
-
 def ignored(row: Row) -> Collection[int]:
     """The operands that only tell the result's shape."""
-    is_shaped = _name(row) in (*_SHAPED_BY_RESULT, "arange") and not row.node.settings.jax
+    is_shaped = (
+        row.node.operation.last_name in (*_SHAPED_BY_RESULT, "arange") and not row.node.settings.jax
+    )
     return range(len(row.node.operands)) if is_shaped else ()
 
 
 def write(writer: Writer, row: Row, operands: Sequence[Any]) -> Symbol:
-    node, name = row.node, _name(row)
+    node, name = row.node, row.node.operation.last_name
     is_constant = node.operation.rule == "numpy.constant" and name != "arange"
     is_library = not is_constant and node.kind in ("api", "method")
     ufunc = getattr(np, name, None)
@@ -76,7 +74,7 @@ def _by_element(call: Padded) -> Symbol:
 
 
 def _reduce(call: Padded) -> Symbol:
-    name, extents, writer = _name(call.row), call.extents(0), call.writer
+    name, extents, writer = call.row.node.operation.last_name, call.extents(0), call.writer
     axes = call.axes(len(extents), "ord" if name == "norm" else "axis")
     call.fill(0, _NEUTRAL[name])
     if name.startswith("cum"):
@@ -107,7 +105,12 @@ def _spread(call: Padded) -> Symbol:
         raise call.refusal()
     bounds = [bound for axis in cut for bound in bounds_of(call.writer, extents[axis])]
     output = call.writer.register_like(call.row.node.outputs[0])
-    options = {"axes": (*cut,), "over": (*over,), "ddof": ddof, "root": _name(call.row) == "std"}
+    options = {
+        "axes": (*cut,),
+        "over": (*over,),
+        "ddof": ddof,
+        "root": call.row.node.operation.last_name == "std",
+    }
     return call.writer.call(call.row, output, windows.spread, array, *bounds, **options)
 
 
@@ -160,7 +163,7 @@ def _by_positions(call: Padded) -> Symbol:
 
 
 def _contract(call: Padded) -> Symbol:
-    ranks = (1,) if _name(call.row) in ("inner", "vdot") else (1, 2)
+    ranks = (1,) if call.row.node.operation.last_name in ("inner", "vdot") else (1, 2)
     left, right = call.extents(0, *ranks), call.extents(1, *ranks)
     if len(left) < len(right):
         call.operands[0] = aligned(call.writer, call.row, call.operands[0], right[:1])

@@ -39,7 +39,7 @@ def write(writer: Writer, row: Row, registers: Sequence[Symbol | None]) -> Seque
     if is_ragged:
         return [padded_rules.write(writer, row, operands)]
     outputs = [writer.register_like(symbol) for symbol in row.node.outputs]
-    if _name(row) in _CONTRACTIONS and _has_empty_operand(row):
+    if row.node.operation.last_name in _CONTRACTIONS and _has_empty_operand(row):
         meta = outputs[0].meta
         writer.call(row, outputs[0], jnp.zeros, shape=meta.shape, dtype=meta.dtype)
     else:
@@ -60,10 +60,6 @@ def may_crash_xla(row: Row) -> bool:
     """Without its simplifier, XLA's CPU compiler dies of a product over an empty axis."""
     is_algebra = row.node.kind == "transform" or _ALGEBRA.search(row.node.operation.name)
     return bool(is_algebra) and _has_empty_operand(row) and not changes_size(row)
-
-
-def _name(row: Row) -> str:
-    return row.node.operation.name.rpartition(".")[2]
 
 
 def _has_empty_operand(row: Row) -> bool:

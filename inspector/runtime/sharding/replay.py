@@ -12,10 +12,11 @@ from inspector.errors import DeviceError
 from inspector.ir.meta import MetaInfo
 from inspector.ir.nodes import Symbol
 from inspector.ir.program import StatementIR
-from inspector.runtime import devices, plan
+from inspector.runtime import devices
 from inspector.runtime.evaluation import Native
 from inspector.runtime.host import Host, Values
 from inspector.runtime.inputs import Binder, Inputs, fit
+from inspector.runtime.parts import Part
 from inspector.runtime.replay import Replay
 from inspector.runtime.sharding import placement, transfer
 from inspector.runtime.sharding.recorded import Recorded
@@ -57,7 +58,7 @@ class MeshReplay(Replay):
         finally:
             self._on_host = {}
 
-    def _run_part(self, part: plan.Part, execution: int, host: Host, device: Any) -> None:
+    def _run_part(self, part: Part, execution: int, host: Host, device: Any) -> None:
         if isinstance(device, Mesh):
             host = _GatheringHost(host.values, self._on_host)
         super()._run_part(part, execution, host, device)

@@ -18,7 +18,7 @@ _EQUALITIES = "eq ne equal not_equal"
 
 
 def _name(node: Node) -> str:
-    return node.operation.name.rpartition(".")[2]
+    return node.operation.last_name
 
 
 def has_jumps(nodes: Sequence[Node]) -> bool:

@@ -55,7 +55,7 @@ def guard(code: Code, statement: Statement, values: Mapping[int, Any]) -> None:
 def arithmetic(code: Code, statement: Statement, values: Mapping[int, Any]) -> Text:
     """For Python's numbers and for traced ones. It raises where those would differ."""
     node = statement._node
-    name, kind = node.operation.name.rpartition(".")[2], node.outputs[0].meta.dtype
+    name, kind = node.operation.last_name, node.outputs[0].meta.dtype
     sign, hint = proposals.operator_sign(name), node.outputs[0].name
     operands = [_as_number(code, statement, o, values) for o in node.operands]
     problem = f"Python would raise, or give another result, in {place(statement)}"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -19,6 +19,7 @@ from inspector.runtime.loops import merging, windows
 from inspector.runtime.loops.blocks import NONE, Facts, Loop, Pick, Put, birth_clocks
 from inspector.runtime.loops.lowering import dtype_of
 from inspector.runtime.loops.series import Series
+from inspector.runtime.loops.unrolling import inlined, is_short
 from inspector.runtime.loops.writer import UnfoldableError
 from inspector.runtime.selection import Selection
 from inspector.runtime.source import counters, exactness, hosts, settings, slices
@@ -68,7 +69,7 @@ class Translation:
         for step in steps:
             if isinstance(step, Row):
                 self._statement(step.instance(0))
-            elif _is_short(step):
+            elif is_short(step):
                 self._write(step.unrolled())
             else:
                 self._repeat(step)
@@ -124,7 +125,11 @@ class Translation:
         """Inner loops that stand in the way are unrolled."""
         unrolled: set[int] = set()
         while True:
-            repeat = Repeat(repeat.loop, list(_inlined(repeat.body, unrolled)), repeat.counts)
+            repeat = Repeat(
+                repeat.loop,
+                list(inlined(repeat.body, lambda r: r.loop.id in unrolled and _can_unroll(r))),
+                repeat.counts,
+            )
             try:
                 loop = Loop(self._facts, repeat)
             except UnfoldableError as error:
@@ -296,20 +301,6 @@ def _scope(statement: Statement) -> tuple[Group, ...]:
     )
 
 
-def _is_short(repeat: Repeat) -> bool:
-    return repeat.is_uniform and repeat.counts[0] < merging.FEWEST_ITERATIONS
-
-
 def _can_unroll(repeat: Repeat) -> bool:
     count = int(repeat.counts[0]) * len(list(rows_of(repeat.body)))
     return repeat.is_uniform and count <= _LONGEST_UNROLLED
-
-
-def _inlined(steps: Sequence[Step], loops: set[int]) -> Iterator[Step]:
-    for step in steps:
-        if isinstance(step, Row):
-            yield step
-        elif _is_short(step) or (step.loop.id in loops and _can_unroll(step)):
-            yield from _inlined(step.unrolled(), loops)
-        else:
-            yield Repeat(step.loop, list(_inlined(step.body, loops)), step.counts)

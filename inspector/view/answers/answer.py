@@ -51,3 +51,7 @@ class Answer:
     """The first is drawn."""
     tables: Sequence[Table] = ()
     charts: Sequence[Chart] = ()
+
+
+def source_text(statement: Statement) -> str:
+    return "backward of " * statement.backward + statement.span.one_line(60)

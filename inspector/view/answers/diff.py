@@ -8,7 +8,7 @@ from typing import Literal
 
 from inspector.analysis.diff.report import Change, Deviation, Diff, error_text
 from inspector.ir.statement import Statement
-from inspector.view.answers.answer import Answer, Chart, Row, Table
+from inspector.view.answers.answer import Answer, Chart, Row, Table, source_text
 from inspector.view.overlays import Indices, Overlay
 
 _Marks = dict[tuple[int, Indices], float | str]
@@ -86,13 +86,9 @@ def _tables(report: Diff) -> Iterator[Table]:
     yield Table("Inputs", ("Change", "Input", "Details"), rows)
 
 
-def _source(statement: Statement) -> str:
-    return "backward of " * statement.backward + statement.span.one_line(60)
-
-
 def _change_row(change: Change) -> Row:
     own = change.statement
-    cells = change.kind, _source(own), "; ".join(change.details), f"{change.count:,}"
+    cells = change.kind, source_text(own), "; ".join(change.details), f"{change.count:,}"
     return Row(next(iter(change.places), None), (*cells, str(own.span), own.path))
 
 
@@ -100,4 +96,4 @@ def _deviation_row(deviation: Deviation) -> Row:
     own = deviation.statement
     error = f"{deviation.error:.3g}" if math.isfinite(deviation.error) else ""
     cells = error_text(deviation.relative_error), error, ", ".join(map(str, deviation.rounds))
-    return Row(own, (_source(own), *cells, str(own.span), own.path))
+    return Row(own, (source_text(own), *cells, str(own.span), own.path))

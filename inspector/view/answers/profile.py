@@ -7,7 +7,7 @@ import collections
 from inspector.analysis.profile import units
 from inspector.analysis.profile.report import ESTIMATED, FIGURE_COLUMNS, Figures, Profile
 from inspector.ir.statement import Statement
-from inspector.view.answers.answer import Answer, Chart, Row, Table
+from inspector.view.answers.answer import Answer, Chart, Row, Table, source_text
 from inspector.view.overlays import Indices, Overlay
 
 _MOST_ROWS = 100
@@ -52,10 +52,6 @@ def _place(figures: Figures) -> Statement:
     return Statement(own._node, own._ir, own.parent) if own == figures._stored[0] else own
 
 
-def _source(statement: Statement) -> str:
-    return "backward of " * statement.backward + statement.span.one_line(60)
-
-
 def _where(figures: Figures) -> str:
     groups = "/".join(figures.path.split("/")[-_GROUPS_NAMED:])
     return f"{figures.statement.span.line} in {groups}" if groups else str(figures.statement.span)
@@ -67,7 +63,7 @@ def _tables(report: Profile) -> list[Table]:
         Row(
             _place(row),
             (
-                _source(row.statement),
+                source_text(row.statement),
                 *row.cells(whole)[:-1],
                 row.method + ", fused" * bool(row.fused),
                 units.count(row.count),

@@ -9,12 +9,12 @@ from typing import Any
 
 import jax
 
-from inspector.analysis.calls import program_of
 from inspector.ir import dimensions
 from inspector.ir.meta import MetaInfo
 from inspector.ir.nodes import Node, Symbol
 from inspector.ir.statement import Statement
 from inspector.ir.tree import PLAIN_TYPES
+from inspector.rules.programs import program_of
 from inspector.runtime.evaluation import Lowering, uses_x64
 
 _NUMBERS = {"bool": True, "int": 1, "float": 1.0, "complex": 1j}
@@ -49,17 +49,18 @@ def likeness(node: Node) -> Hashable:
     return node.span, node.operation.name, *operands, *(symbol.meta for symbol in node.outputs)
 
 
+def data_positions(node: Node) -> list[int]:
+    """Of its symbols, and of all the arguments of a transform."""
+    is_program = program_of(node) is not None
+    return [at for at, o in enumerate(node.operands) if type(o) is Symbol or (is_program and at)]
+
+
 class Alone:
-    """It takes the statement's symbols, and all the arguments of a transform."""
+    """Each operand at its `data_positions` is an argument, also in `x @ x`."""
 
     def __init__(self, statement: Statement) -> None:
         self._node = node = statement._node
-        is_program = program_of(node) is not None
-        self.positions = [
-            position
-            for position, operand in enumerate(node.operands)
-            if type(operand) is Symbol or (is_program and position)
-        ]
+        self.positions = data_positions(node)
         operands = list(map(with_jax_sizes, node.operands))
         for position in self.positions:
             old = operands[position]

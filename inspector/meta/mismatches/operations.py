@@ -1,126 +1,40 @@
-"""Which axes of a statement's operands disagree, in words.
-
-A rule is a function of the call, listed under the operations that it explains. It answers None
-unless it is sure. Sizes are numbers or formulas; one that depends on the data never disagrees.
-"""
+"""For each family of operations, a function of the call. It answers None unless it is sure."""
 
 from __future__ import annotations
 
 import collections
-import dataclasses
 import itertools
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
 from inspector.ir import dimensions
-from inspector.ir.dimensions import JAX_DIMENSION, Polynomial, Size
+from inspector.ir.dimensions import Size
 from inspector.ir.nodes import Symbol
-from inspector.ir.statement import Statement, data_symbols, walk
 from inspector.meta import families
-from inspector.meta.operands import Operands, quoted
-
-
-class Axis(NamedTuple):
-    owner: str
-    number: int
-    size: Size
-
-    def __str__(self) -> str:
-        return f"axis {self.number} of `{self.owner}` has size {self.size}"
-
-
-class Array(NamedTuple):
-    name: str
-    shape: tuple[Size, ...]
-
-    @property
-    def rank(self) -> int:
-        return len(self.shape)
-
-    def axis(self, number: int) -> Axis:
-        return Axis(self.name, range(self.rank)[number], self.shape[number])
-
-    def first(self, count: int) -> Array:
-        return Array(self.name, self.shape[:count])
-
-
-@dataclasses.dataclass
-class Call:
-    statement: Statement
-    name: str
-    args: Sequence[Any]
-    kwargs: Mapping[str, Any]
-    operands: Operands
-    message: str
-
-    def argument(self, position: int, keyword: str, default: Any = None) -> Any:
-        is_given = position < len(self.args)
-        return self.args[position] if is_given else self.kwargs.get(keyword, default)
-
-    def array(self, value: Any) -> Array:
-        if type(value) is Symbol and value.meta.is_array:
-            return Array(self.operands.name(value), value.meta.shape)
-        if type(value) is Symbol or isinstance(value, (int, float, complex, np.generic)):
-            return Array("a number", ())
-        if type(value) in (list, tuple) and all(isinstance(v, (int, float)) for v in value):
-            return Array(str(value) if len(value) < 6 else f"[{value[0]}, …]", (len(value),))
-        raise TypeError("no array")
-
-    def pair(self) -> tuple[Array, Array]:
-        return self.array(self.args[0]), self.array(self.args[1])
-
-    def symbols(self) -> list[Symbol]:
-        return [s for s in dict.fromkeys(data_symbols(self.statement._node)) if s.meta.is_array]
-
+from inspector.meta.mismatches.axes import (
+    Array,
+    Axis,
+    Call,
+    axes_text,
+    differ,
+    must_match,
+    shape_text,
+    size_of,
+)
 
 Rule = Callable[[Call], str | None]
-_RULES: dict[str, Rule] = {}
-
-
-def describe(
-    statement: Statement, operands: Operands, message: str, numbers: Mapping[Symbol, Any]
-) -> str | None:
-    node = statement._node
-    if node.form is None:
-        return None
-    try:
-        if node.kind == "transform":
-            call = Call(statement, statement.name, (), {}, operands, message)
-            return _mapped_axes(call) or _carry(call) or _branches(call)
-        name = families.known_name(node)
-        args, kwargs = statement._arguments(lambda symbol: numbers.get(symbol, symbol))
-        return _RULES[name](Call(statement, name, args, kwargs, operands, message))
-    except (LookupError, TypeError, ValueError, AttributeError):
-        # No rule, or arguments that it does not expect: the call has failed, after all.
-        return None
+RULES: dict[str, Rule] = {}
 
 
 def _explains(*names: str) -> Callable[[Rule], Rule]:
     def register(rule: Rule) -> Rule:
-        _RULES.update(dict.fromkeys(names, rule))
+        RULES.update(dict.fromkeys(names, rule))
         return rule
 
     return register
-
-
-def _size(value: Any) -> Size:
-    if isinstance(value, (int, np.integer)):
-        return int(value)
-    if isinstance(value, (str, JAX_DIMENSION)):
-        return Polynomial.of(value).size
-    raise TypeError("no size")
-
-
-def _differ(a: Size, b: Size) -> bool:
-    return a is not None and b is not None and _size(a) != _size(b)
-
-
-def _must_match(what: str, pairs: Iterable[tuple[Axis, Axis]]) -> str | None:
-    found = [f"{a}, but {b}" for a, b in pairs if _differ(a.size, b.size)]
-    return f"{what}: {'; '.join(found[:3])}." if found else None
 
 
 def _aligned(a: Array, b: Array) -> Iterator[tuple[Axis, Axis]]:
@@ -130,7 +44,7 @@ def _aligned(a: Array, b: Array) -> Iterator[tuple[Axis, Axis]]:
 def _broadcast(arrays: Sequence[Array], what: str = "The shapes") -> str | None:
     for a, b in itertools.combinations(arrays, 2):
         pairs = ((x, y) for x, y in _aligned(a, b) if 1 not in (x.size, y.size))
-        if found := _must_match(f"{what} do not broadcast", pairs):
+        if found := must_match(f"{what} do not broadcast", pairs):
             return found + (" Axes are matched from the last." if a.rank != b.rank else "")
     return None
 
@@ -139,16 +53,8 @@ def _fits(value: Array, target: Array, *, may_drop_ones: bool = False) -> str | 
     what = f"`{value.name}` does not fit into `{target.name}`, of shape {shape_text(target.shape)}"
     extra = value.shape[: max(value.rank - target.rank, 0)]
     if extra and not (may_drop_ones and all(size in (1, None) for size in extra)):
-        return f"{what}: it has {_axes(value.rank)}, not {target.rank}."
-    return _must_match(what, ((a, b) for a, b in _aligned(value, target) if a.size != 1))
-
-
-def shape_text(shape: Iterable[Any]) -> str:
-    return f"[{','.join('?' if size is None else str(size) for size in shape)}]"
-
-
-def _axes(count: int) -> str:
-    return "1 axis" if count == 1 else f"{count} axes"
+        return f"{what}: it has {axes_text(value.rank)}, not {target.rank}."
+    return must_match(what, ((a, b) for a, b in _aligned(value, target) if a.size != 1))
 
 
 @_explains(*families.ELEMENTWISE, "broadcast_arrays")
@@ -177,8 +83,8 @@ def _product(call: Call) -> str | None:
         return f"A matrix product needs an axis, but `{(b if a.rank else a).name}` has none."
     if call.kwargs.keys() & {"axes", "dimension_numbers"}:
         return None
-    found = _must_match(_CONTRACTED, [(a.axis(-1), b.axis(-min(b.rank, 2)))])
-    if found and b.rank == 2 and not _differ(a.shape[-1], b.shape[-1]):
+    found = must_match(_CONTRACTED, [(a.axis(-1), b.axis(-min(b.rank, 2)))])
+    if found and b.rank == 2 and not differ(a.shape[-1], b.shape[-1]):
         return f"{found} The transpose of `{b.name}` would fit."
     if found or call.name == "dot":
         return found
@@ -189,7 +95,7 @@ def _product(call: Call) -> str | None:
 def _inner(call: Call) -> str | None:
     a, b = call.pair()
     axis = call.kwargs.get("axis", -1)
-    return _must_match(_CONTRACTED, [(a.axis(axis), b.axis(axis))])
+    return must_match(_CONTRACTED, [(a.axis(axis), b.axis(axis))])
 
 
 def _paired(a: Array, b: Array, numbers: Any) -> list[tuple[Axis, Axis]]:
@@ -201,13 +107,13 @@ def _paired(a: Array, b: Array, numbers: Any) -> list[tuple[Axis, Axis]]:
 def _tensordot(call: Call) -> str | None:
     axes = call.argument(2, "axes", 2)
     axes = (range(-axes, 0), range(axes)) if isinstance(axes, int) else axes
-    return _must_match(_CONTRACTED, _paired(*call.pair(), axes))
+    return must_match(_CONTRACTED, _paired(*call.pair(), axes))
 
 
 @_explains("dot_general")
 def _dot_general(call: Call) -> str | None:
     contracted, batch = (_paired(*call.pair(), n) for n in call.argument(2, "dimension_numbers"))
-    return _must_match(_CONTRACTED, contracted) or _must_match("The batch axes differ", batch)
+    return must_match(_CONTRACTED, contracted) or must_match("The batch axes differ", batch)
 
 
 @_explains("einsum")
@@ -218,19 +124,19 @@ def _einsum(call: Call) -> str | None:
         head, dots, tail = term.partition("...")
         count = len(head + tail)
         if array.rank < count or (array.rank > count and not dots):
-            return f"`{term}` names {_axes(count)}, but `{array.name}` has {array.rank}."
+            return f"`{term}` names {axes_text(count)}, but `{array.name}` has {array.rank}."
         for number, letter in [*enumerate(head), *enumerate(tail, -len(tail))]:
             if array.shape[number] != 1:
                 axes[letter].append(array.axis(number))
     found = (
-        _must_match(f"The axes named `{letter}` differ", ((same[0], axis) for axis in same))
+        must_match(f"The axes named `{letter}` differ", ((same[0], axis) for axis in same))
         for letter, same in axes.items()
     )
     return next(filter(None, found), None)
 
 
 def _sizes(shape: Any) -> tuple[Size, ...]:
-    return tuple(map(_size, shape if type(shape) in (tuple, list) else [shape]))
+    return tuple(map(size_of, shape if type(shape) in (tuple, list) else [shape]))
 
 
 @_explains("reshape")
@@ -246,7 +152,7 @@ def _reshape(call: Call) -> str | None:
     has = dimensions.product(array.shape)
     needs = dimensions.product(size for size in shape if size != -1)
     start = f"`{array.name}` has {_count(has)} elements"
-    if -1 not in shape and _differ(has, needs):
+    if -1 not in shape and differ(has, needs):
         return f"{start}, but the shape {shape_text(shape)} holds {_count(needs)}."
     if type(has) is int and type(needs) is int and needs > 0 and has % needs:
         return f"{start}, which is no multiple of the {needs:,} that {shape_text(shape)} fixes."
@@ -276,10 +182,12 @@ def _join(call: Call) -> str | None:
         return None
     for other in others:
         if other.rank != first.rank:
-            return f"`{first.name}` has {_axes(first.rank)}, but `{other.name}` has {other.rank}."
+            return (
+                f"`{first.name}` has {axes_text(first.rank)}, but `{other.name}` has {other.rank}."
+            )
         free = None if is_stack else range(first.rank)[axis]
         what = "Stacked arrays need one shape" if is_stack else f"Only axis {free} may differ"
-        if found := _must_match(what, (p for p in _aligned(first, other) if p[0].number != free)):
+        if found := must_match(what, (p for p in _aligned(first, other) if p[0].number != free)):
             return found
     return None
 
@@ -310,7 +218,7 @@ def _subscript(call: Call) -> str | None:
     array = call.array(call.args[0])
     steps = _steps(array, call.args[1])
     if any(axis >= array.rank and part is not None for part, axis in steps):
-        return f"The index has more parts than the {_axes(array.rank)} of `{array.name}`."
+        return f"The index has more parts than the {axes_text(array.rank)} of `{array.name}`."
     shape: list[Size] = []
     picked = [part for part, _ in steps if part is not None and type(part) is not slice]
     for part, axis in steps:
@@ -319,7 +227,7 @@ def _subscript(call: Call) -> str | None:
             shape.append(1 if part is None else _sliced(array.shape[axis], part))
         elif given.rank and part.meta.dtype == np.dtype(bool):
             pairs = ((given.axis(i), array.axis(axis + i)) for i in range(given.rank))
-            if found := _must_match("The mask does not fit", pairs):
+            if found := must_match("The mask does not fit", pairs):
                 return found
             shape.append(None)
         else:
@@ -346,8 +254,8 @@ def _sliced(size: Size, part: slice) -> Size:
 def _square(call: Call) -> str | None:
     a = call.array(call.args[0])
     if a.rank < 2:
-        return f"`{a.name}` must be a matrix, but has {_axes(a.rank)}."
-    return _must_match("The matrix is not square", [(a.axis(-2), a.axis(-1))])
+        return f"`{a.name}` must be a matrix, but has {axes_text(a.rank)}."
+    return must_match("The matrix is not square", [(a.axis(-2), a.axis(-1))])
 
 
 @_explains("solve", "solve_triangular", "lstsq")
@@ -358,14 +266,14 @@ def _solve(call: Call) -> str | None:
     # Libraries disagree on whether such a `b` is a batch of vectors.
     if b.rank > 1 and b.rank == a.rank - 1:
         return None
-    return _must_match("The numbers of rows differ", [(a.axis(-2), b.axis(-min(b.rank, 2)))])
+    return must_match("The numbers of rows differ", [(a.axis(-2), b.axis(-min(b.rank, 2)))])
 
 
 @_explains("conv_general_dilated", "conv")
 def _convolution(call: Call) -> str | None:
     image, kernel = call.pair()
     if image.rank != kernel.rank:
-        return f"`{image.name}` has {_axes(image.rank)}, but `{kernel.name}` has {kernel.rank}."
+        return f"`{image.name}` has {axes_text(image.rank)}, but `{kernel.name}` has {kernel.rank}."
     is_general = call.name != "conv"
     layout = call.argument(6, "dimension_numbers") if is_general else None
     groups = call.argument(7, "feature_group_count", 1) if is_general else 1
@@ -374,7 +282,7 @@ def _convolution(call: Call) -> str | None:
         for spec, letter in zip(layout or [(0, 1)] * 2, "CI", strict=False)
     )
     has, takes = image.axis(features), kernel.axis(inputs)
-    if not _differ(has.size, dimensions.product([takes.size, _size(groups)])):
+    if not differ(has.size, dimensions.product([takes.size, size_of(groups)])):
         return None
     each = f" for each of {groups} groups" if groups != 1 else ""
     return f"The input features differ: {has}, but {takes}{each}."
@@ -397,79 +305,7 @@ def _reduction(call: Call) -> str | None:
         return None
     for axis in axes if type(axes) is tuple else [axes]:
         if not -array.rank <= axis < array.rank:
-            return f"`{array.name}` has {_axes(array.rank)}, so there is no axis {axis}."
-        if call.name == "squeeze" and _differ(array.shape[axis], 1):
+            return f"`{array.name}` has {axes_text(array.rank)}, so there is no axis {axis}."
+        if call.name == "squeeze" and differ(array.shape[axis], 1):
             return f"Only an axis of size 1 can be squeezed, but {array.axis(axis)}."
-    return None
-
-
-# A transform's options are not recorded, so these rules read JAX's message.
-
-_TYPE = r"\w+\[([^\]]*)\]"
-
-
-def _shape(text: str) -> tuple[Size, ...]:
-    return tuple(_size(size) for size in text.split(",") if size.strip())
-
-
-def _mapped_axes(call: Call) -> str | None:
-    arrays = list(map(call.array, call.symbols()))
-    axes: list[Axis] = []
-    if "inconsistent sizes" in call.message:
-        pattern = rf"axis (-?\d+) of (?:argument )?(.+?) of type {_TYPE}"
-        for number, name, shape in re.findall(pattern, call.message):
-            alike = [array for array in arrays if array.shape == _shape(shape)]
-            array = alike[0] if len(alike) == 1 else Array(name, _shape(shape))
-            axes.append(array.axis(int(number)))
-    elif sizes := re.search(r"different leading axis sizes: (.*?)\.?$", call.message, re.MULTILINE):
-        for size in dict.fromkeys(_shape(sizes[1])):
-            alike = [array for array in arrays if array.shape[:1] == (size,)]
-            if len(alike) != 1:
-                return f"The scanned arrays differ in length: {sizes[1]}."
-            axes.append(alike[0].axis(0))
-    return _must_match("The mapped axes differ", ((axes[0], axis) for axis in axes))
-
-
-def _change(before: tuple[Size, ...], after: tuple[Size, ...]) -> str | None:
-    if len(before) != len(after):
-        return f"{_axes(len(before))} against {len(after)}"
-    pairs = enumerate(zip(before, after, strict=True))
-    return "; ".join(f"axis {i} has {a} against {b}" for i, (a, b) in pairs if a != b) or None
-
-
-def _carry(call: Call) -> str | None:
-    pattern = rf"input carry (?:component )?(\S*) ?has type {_TYPE} but [^.]*? has type {_TYPE}"
-    for name, *shapes in re.findall(pattern, call.message):
-        before, after = map(_shape, shapes)
-        if change := _change(before, after):
-            which = f" `{name}`" if name and "loop_carry" not in name else ""
-            leaves = (s for s in walk([call.statement], unroll=False) if s._node.form)
-            first = next((s for s in leaves if any(o.meta.shape == after for o in s.outputs)), None)
-            where = f" That shape first appears at {quoted(first.span)}." if first else ""
-            return (
-                f"The carry{which} must keep its shape, but goes in as {shape_text(before)} "
-                f"and comes out as {shape_text(after)}: {change}.{where}"
-            )
-    return None
-
-
-def parameter(message: str) -> str | None:
-    """Linen checks a parameter against the shape that its layer's input asks for."""
-    pattern = r'parameter "(.*?)" in "/(.*?)".*generate shape \((.*?)\).* has shape \((.*?)\)'
-    for name, scope, *shapes in re.findall(pattern, message):
-        needs, has = map(_shape, shapes)
-        if change := _change(has, needs):
-            return (
-                f"The parameter `{f'{scope}/{name}'.lstrip('/')}` has the shape {shape_text(has)}, "
-                f"but the layer, given its input, needs {shape_text(needs)}: {change}."
-            )
-    return None
-
-
-def _branches(call: Call) -> str | None:
-    output = rf"output of (\w+(?: \d+)?)[^.]*? has type {_TYPE}"
-    pattern = f"{output} but the corresponding {output}"
-    for one, ours, other, theirs in re.findall(pattern, call.message):
-        if change := _change(_shape(ours), _shape(theirs)):
-            return f"The results of {one} and {other} differ: {change}."
     return None

@@ -1,0 +1,46 @@
+"""How much a loop would cost to compile unrolled, and unrolling it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+
+from inspector.runtime.loops import merging
+from inspector.runtime.tables import Repeat, Row, Step
+
+LONGEST_PART = 1500
+"""In NumPy statements. XLA's compile time grows faster than the program."""
+_JAX_WEIGHT = 0.15
+"""A JAX model is one program for longer, as it would be under `jax.jit`."""
+_LOOP_WEIGHT = 20
+
+
+def is_short(repeat: Repeat) -> bool:
+    return repeat.is_uniform and repeat.counts[0] < merging.FEWEST_ITERATIONS
+
+
+def inlined(steps: Sequence[Step], unrolls: Callable[[Repeat], bool]) -> Iterator[Step]:
+    """With the short loops unrolled, and those that `unrolls` picks."""
+    for step in steps:
+        if isinstance(step, Row):
+            yield step
+        elif is_short(step) or unrolls(step):
+            yield from inlined(step.unrolled(), unrolls)
+        else:
+            yield Repeat(step.loop, list(inlined(step.body, unrolls)), step.counts)
+
+
+def weight_of(steps: Sequence[Step]) -> float:
+    return sum(
+        _LOOP_WEIGHT * (not is_short(step)) + weight_of(step.body)
+        if isinstance(step, Repeat)
+        else (_JAX_WEIGHT if step.node.settings.jax else 1)
+        for step in steps
+    )
+
+
+def unrolled_weight(repeat: Repeat) -> float:
+    return int(repeat.counts.max()) * weight_of(repeat.body)
+
+
+def can_unroll(repeat: Repeat) -> bool:
+    return repeat.is_uniform and unrolled_weight(repeat) <= LONGEST_PART
