@@ -174,6 +174,14 @@ def test_a_refused_file_costs_no_other(main, script, folder):
     assert {path.name for path in folder.iterdir()} == {name, "t.txt"}
 
 
+def test_dims_that_do_not_fit_cost_only_the_programs(main, script, folder):
+    name = script("import numpy as np\nx = np.ones(4)\ny = x.reshape(2, 2)")
+    status, _, err = main("trace", "--dims", "x=B", "-o", "f.mlir", "-o", "t.txt", name)
+    assert status == 2
+    assert "f.mlir was not written. The code at job.py, line 3 pins the dimension B" in err
+    assert {path.name for path in folder.iterdir()} == {name, "t.txt"}
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -44,6 +44,11 @@ def special_case(x, w):
     return x * 2 if x.shape[0] == 1 else x
 
 
+@jax.jit
+def with_callback(x, w):
+    return jax.pure_callback(np.sin, jax.typeof(x), x)
+
+
 def branch_on_constants(x, w):
     return x * RATE if np.sin(np.ones(2) * RATE).sum() > 0 else x
 
@@ -56,6 +61,8 @@ NUMPY = {
     "dense": lambda x, w: np.maximum(x @ w, 0).mean(0) + 1e-12,
     "sizes as numbers": lambda x, w: x / len(x) * (RATE / len(x)) / math.sqrt(len(x)),
     "sizes as shapes": lambda x, w: np.eye(len(x)) @ x + np.arange(len(x))[:, None],
+    "integers": lambda x, w: x.argmax(1) % 3,
+    "a record": lambda x, w: np.linalg.slogdet(w + x.sum()).logabsdet,
     "a mask": lambda x, w: x[x > 0].sum(),
     "a Python float": lambda x, w: x * float(w.sum()),
     "a loop of writes": heat,
@@ -169,7 +176,9 @@ def test_where_numpy_would_raise_the_results_are_nan(export):
         (lambda x, w: x[x > 0], None, "depends on the data"),
         (lambda x, w: x + generator.random(4), None, "draws from generator"),
         (lambda x, w: w[x.argmax(1)].argmax(), None, "no NaN to show"),
+        (lambda x, w: 7 % (x.argmax(1) + 1), None, "no NaN to show"),
         (lambda x, w: x.astype(str), None, "astype"),
+        (with_callback, None, r"line \d+.*callback"),
         (branch_on_size, "x=B,_", "needs B > 2"),
         (special_case, "x=B,_", "needs B != 1"),
         (lambda x, w: x[:, :1].squeeze(), "x=B,_", "Give it an axis"),

@@ -48,9 +48,11 @@ def _deliver(traced: Trace, options: Options, targets: Sequence[Path]) -> bool:
     try:
         traced = session.with_dims(traced, options)
     except InspectorError as misfit:
-        console.complain(f"--dims was not applied. {misfit}")
         # A program for the recorded sizes is not the one that was asked for.
-        is_done, targets = False, [t for t in targets if t.suffix.lower() not in files.PROGRAMS]
+        programs = [target for target in targets if target.suffix.lower() in files.PROGRAMS]
+        lost = "".join(f"{target.name} was not written. " for target in programs)
+        console.complain(f"--dims was not applied. {lost}{misfit}")
+        is_done, targets = False, [target for target in targets if target not in programs]
     analyses = session.analyses(traced, options)
     drawn_later = [t for t in targets if analyses and t.suffix.lower() in files.DRAWINGS]
     is_done &= _write(traced, [target for target in targets if target not in drawn_later])

@@ -5,18 +5,22 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
+import jax
 import numpy as np
 
 from inspector.errors import ExportError
 from inspector.ir.dimensions import JAX_DIMENSION
 from inspector.ir.findings import guard_condition
-from inspector.ir.meta import GENERATOR_TYPES
+from inspector.ir.meta import GENERATOR_TYPES, is_tracer
 from inspector.ir.nodes import Node, Symbol
 from inspector.ir.program import StatementIR
 from inspector.ir.statement import Statement
 from inspector.rules.memory import OVERLAY
+from inspector.runtime import platforms
+from inspector.runtime.evaluation import LoweringError
 from inspector.runtime.function import guards_a_known_shape
 from inspector.runtime.replay import Replay
+from inspector.runtime.speed import EXACT
 from inspector.runtime.tables import Row, rows_of
 
 _GENERATORS = {kind.__name__ for kind in GENERATOR_TYPES}
@@ -49,11 +53,10 @@ def check(replay: Replay, varying: Iterable[Symbol]) -> None:
                 "Pass them in as an array, or use jax.random.",
             )
         if node.is_guard and not guards_a_known_shape(node) and _reads(row, reached):
-            raise refusal(
-                row.statement,
-                f"the trace holds only if {guard_condition(node)}, which a module cannot check. "
-                "Use `where` or `jax.lax.cond` there, or export to .py, which checks its guards.",
-            )
+            condition = guard_condition(node)
+            reason = f"the trace holds only if {condition}, which a module cannot check."
+            advice = " Use `where` or `jax.lax.cond`, or export to .py, which checks its guards."
+            raise refusal(row.statement, reason + advice * (not node.raised))
 
 
 def check_ranks(ir: StatementIR) -> None:
@@ -73,13 +76,34 @@ def check_outputs(replay: Replay, doubtful: Collection[Statement]) -> None:
     exact = [s for s in replay.ir.outputs if not (s.meta.is_floating or s.meta.dtype == "float")]
     for row in rows if exact else ():
         reached = _reach(replay, [], [row])
-        if output := next((symbol for symbol in exact if reached[symbol.id]), None):
+        output = next((symbol for symbol in exact if reached[symbol.id]), None)
+        if output is not None and not _always_holds(row):
             raise refusal(
                 row.statement,
                 "on some values the original raises or gives another answer, and the output "
                 f"{output.name} ({output.meta}) has no NaN to show that. Export to .py, which "
                 "raises there.",
             )
+
+
+def _always_holds(row: Row) -> bool:
+    """Whether its rule asks only something of its constants, as that of `i % 3` does."""
+    pairs = zip(row.node.operands, row.operands, strict=True)
+    if any(table is not None and type(operand) is not Symbol for operand, table in pairs):
+        return False
+    conditions: list[Any] = []
+
+    def find(*arguments: Any) -> None:
+        with jax.ensure_compile_time_eval():
+            conditions.extend(alone.__wrapped__(*arguments)[len(row.node.outputs) :])
+
+    with jax.enable_x64(True):
+        alone, arguments = platforms.alone(row.node, EXACT)
+        try:
+            jax.eval_shape(find, *arguments)
+        except LoweringError:
+            return False
+    return all(not is_tracer(condition) and bool(condition) for condition in conditions)
 
 
 def _reach(replay: Replay, inputs: Sequence[int], starts: Sequence[Row]) -> Any:
