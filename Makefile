@@ -13,7 +13,8 @@ NEWEST := build/newest
 WITHOUT_BROWSER := --numprocesses=2 --ignore=tests/browser --ignore=tests/packaging
 ROOT_FLAG := $(if $(filter 0,$(shell id -u)),--allow-root)
 
-.PHONY: lab setup browser test test-newest test-packaging lint format dist screenshot clean
+.PHONY: lab setup browser test test-newest test-packaging test-download lint format dist \
+	screenshot notebooks clean
 .DELETE_ON_ERROR:
 
 lab: setup
@@ -36,6 +37,9 @@ test-newest: setup $(NEWEST)/.installed
 test-packaging: $(PYTHON_READY) browser
 	"$(BIN)/pytest" -m packaging tests/packaging
 
+test-download: setup
+	"$(BIN)/pytest" -m download tests/test_documents.py
+
 lint: $(NODE_READY)
 	"$(BIN)/ruff" check .
 	"$(BIN)/ruff" format --check .
@@ -53,6 +57,9 @@ dist: $(PYTHON_READY)
 
 screenshot: setup browser
 	PYTHONPATH=tests "$(BIN)/python" scripts/screenshot.py docs/images/screenshot.png
+
+notebooks: setup
+	"$(BIN)/python" scripts/notebooks.py notebooks/*.ipynb
 
 clean:
 	rm -rf build dist node_modules inspector/*/static $(EXTENSION)

@@ -15,7 +15,7 @@ ROOT = pathlib.Path(__file__).parent.parent
 def run_notebook(name):
     """Its outputs, and the views among them."""
     notebook = nbformat.read(ROOT / "notebooks" / name, as_version=4)
-    nbclient.NotebookClient(notebook, timeout=300).execute()
+    nbclient.NotebookClient(notebook, timeout=900).execute()
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
     return outputs, [output.data[MIME] for output in outputs if MIME in output.get("data", ())]
 
@@ -56,6 +56,16 @@ def test_quantization_notebook_loses_accuracy_and_wins_it_back():
     assert any(node.get("op") == "quantize" for node in views[-1]["nodes"])
 
 
+@pytest.mark.download
+def test_gpt2_notebook_finds_the_sites_that_int8_spoils():
+    outputs, views = run_notebook("gpt2.ipynb")
+    text = "\n".join(output.get("text", "") for output in outputs)
+    assert "Next word: Saturday" in text
+    assert any(n["label"] == "block" and n.get("count") == 12 for n in views[0]["nodes"])
+    floats, int8, careful = map(float, re.findall(r"Perplexity.*: ([\d.]+)", text))
+    assert careful < 1.1 * floats < int8 / 2
+
+
 def test_tour_runs():
     outputs, views = run_notebook("tour.ipynb")
     assert [view["name"] for view in views] == ["cell_3", "cell_6", "cell_12", "cell_17"]
@@ -63,18 +73,44 @@ def test_tour_runs():
     assert [output.text for output in outputs if output.get("name") == "stderr"] == []
 
 
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def examples(page):
+    return re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+# The page on sharding runs with eight devices, in tests/sharded.
 @pytest.mark.parametrize(
-    "page",
-    [
-        "README.md",
-        *(f"docs/{page}.md" for page in ("tracing", "replay", "models", "shapes", "precision")),
-        *(f"docs/{page}.md" for page in ("verify", "loops", "function", "export", "command")),
-        *(f"docs/{page}.md" for page in ("devices", "platforms", "ops", "file-format")),
-        *(f"docs/{page}.md" for page in ("nans", "values", "profile", "diff", "quantization")),
-    ],
+    "page", [p for p in PAGES if examples(p) and p.stem != "sharding"], ids=lambda page: page.name
 )
 def test_examples_run(nb, page):
-    cells = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
-    assert cells
-    for cell in cells:
+    for cell in examples(page):
         nb.setup(cell)
+
+
+def anchors(page):
+    titles = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w\- ]", "", title.lower()).replace(" ", "-") for title in titles}
+
+
+def test_links_lead_somewhere():
+    broken = []
+    for page in PAGES:
+        prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+        for path, anchor in re.findall(r"\]\((?!http)([^)#\s]*)#?([^)\s]*)\)", prose):
+            target = page.parent / path if path else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.name}: {path}#{anchor}")
+    assert broken == []
+    listed = PAGES[0].read_text()
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name}" not in listed] == []
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "notebooks").glob("*.ipynb")), ids=lambda p: p.name)
+def test_a_notebook_is_committed_with_outputs_that_show_anywhere(path):
+    cells = [cell for cell in nbformat.read(path, as_version=4).cells if cell.cell_type == "code"]
+    assert [cell.execution_count for cell in cells] == list(range(1, len(cells) + 1))
+    graphs = [o.data for cell in cells for o in cell.outputs if MIME in o.get("data", ())]
+    assert graphs
+    assert all(graph["image/svg+xml"].startswith("<svg") for graph in graphs)
