@@ -85,3 +85,12 @@ def also_inspector_error(error: Exception, message: str) -> Exception:
 @functools.cache
 def _joined_type(kind: type[Exception]) -> type[Exception]:
     return type(kind.__name__, (kind, ReplayError), {"__module__": __name__})
+
+
+def quoted(value: object) -> str:
+    """`repr` for a message about what a user passed, which may be huge or fail to print."""
+    try:
+        text = repr(value)
+    except Exception:
+        return f"this {type(value).__name__}"
+    return text if len(text) <= 200 else f"{text[:200]}…"

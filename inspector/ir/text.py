@@ -62,7 +62,7 @@ def _remarks(ir: StatementIR) -> dict[int, list[str]]:
 def constant_text(value: Any) -> str:
     """A short spelling that runs none of the user's code, and shows no array's elements."""
     kind = type(value)
-    if kind is SavedObject:
+    if type(value) is SavedObject:
         return value.text
     if is_ndarray(value):
         return f"<{MetaInfo.of(value)}>"

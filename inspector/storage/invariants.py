@@ -10,6 +10,7 @@ from inspector.ir.nodes import GROUP_KINDS, Node, Symbol, walk_nodes
 from inspector.ir.statement import data_symbols
 from inspector.ir.tree import Tree
 from inspector.rules.programs import Program
+from inspector.view.edges import SAMPLED_ITERATIONS
 
 
 def is_uniform(column: Column) -> bool:
@@ -24,6 +25,18 @@ def is_uniform(column: Column) -> bool:
         else:
             kinds.add(type(value) if type(value) in (str, Program) else None)
     return len(kinds) == 1
+
+
+def visits(nodes: list[Node], sampled: int = 1, unrolled: int = 0) -> int:
+    """How many statements a view looks at: a few iterations of each loop, and in a layer all."""
+    count = len(nodes) * (sampled + unrolled)
+    for node in nodes:
+        if node.body:
+            count += visits(node.body, sampled, unrolled + (node.kind == "layer"))
+        for run in node.runs:
+            some = min(run.count, SAMPLED_ITERATIONS + 1)
+            count += visits(run.body, sampled * some, unrolled * run.count)
+    return count
 
 
 def problems(nodes: list[Node], *, in_backward: bool = False) -> Iterator[tuple[Node, str]]:

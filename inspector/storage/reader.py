@@ -35,7 +35,7 @@ from inspector.storage.entries import Entry
 
 MOST_DEPTH = 120
 MOST_EXECUTED = 50_000_000
-MOST_VARYING = 10_000_000
+MOST_VARYING = MOST_VISITS = 10_000_000
 
 _KINDS, _STYLES, _PLACES = map(typing.get_args, (StatementKind, Style, Place))
 
@@ -55,6 +55,10 @@ class Reader:
         )
         self._unread = {symbol.id for symbol in unread}
         nodes = self._block(list(document["statements"]), (), 1, 0)
+        if invariants.visits(nodes) > MOST_VISITS:
+            document["statements"].fail(
+                f"take more than the limit of {MOST_VISITS:,} steps to draw"
+            )
         self._folded = columns.FoldedIds(nodes)
         for node, entry, runs in self._entries:
             self._connect(node, entry, runs)

@@ -62,6 +62,9 @@ class LoadedTrace(Trace):
     def infer(self, shapes: Mapping[str, Any] | None = None, *, autocast: Any = None) -> NoReturn:
         self._check_runnable()
 
+    def release(self) -> None:
+        """It keeps no inputs."""
+
     def _structure(self) -> Subject:
         saved = self._saved
         return Subject(

@@ -13,7 +13,7 @@ from inspector.ir.program import StatementIR
 from inspector.ir.statement import data_symbols, passed_in
 
 # Like iterations are wired alike, so a loop's first ones and its last tell it all.
-_SAMPLED_ITERATIONS = 3
+SAMPLED_ITERATIONS = 3
 
 Link = tuple[int, int, Symbol, bool]
 """A source, a target, the value, and whether that comes from an earlier iteration."""
@@ -77,7 +77,7 @@ class Wiring:
                     self._chains[symbol.id] = inside
             for run in node.runs:
                 count = run.count
-                for offset in (*range(min(count - 1, _SAMPLED_ITERATIONS)), count - 1):
+                for offset in (*range(min(count - 1, SAMPLED_ITERATIONS)), count - 1):
                     earlier = range(node.start, run.start + offset * run.stride)
                     self._earlier_iterations.append(earlier)
                     self._visit(unfold(run, offset), inside)

@@ -129,11 +129,38 @@ def test_loops_and_nesting_past_the_limits(load, document):
         load(document)
 
 
+def nested(document, kind, depth, count):
+    """Groups around one statement that defines nothing."""
+    leaf = next(own for own in document["statements"] if own["name"] == "truth")
+    body = [leaf | {"id": depth, "operands": [{"value": -1}, True]}]
+    for number in reversed(range(depth)):
+        group = {"id": number, "kind": kind, "name": "f", "style": "group", "span": 0}
+        runs = [{"first": 0, "count": count, "body": body}]
+        body = [group | {"place": "host"} | ({"runs": runs} if kind == "loop" else {"body": body})]
+    return document | {"statements": body, "outputs": [], "breaks": [], "warnings": []}
+
+
+@pytest.mark.parametrize("kind", ["call", "loop"])
+def test_the_deepest_nesting_is_usable(load, document, kind, tmp_path):
+    trace = load(nested(document, kind, 120, 1))
+    use(trace, trace, tmp_path)
+    assert len(list(trace.ir.walk())) == 121
+
+
+def test_small_files_that_stand_for_much(load, document):
+    with pytest.raises(inspector.LoadError, match="steps to draw"):
+        load(nested(document, "loop", 23, 2))
+    trace = load(nested(document, "loop", 2, 3000))
+    assert trace._view()["summary"].startswith("9,000,000 statements")
+    with pytest.raises(inspector.InspectorError, match="compared up to 5,000,000"):
+        trace.diff(trace)
+
+
 def test_names_are_only_names(load, document, tmp_path):
     code = f"__import__('pathlib').Path({str(tmp_path / 'ran')!r}).touch()"
     document["types"][0] |= {"dtype": code, "itemsize": 4}
     for row in document["structures"]:
-        row |= {"class": code} if "class" in row else {}
+        row["class"] = code
     document["error"] = {"type": code, "base": "exec", "message": code}
     assert code in facts(load(document))["error"][0]
     assert not (tmp_path / "ran").exists()

@@ -177,7 +177,7 @@ def test_what_needs_values_or_functions_says_why_not(tmp_path):
     later = next(s for s in trace.ir.walk(unroll=True) if s.indices == (1, 2))
     with pytest.raises(inspector.InspectorError, match="lacks the primitives"):
         _ = later.body
-    trace.release()
+    assert (trace.release(), trace.compilations) == (None, [])
 
 
 def test_the_viewer_is_served_and_not_linked_to_this_kernel(nb):

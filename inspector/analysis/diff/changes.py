@@ -29,6 +29,7 @@ class Changes:
         self._positions: dict[int, float] = {}
         self._order = {item: n for n, item in enumerate(descend(alignment.new.items))}
         self._noted = 0
+        self._counts: dict[Node, int] = {}
         self._same: set[Item] = set()
         """The old transforms whose jaxprs are those of their partners."""
         self._unseen = cached.unseen(alignment.old) | cached.unseen(alignment.new)
@@ -163,7 +164,8 @@ class Changes:
             index, loop = subject.statement.indices[-1], item.statement
             details = [f"iteration {index} of `{loop.name}`, with {size}"]
             if item.parent and (before := item.parent.partner):
-                counts = [loop.count, before.statement.count][:: 1 if kind == "removed" else -1]
+                pair = (loop, before.statement)[:: 1 if kind == "removed" else -1]
+                counts = list(map(self._count, pair))
                 details += ["{:,} → {:,} iterations".format(*counts)] * (counts[0] != counts[1])
         else:
             details = [size] if item.children else [s.meta.text for s in item.node.outputs[:1]]
@@ -174,6 +176,12 @@ class Changes:
         change = self._note(change, place, places if kind == "added" else places[:1])
         if kind == "added" and not is_wrapper:
             self.by_item.update(dict.fromkeys(leaves, change))
+
+    def _count(self, loop: Statement) -> int:
+        """Each iteration that one trace lacks asks, and counting goes through all the others."""
+        if loop._node not in self._counts:
+            self._counts[loop._node] = loop.count
+        return self._counts[loop._node]
 
     def _is_silent(self, leaf: Item) -> bool:
         """Whether it only keeps a view in step, or the other trace could not have seen it."""
