@@ -8,9 +8,9 @@ from typing import Any
 import jax
 from jax.sharding import Mesh
 
-from inspector.errors import DeviceError
+from inspector.errors import DeviceError, quoted
 
-_NAME = re.compile(r"(cpu|gpu|cuda|tpu)(?::([0-9]+))?|auto")
+_NAME = re.compile(r"(cpu|gpu|cuda|tpu)(?::([0-9]{1,9}))?|auto")
 _EXTRAS = {"gpu": "cuda", "cuda": "cuda", "tpu": "tpu"}
 
 
@@ -69,8 +69,8 @@ def _parse(name: Any) -> tuple[str | None, int | None]:
     match = _NAME.fullmatch(name.strip().lower()) if isinstance(name, str) else None
     if match is None:
         raise DeviceError(
-            f"Unknown device {name!r}. Use cpu, gpu, tpu, auto, a numbered one such as gpu:1, "
-            "a jax.Device or a jax.sharding.Mesh."
+            f"Unknown device {quoted(name)}. Use cpu, gpu, tpu, auto, a numbered one such as "
+            "gpu:1, a jax.Device or a jax.sharding.Mesh."
         )
     return match[1], None if match[2] is None else int(match[2])
 
@@ -92,4 +92,4 @@ def _missing(name: str, advice: str) -> DeviceError:
             # JAX_PLATFORMS may leave it out.
             continue
     others = f"only {', '.join(map(label, present))}" if present else "nor any other"
-    return DeviceError(f"There is no device {name!r} here, {others}. {advice}".strip())
+    return DeviceError(f"There is no device {quoted(name)} here, {others}. {advice}".strip())

@@ -9,11 +9,13 @@ import importlib.util
 import keyword
 import re
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from inspector.capture.deferred.launcher import Target
-from inspector.errors import InputError, OptionError
+from inspector.errors import InputError, OptionError, quoted
 from inspector.meta.inference import specs
 from inspector.runtime import devices
 from inspector.runtime.sharding import Layout
@@ -77,18 +79,18 @@ def from_keywords(keywords: dict[str, Any]) -> Options:
         if key not in valid:
             raise OptionError(f"{_unknown(key, valid)} The options are: {', '.join(valid)}.")
         if key in _SWITCHES and type(value) is not bool:
-            raise OptionError(f"{key} must be True or False, not {value!r}.")
+            raise OptionError(f"{key} must be True or False, not {quoted(value)}.")
         if value is not None:
             values[key] = _names(key, value) if key in _LISTS else value
     if isinstance(dims := values.get("dims", {}), str):
         values["dims"] = specs.parse_option(dims)
     elif not isinstance(dims, Mapping):
-        raise OptionError(f'dims must be like {{"x": "B, T"}} or "x=B,T", not {dims!r}.')
+        raise OptionError(f'dims must be like {{"x": "B, T"}} or "x=B,T", not {quoted(dims)}.')
     name = values.get("name")
     if name is not None and (
         not isinstance(name, str) or not name.isidentifier() or keyword.iskeyword(name)
     ):
-        raise OptionError(f"The trace's name must be a Python identifier, not {name!r}.")
+        raise OptionError(f"The trace's name must be a Python identifier, not {quoted(name)}.")
     for module in values.get("follow", ()):
         package = module.partition(".")[0]
         if package not in sys.modules and importlib.util.find_spec(package) is None:
@@ -177,10 +179,10 @@ def _take_word(text: str) -> tuple[str, str]:
 
 def _names(key: str, value: Any) -> tuple[str, ...]:
     names = value.replace(",", " ").split() if isinstance(value, str) else value
-    names = tuple(names) if isinstance(names, Iterable) else (names,)
+    names = tuple(names) if np.iterable(names) else (names,)
     is_name = (isinstance(n, str) and all(p.isidentifier() for p in n.split(".")) for n in names)
     if not all(is_name) or (isinstance(value, str) and not names):
-        raise OptionError(f"{key} must be names separated by commas, not {value!r}.")
+        raise OptionError(f"{key} must be names separated by commas, not {quoted(value)}.")
     return names
 
 

@@ -15,7 +15,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from inspector.errors import InputError, OptionError, ShapeError
+from inspector.errors import InputError, OptionError, ShapeError, quoted
 from inspector.ir import dimensions
 from inspector.ir import tree as trees
 from inspector.ir.dimensions import JAX_DIMENSION, Polynomial
@@ -36,7 +36,7 @@ def parse_option(text: str) -> dict[str, str]:
     """`x=B,D y=B` as a spec for each name."""
     before, *parts = _ASSIGNED.split(text)
     if before.strip() or not parts:
-        raise OptionError(f'--dims takes pairs such as "tokens=B,T mask=T,T", not {text!r}.')
+        raise OptionError(f'--dims takes pairs such as "tokens=B,T mask=T,T", not {quoted(text)}.')
     names = parts[::2]
     if (twice := next((name for name in names if names.count(name) > 1), None)) is not None:
         raise OptionError(f"--dims names {twice} twice.")
@@ -54,7 +54,7 @@ def resolve(shapes: Any, variables: Mapping[str, Variable]) -> dict[int, MetaInf
     metas: dict[int, MetaInfo] = {}
     homes: dict[int, str] = {}
     for name, spec in shapes.items():
-        for path, symbol, part in inputs.match(str(name), spec):
+        for path, symbol, part in inputs.match(_key(name), spec):
             meta = dataclasses.replace(symbol.meta, shape=read(path, symbol.meta, part))
             if metas.setdefault(symbol.id, meta) != meta:
                 raise ShapeError(
@@ -67,6 +67,7 @@ def resolve(shapes: Any, variables: Mapping[str, Variable]) -> dict[int, MetaInf
 
 def check(shapes: Mapping[str, Any], namespace: Mapping[str, Any]) -> None:
     """Like `resolve`, ahead of a trace, for the variables that its code may read."""
+    shapes = {_key(name): spec for name, spec in shapes.items()}
     named = {step for name in shapes for step in _steps(name)[:1]}
     variables, ids = {}, itertools.count()
     for name, value in namespace.items() if shapes else ():
@@ -80,6 +81,10 @@ def check(shapes: Mapping[str, Any], namespace: Mapping[str, Any]) -> None:
         n for n in named & variables.keys() if callable(namespace[n]) or ismodule(namespace[n])
     }
     resolve({k: v for k, v in shapes.items() if opaque.isdisjoint(_steps(k)[:1])}, variables)
+
+
+def _key(name: Any) -> str:
+    return name if isinstance(name, str) else quoted(name)
 
 
 def _has_a_shape(value: Any) -> bool:
@@ -171,7 +176,7 @@ def read(path: str, meta: MetaInfo, spec: Any) -> tuple[Any, ...]:
         if len(sizes) != len(meta.shape):
             raise ValueError(f"it has {len(sizes)} {'axis' if len(sizes) == 1 else 'axes'}")
     except ValueError as error:
-        shown = MetaInfo(spec.shape, spec.dtype) if is_array(spec) else repr(spec)[:80]
+        shown = MetaInfo(spec.shape, spec.dtype) if is_array(spec) else quoted(spec)[:80]
         raise ShapeError(
             f"{shown} is no shape for {path}: {error}. {path} is {meta}, of shape {meta.shape}. "
             f"{_example(path, meta)} An axis takes a name, a number, a formula such as `2*T`, or "

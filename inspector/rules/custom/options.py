@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from inspector.errors import OpError
+from inspector.errors import OpError, quoted
 from inspector.rules.custom.definitions import Definition
 from inspector.rules.custom.kernels import HostKernel
 from inspector.rules.custom.signatures import Signature
@@ -24,7 +24,7 @@ PLATFORMS = {
 def check_callable(name: str, **options: Any) -> None:
     for option, value in options.items():
         if value is not None and not callable(value):
-            raise OpError(f"The {option} of {name} must be a function, not {value!r}.")
+            raise OpError(f"The {option} of {name} must be a function, not {quoted(value)}.")
 
 
 def parse_meta(name: str, meta: Any) -> Any:
@@ -33,7 +33,7 @@ def parse_meta(name: str, meta: Any) -> Any:
     if meta is not None and not callable(meta):
         raise OpError(
             f"The meta of {name} must be a function, or a signature such as '(n,k)->(n)', "
-            f"not {meta!r}."
+            f"not {quoted(meta)}."
         )
     return meta
 
@@ -49,7 +49,7 @@ def define(
     vectorized: bool | None,
 ) -> Definition:
     if not callable(function):
-        raise OpError(f"{name} needs a function, not {function!r}.")
+        raise OpError(f"{name} needs a function, not {quoted(function)}.")
     check_callable(name, gradient=gradient, cost=cost)
     meta = parse_meta(name, meta)
     is_signature = isinstance(meta, Signature)
@@ -74,9 +74,11 @@ def _by_platform(name: str, platforms: Any) -> dict[str, Any]:
         raise OpError(f"The platforms of {name} must be a dict, such as {{'gpu': function}}.")
     for platform, function in platforms.items():
         if platform not in PLATFORMS:
-            raise OpError(f"{name} names the platform {platform!r}. Use {', '.join(PLATFORMS)}.")
+            raise OpError(
+                f"{name} names the platform {quoted(platform)}. Use {', '.join(PLATFORMS)}."
+            )
         if not callable(function):
-            raise OpError(f"{name} needs a function for {platform}, not {function!r}.")
+            raise OpError(f"{name} needs a function for {platform}, not {quoted(function)}.")
     # `cuda` overrides `gpu`.
     general_first = sorted(platforms, key=lambda platform: platform != "gpu")
     return {each: platforms[key] for key in general_first for each in PLATFORMS[key]}

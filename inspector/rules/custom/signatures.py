@@ -16,6 +16,7 @@ from inspector.ir.meta import MetaInfo
 
 _PART = re.compile(r"(\w*)\(([^()]*)\)")
 _SIDE = re.compile(rf"{_PART.pattern}(,{_PART.pattern})*")
+_SIZE = re.compile(r"\d{1,15}")
 _SHORT_DTYPE = re.compile(r"(bf|f|u|i|c)(\d+)")
 _KINDS = {"bf": "bfloat", "f": "float", "u": "uint", "i": "int", "c": "complex"}
 
@@ -49,7 +50,7 @@ class Signature:
         def part(dtype: str, listed: str) -> Part:
             axes = listed.split(",") if listed else []
             axes = axes[axes[:1] == ["..."] :]
-            if bad := [axis for axis in axes if not (axis.isidentifier() or axis.isdecimal())]:
+            if bad := [axis for axis in axes if not (axis.isidentifier() or _SIZE.fullmatch(axis))]:
                 raise fault(f"{bad[0]!r} is neither a name nor a number")
             if dtype and parse_dtype(dtype) is None:
                 raise fault(f"{dtype!r} is no dtype")

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from jax.sharding import NamedSharding, PartitionSpec
 
-from inspector.errors import OptionError
+from inspector.errors import OptionError, quoted
 
 _PATH = r"[^\W\d]\w*(?:\.\w+|\[[^\]]+\])*"
-_ENTRY = re.compile(rf"({_PATH})\s*=\s*(-?[0-9]+)(?:[\s,]+|$)")
+_ENTRY = re.compile(rf"({_PATH})\s*=\s*(-?[0-9]{{1,9}})(?:[\s,]+|$)")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,11 +42,13 @@ def bare(path: str) -> str:
 def parse(shard: Any) -> tuple[Request, ...]:
     """Shortest paths first, so that a longer one overrides its container's."""
     if not isinstance(shard, (str, Mapping)):
-        raise OptionError(f'shard must be like {{"x": 0}} or "x=0 y=1", not {shard!r}.')
+        raise OptionError(f'shard must be like {{"x": 0}} or "x=0 y=1", not {quoted(shard)}.')
     requests: dict[str, Request] = {}
     for path, how in _entries(shard) if isinstance(shard, str) else shard.items():
         if not isinstance(path, str) or not re.fullmatch(_PATH, path):
-            raise OptionError(f"Cannot shard {path!r}: use an input's name, or a path in one.")
+            raise OptionError(
+                f"Cannot shard {quoted(path)}: use an input's name, or a path in one."
+            )
         if bare(path) in requests:
             raise OptionError(f"Cannot shard {path} twice. Several axes take a PartitionSpec.")
         requests[bare(path)] = Request(path, _checked(path, how))
@@ -59,7 +61,8 @@ def _entries(text: str) -> list[tuple[str, int]]:
     while rest or not entries:
         if (match := _ENTRY.match(rest)) is None:
             raise OptionError(
-                f'Cannot read {rest!r} as a sharding. Give each input an axis, as in "x=0 y=1".'
+                f"Cannot read {quoted(rest)} as a sharding. "
+                'Give each input an axis, as in "x=0 y=1".'
             )
         entries.append((match[1], int(match[2])))
         rest = rest[match.end() :]
@@ -67,10 +70,11 @@ def _entries(text: str) -> list[tuple[str, int]]:
 
 
 def _checked(path: str, how: Any) -> Any:
-    if type(how) is int or isinstance(how, np.integer):
+    if (type(how) is int or isinstance(how, np.integer)) and abs(int(how)) < 10**9:
         return int(how)
     if not isinstance(how, (PartitionSpec, NamedSharding)):
         raise OptionError(
-            f"Cannot shard {path} by {how!r}: use an axis, a PartitionSpec or a NamedSharding."
+            f"Cannot shard {path} by {quoted(how)}: "
+            "use an axis, a PartitionSpec or a NamedSharding."
         )
     return how
