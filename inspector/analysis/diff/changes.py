@@ -12,6 +12,8 @@ from inspector.analysis.diff.outline import Item, descend, operation_of, unnumbe
 from inspector.analysis.diff.programs import Programs, operands_in_place
 from inspector.analysis.diff.report import Change, Kind
 from inspector.analysis.diff.wiring import Wiring
+from inspector.ir.nodes import Node
+from inspector.ir.statement import Statement
 from inspector.ir.text import counted
 from inspector.rules.programs import program_of
 

@@ -98,6 +98,7 @@ class Owners:
         for index, leaf in enumerate(self._leaves):
             if leaf.backward and type(link := leaf._node.operands[-1]) is Symbol:
                 self._derivatives[link.id].append(index)
+        self._candidates: dict[tuple[Any, ...], list[int]] = {}
         self._marked = _Marked(transform, jaxpr)
         self._order = _Order(self._leaves)
 
@@ -122,12 +123,18 @@ class Owners:
         if takes_row and (row := self._order.next_row(equation)) is not None:
             return row
         for depth in reversed(range(len(positions))):
-            found = self._by_position.get(positions[depth], [])
-            if found := [i for i in found if self._leaves[i].backward == trail.is_backward]:
-                return self._order.next(
-                    self._best(found, positions[:depth], trail), equation, trail
-                )
+            if found := self._at(positions[: depth + 1], trail):
+                return self._order.next(found, equation, trail)
         return marked or self._transform
+
+    def _at(self, positions: list[Position], trail: Trail) -> list[int]:
+        """Every layer asks the same, and the answer lists every layer, so it is remembered."""
+        key = *positions, trail.is_backward, trail.is_recomputed
+        if key not in self._candidates:
+            found = self._by_position.get(positions[-1], [])
+            found = [i for i in found if self._leaves[i].backward == trail.is_backward]
+            self._candidates[key] = found and self._best(found, positions[:-1], trail)
+        return self._candidates[key]
 
     def _span_at(self, position: Position) -> Position | None:
         """A method call on a line of its own begins at the method, so the end is what counts."""

@@ -185,8 +185,10 @@ class Accountant:
             account.timed += runs
             each = seconds / max(runs, 1), transform.indices + owner.indices
             account.slowest = max(account.slowest, each)
-            others = (plan.ops[other] for op in ops for other in fused.get(op.number, ()))
-            account.fused.update(transform.id + plan.owner(other).offset for other in others)
+        # One kernel may hold an op of every layer, so it is gone through once.
+        kernels = {k for ops in instances.values() for op in ops for k in fused.get(op.number, ())}
+        others = (plan.ops[other] for kernel in kernels for other in kernel)
+        account.fused.update(transform.id + plan.owner(other).offset for other in others)
 
 
 def _hidden_size(node: Node) -> Size:

@@ -40,6 +40,7 @@ class Kernels:
         self._instructions: dict[str, _Instruction] = {}
         self._computations: dict[str, list[str]] = {}
         self._users: dict[str, list[str]] = collections.defaultdict(list)
+        self._ops: dict[str, set[int]] = {}
         current: list[str] = []
         for line in hlo.splitlines():
             if header := _COMPUTATION.match(line):
@@ -106,8 +107,11 @@ class Kernels:
                 yield from self._inside(inner)
 
     def _marked(self, name: str) -> set[int]:
-        ops = (self._instructions[inner].op for inner in self._inside(name))
-        return {op for op in ops if op is not None}
+        """Remembered, since one large kernel may be the neighbour of an op of every layer."""
+        if name not in self._ops:
+            ops = (self._instructions[inner].op for inner in self._inside(name))
+            self._ops[name] = {op for op in ops if op is not None}
+        return self._ops[name]
 
     def _nearest(self, name: str, primitive: str | None) -> int | None:
         """The op that first takes its result, or else the last that made an operand."""

@@ -80,8 +80,8 @@ class Meter:
         self._executables: dict[tuple[int | None, int | None], _Executable] = {}
         self._rates: dict[bytes, Table | None] = {}
         """For the blocks that a call enters, the seconds of one run of each op."""
-        self.fused: dict[int, set[int]] = collections.defaultdict(set)
-        """For an op, those that XLA computed together with it."""
+        self.fused: dict[int, set[frozenset[int]]] = collections.defaultdict(set)
+        """For an op, the ops of each kernel that XLA computed it in."""
         self.planned_bytes: int | None = None
         """What XLA sets aside beside the arguments."""
 
@@ -140,11 +140,11 @@ class Meter:
             weights = {op: effort * runs_of_ops[op] for op, effort in efforts if runs_of_ops[op]}
             # XLA moves out of a loop what does not change in it.
             is_hoisted = timing.times == 1 and not kernels.is_control(name)
-            whole = sum(weights.values())
+            whole, kernel = sum(weights.values()), frozenset(weights)
             for op, weight in weights.items():
                 times = (all_runs if is_hoisted else runs_of_ops)[op]
                 rates[op] += timing.seconds * weight / whole / times
-                self.fused[op].update(weights)
+                self.fused[op].add(kernel)
         return rates if rates.any() else None
 
     def _most_trips(self, trips: Table) -> int | None:
