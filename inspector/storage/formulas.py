@@ -16,6 +16,7 @@ _MOST_DEPTH = 40
 _MOST_TERMS = 200
 _MOST_DEGREE = 64
 _MOST_BITS = 100
+_COMPARISONS = (ast.Eq, ast.NotEq, ast.Lt, ast.LtE, ast.Gt, ast.GtE)
 
 
 class Cost(NamedTuple):
@@ -67,10 +68,12 @@ def _cost(node: ast.expr, depth: int) -> Cost:
     match node:
         case ast.Constant(value=int(number)):
             return _of_size(number)
-        case ast.Name() | ast.Constant(value=float()):
+        case ast.Name() | ast.Constant(value=float() | complex() | None):
             return Cost(degree=1)
         case ast.UnaryOp(op=ast.USub(), operand=operand):
             return _cost(operand, depth + 1)
+        case ast.UnaryOp(op=ast.UAdd() | ast.Invert(), operand=operand):
+            return _factor([_cost(operand, depth + 1)])
         case ast.BinOp(left=left, op=ast.Pow(), right=ast.Constant(value=int(power))):
             base, result = _cost(left, depth + 1), Cost()
             for _ in range(_checked(Cost(degree=power)).degree):
@@ -82,6 +85,10 @@ def _cost(node: ast.expr, depth: int) -> Cost:
                 bits = math.log2(2**a.bits + 2**b.bits)
                 return _checked(Cost(a.terms + b.terms, max(a.degree, b.degree), bits))
             return a.times(b) if type(sign) is ast.Mult else _factor([a, b])
+        case ast.Compare(left=left, ops=[test], comparators=[right]) if type(test) in _COMPARISONS:
+            return _factor([_cost(left, depth + 1), _cost(right, depth + 1)])
+        case ast.Subscript(value=value, slice=ast.Constant(value=int())):
+            return _factor([_cost(value, depth + 1)])
         case ast.Call(func=ast.Name() | ast.Attribute(value=ast.Name()), args=args, keywords=[]):
             return _factor([_cost(argument, depth + 1) for argument in args])
     raise ValueError("has a size that is no formula")
@@ -89,7 +96,7 @@ def _cost(node: ast.expr, depth: int) -> Cost:
 
 def _factor(parts: list[Cost]) -> Cost:
     """It is one term, but is spelled with its parts multiplied out, and again in each product."""
-    return _checked(Cost(sum(part.terms for part in parts if part.degree) or 1, 1))
+    return _checked(Cost(sum(part.terms - 1 for part in parts) + 1, 1))
 
 
 def _checked(found: Cost) -> Cost:

@@ -174,7 +174,7 @@ WORDS = {
     "name": ("getitem", "setitem", "add", "neg", "jax.vmap", "jax.lax.scan", "init", "raise"),
     "holder": ("python", "jax"),
     "place": ("nowhere", "host", "device"),
-    "shape": ([None], ["B", "B//2"], ["min(B,3)-B%4", "int(0.5*T)**2"], [], [0]),
+    "shape": ([None], ["B", "B//2"], ["min(B,3)-B%4", "int(0.5*T)**2", "-f(B>1)[0]"], [], [0]),
 }
 
 

@@ -87,6 +87,22 @@ def test_options(nb, options, tmp_path):
     assert primitives(check_round_trip(trace, tmp_path)) == primitives(trace)
 
 
+def test_sizes_that_are_no_polynomials(nb, tmp_path):
+    cell = "n = len(a); c = np.ones((int(n**0.5), 1 + (n != 3), n << 1))"
+    trace = nb.trace(cell, "--quiet")
+    inferred = trace.infer({"a": "N"})
+    assert check_round_trip(inferred, tmp_path).outputs["c"] == inferred.outputs["c"]
+    assert "int(N**0.5)" in inferred.outputs["c"].shape
+
+
+def test_a_custom_op(nb, tmp_path):
+    nb.setup('twice = inspector.ops.register("saved::twice")(lambda v, *, k=2: v * k)')
+    trace, other = (nb.trace(f"y = twice(x, k={k})", "--quiet") for k in (2, 3))
+    loaded = check_round_trip(trace, tmp_path)
+    assert [statement.name for statement in loaded.ir.walk()] == ["saved::twice"]
+    assert str(loaded.diff(other)) == str(trace.diff(other)) != "The programs are the same."
+
+
 def test_quantized(nb, tmp_path):
     trace = nb.trace("y = jnp.tanh(x @ w)", "--params w --quiet")
     quantized = trace.quantize(QuantConfig(AbsMax())).trace
@@ -226,3 +242,13 @@ def test_each_version_has_a_sample():
     for version in range(1, model.VERSION + 1):
         notebook = json.loads((SAMPLES / f"output-{version}.ipynb").read_bytes())
         assert notebook["cells"][1]["outputs"][0]["data"][MIME]["version"] == version
+
+
+def test_version_1_equals_its_code_traced_now(nb):
+    """So its checksums still mean the same. Another JAX may make other jaxprs."""
+    cells = json.loads((SAMPLES / "output-1.ipynb").read_bytes())["cells"]
+    nb.setup("".join(cells[0]["source"]))
+    trace = nb.trace("".join(cells[1]["source"]).partition("\n")[2], "--quiet")
+    report = inspector.load(SAMPLES / "trace-1.json").diff(trace)
+    assert not report.inputs
+    assert report.ok or "JAX" in report.notes[0]
