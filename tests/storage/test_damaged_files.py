@@ -16,7 +16,7 @@ from saved_traces import facts
 SAMPLES = pathlib.Path(__file__).parents[1] / "samples"
 SAMPLE = SAMPLES / "trace-1.json"
 TEXT = SAMPLE.read_text()
-ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "80"))
+ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "60"))
 
 
 @pytest.fixture

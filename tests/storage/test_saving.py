@@ -62,7 +62,7 @@ CELLS = {
     """,
     "retraces": "for _ in range(5):\n    x = jax.jit(lambda v: v + 1)(x)",
     "warnings": "c = a[:, None].copy(); d = c - b; e = a[a > 0]; print(d)",
-    "shape error in a loop": "for m in (w, w, w, x):\n    x = x @ m",
+    "shape error in a loop": "for m in (a, a, a, b[:2]):\n    a = a + m",
     "own exception": "class Odd(KeyError): pass\ny = x + 1\nraise Odd(y.shape)",
 }
 
@@ -76,7 +76,7 @@ def test_cells(nb, cell, tmp_path):
     assert (error is None) == (cell not in list(CELLS.values())[-2:]) == loaded.complete
     if error:
         assert type(loaded.error.exception).__name__ == type(error).__name__
-        assert isinstance(loaded.error.exception, (KeyError, TypeError))
+        assert isinstance(loaded.error.exception, (KeyError, ValueError))
         assert repr(loaded.error.statement) == repr(trace.error.statement)
 
 
