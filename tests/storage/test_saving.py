@@ -95,8 +95,9 @@ def test_sizes_that_are_no_polynomials(nb, tmp_path):
     assert "int(N**0.5)" in inferred.outputs["c"].shape
 
 
-def test_a_custom_op(nb, tmp_path):
+def test_a_custom_op(nb, tmp_path, request):
     nb.setup('twice = inspector.ops.register("saved::twice")(lambda v, *, k=2: v * k)')
+    request.addfinalizer(lambda: inspector.ops.unregister("saved::twice"))
     trace, other = (nb.trace(f"y = twice(x, k={k})", "--quiet") for k in (2, 3))
     loaded = check_round_trip(trace, tmp_path)
     assert [statement.name for statement in loaded.ir.walk()] == ["saved::twice"]
