@@ -24,6 +24,9 @@ export interface Showing {
   showsGradients: boolean;
 }
 
+/** A canvas this far off the screen is still painted, so that scrolling finds it ready. */
+const NEARBY = '600px';
+
 export class Stage {
   readonly outline: Outline;
   readonly node: HTMLElement;
@@ -34,6 +37,7 @@ export class Stage {
   private readonly pen: CanvasPen;
   private appearance: { theme: Theme; measure: Measure } | undefined;
   private request = 0;
+  private isNearby = true;
 
   constructor(name: string, ownsWheel: boolean, lifetime: AbortSignal) {
     const canvas = element('canvas', 'gi-canvas');
@@ -49,7 +53,27 @@ export class Stage {
       this.appearance = undefined;
       this.paintSoon();
     }, lifetime);
+    // A canvas takes megabytes, and a notebook may hold a hundred of them.
+    const margins = { rootMargin: NEARBY, scrollMargin: NEARBY };
+    const observer = new IntersectionObserver((entries) => {
+      this.isNearby = entries.at(-1)?.isIntersecting ?? true;
+      if (!this.isNearby) canvas.width = canvas.height = 0;
+      else if (canvas.width === 0) this.paintNow();
+    }, margins);
+    observer.observe(this.node);
+    // The printer gets the whole page.
+    const paintAnyway = () => {
+      this.isNearby = true;
+      this.paintNow();
+    };
+    const watchAgain = () => {
+      observer.unobserve(this.node);
+      observer.observe(this.node);
+    };
+    addEventListener('beforeprint', paintAnyway, { signal: lifetime });
+    addEventListener('afterprint', watchAgain, { signal: lifetime });
     lifetime.addEventListener('abort', () => {
+      observer.disconnect();
       cancelAnimationFrame(this.request);
       canvas.width = canvas.height = 0;
       this.picture = undefined;
@@ -91,14 +115,15 @@ export class Stage {
     if (this.picture.theme !== this.look.theme) this.picture = { ...this.picture, ...this.look };
     const { view } = this.camera;
     const inView = areaInView(view, size);
+    this.minimap.follow(this.picture, inView, size);
+    this.outline.follow(view, inView);
+    if (!this.isNearby) return;
     clear(context, size);
     context.save();
     context.transform(view.k, 0, 0, view.k, view.x, view.y);
     paintScene(pen, this.picture, inView, view.k);
     context.restore();
-    this.minimap.follow(this.picture, inView, size);
     if (this.minimap.node.hidden) paintScrollMarks(pen, this.picture, inView, size);
-    this.outline.follow(view, inView);
   }
 
   private readonly centreOn = (point: Point): void => {
