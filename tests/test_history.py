@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import inspector
+from inspector.quantization import AbsMax, QuantConfig
 
 
 @pytest.fixture(autouse=True)
@@ -134,6 +135,18 @@ def test_no_cache_keeps_a_class_or_a_callable_that_holds_arrays(make, device):
     inspector.traces.clear()
     del weights
     gc.collect()
+    assert alive() is None
+
+
+def test_a_quantized_trace_goes_with_its_report():
+    trace = inspector.trace(lambda p, x: x @ p[0])([jnp.eye(2)], jnp.ones((1, 2)))
+    alive = weakref.ref(trace.ir)
+    trace.quantize(QuantConfig(weight=AbsMax()))
+    inspector.traces.clear()
+    del trace
+    # JAX's weak caches let go of one another in turn.
+    for _ in range(3):
+        gc.collect()
     assert alive() is None
 
 

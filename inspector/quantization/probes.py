@@ -50,24 +50,26 @@ class Probe:
             outputs = jax.block_until_ready(replay.execute(values, None))  # type: ignore[no-untyped-call]
         finally:
             jax.effects_barrier()  # type: ignore[no-untyped-call]
-            received, self._received = self._received, []
+            received, self._received[:] = list(self._received), []
         return outputs, received
-
-    def _receive(self, *arrays: Any) -> None:
-        # XLA may reuse the memory, and a user's observer must not run JAX on XLA's thread.
-        self._received.append(jax.tree.map(np.array, arrays))
 
     def _program(self, original: Replay) -> tuple[Replay, Symbol]:
         ir = original.ir
         lowest = min((symbol.id for symbol in original.inputs.kept), default=0)
         gates = Symbol(lowest - 1, "gates", MetaInfo((len(self._plan.sites.all),), bool))
-        send = functools.partial(jax.debug.callback, self._receive)
+        send = functools.partial(jax.debug.callback, functools.partial(_receive, self._received))
         held = rewriting.by_holder(self._plan.locate(ir)[1])
         probed = _Probing(ir, held, gates, lambda on, call: self._tap(call, on, send)).rewrite(ir)
         probed.inputs = (*probed.inputs, gates)
         if self._outputs is not None:
             probed._results = {name: probed._results[name] for name in self._outputs}
         return Replay(probed, original.inputs), gates
+
+
+def _receive(received: list[Any], *arrays: Any) -> None:
+    """No method: JAX keeps a callback, and would keep the trace through it."""
+    # XLA may reuse the memory, and a user's observer must not run JAX on XLA's thread.
+    received.append(jax.tree.map(np.array, arrays))
 
 
 class _Probing(Rewriter):
