@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from inspector.quantization.products import Product
-from inspector.quantization.sources import Source
+from inspector.quantization.sources import Address, Source
 from inspector.rules import jax_internals
 
 
@@ -24,15 +24,15 @@ class Links:
     def add(self, product: Product, equation: Any) -> None:
         self._forward[product] = equation
 
-    def is_tangent(self, equation: Any, sources: Sequence[Source]) -> bool:
+    def is_tangent(self, equation: Any, sources: Sequence[Source], address: Address) -> bool:
         """Forward mode puts a product's derivative right behind it, with one operand the same."""
         if not self._forward or "jvp" not in jax_internals.name_stack(equation)[1]:
             return False
         last, its_equation = next(reversed(self._forward.items()))
         pairs = zip(last.operands, sources, strict=True)
         shared = sum(ours.source.identity == theirs.identity for ours, theirs in pairs)
-        traceback = jax_internals.traceback_of
-        return shared == 1 and traceback(its_equation) is traceback(equation)
+        is_same_call = last.address[:-1] == address[:-1] and _call(its_equation) == _call(equation)
+        return shared == 1 and is_same_call
 
     def could_belong(self, product: Product) -> list[Product]:
         """The forward products on its line, those of its own statement first."""
@@ -77,3 +77,9 @@ class Links:
         if product.forward is not None:
             self.add(product, equation)
         return product.forward is not None
+
+
+def _call(equation: Any) -> list[int]:
+    """Two calls of one jitted function have the same traceback, but scopes of their own."""
+    scopes = jax_internals.name_stack(equation)[0]
+    return [id(jax_internals.traceback_of(equation)), *map(id, scopes)]

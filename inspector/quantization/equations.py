@@ -15,6 +15,7 @@ from inspector.quantization.products import Found, Operand, Product, Scan
 from inspector.quantization.sources import Address, Role, Source, Sources
 from inspector.rules import jax_internals, jax_interpreters
 from inspector.rules.casting import is_real
+from inspector.rules.custom.scopes import labels_on
 from inspector.rules.programs import meta_of
 
 _PRODUCTS = frozenset({"dot_general", "conv_general_dilated"})
@@ -26,7 +27,7 @@ class _Around(NamedTuple):
     trail: Trail = Trail()
     scans: tuple[Scan, ...] = ()
     is_internal: bool = False
-    """Within one of JAX's algorithms, such as `pinv`."""
+    """Within a custom op, or one of JAX's algorithms such as `pinv`."""
 
 
 class Equations:
@@ -58,8 +59,8 @@ class Equations:
         name = equation.primitive.name
         owner = self._owners.of(equation, here.trail) if self._owners else self._holder
         if name in _PRODUCTS or jax_internals.inner_jaxprs(equation):
-            is_internal = here.is_internal or jax_interpreters.is_in_algorithm(equation)
-            here = here._replace(is_internal=is_internal)
+            is_whole = jax_interpreters.is_in_algorithm(equation) or bool(labels_on(equation))
+            here = here._replace(is_internal=here.is_internal or is_whole)
         if name in _PRODUCTS and _has_floats(equation) and not here.is_internal:
             return [self._product(equation, operands, owner, here)]
         if jax_internals.only_calls(equation):
@@ -141,7 +142,7 @@ class Equations:
         self, equation: Any, sources: list[Source], owner: Statement, here: _Around
     ) -> Source:
         axes, trail = _summed_axes(equation), here.trail
-        is_derivative = trail.is_backward or self._links.is_tangent(equation, sources)
+        is_derivative = trail.is_backward or self._links.is_tangent(equation, sources, here.address)
         # An outer product sums nothing, and is an elementwise one in disguise.
         is_site = all(axes) and not is_derivative and not trail.is_recomputed
         if not (all(axes) or is_derivative):

@@ -86,6 +86,11 @@ def with_a_custom_rule(times, x, weights):
     return clipped(times(x, weights[0]))
 
 
+def shared_input(times, x, weights):
+    again = jax.jit(lambda h, w: times(h, w))  # noqa: PLW0108
+    return again(x, weights[0]) * again(x, weights[1]) + sum(times(x, w) for w in weights[1:])
+
+
 def gradient_of(program):
     def gradient(times, x, weights):
         return jax.grad(lambda weights: (program(times, x, weights) ** 2).sum())(weights)
@@ -113,6 +118,7 @@ PROGRAMS = {
     "custom rule": (with_a_custom_rule, 1),
     "jvp": (tangent, 3),
     "grad": (gradient_of(layers), 3),
+    "grad of a shared input": (gradient_of(shared_input), 4),
     "grad of scan": (gradient_of(scanned), 3),
     "grad of scan over time": (gradient_of(scanned_over_time), 1),
     "grad of cond": (gradient_of(branches), 2),
@@ -312,6 +318,17 @@ def test_the_steps_of_jaxs_algorithms_and_integer_products_are_no_sites(mode):
 
     result = traced(program, mode).quantize(CONFIG)
     assert [row.name for row in result.ranking] == ["weights[0]"]
+
+
+@pytest.mark.parametrize("mode", ["eager", "cached"])
+def test_a_custom_op_stays_whole(mode):
+    gram = inspector.ops.register("quantizing::gram", lambda h: h @ h.T)
+    try:
+        result = traced(lambda times, x, weights: gram(times(x, weights[0])), mode).quantize(CONFIG)
+        x, weights = inputs(1).values()
+        close(result.trace.run(inputs(1))["result"], gram(by_hand(x, weights[0])))
+    finally:
+        inspector.ops.unregister("quantizing::gram")
 
 
 def test_a_product_that_cannot_be_reached_is_named():
