@@ -173,6 +173,31 @@ def test_a_bad_autocast_is_an_error():
         inspector.trace(jnp.sin)(jnp.ones(2)).run(autocast="int8")
 
 
+@pytest.mark.parametrize(
+    ("function", "same", "other"),
+    [
+        (lambda a, n: a.squeeze() + 1, ((5, 3), 0), ((1, 2), 0)),
+        (lambda a, n: np.squeeze(a), ((5, 3), 0), ((2, 1), 0)),
+        (lambda a, n: np.broadcast_arrays(a, np.ones((2, 2)))[0] + 1, ((2, 2), 0), ((1, 2), 0)),
+        (lambda a, n: np.broadcast_arrays(a, np.ones((2, 1)))[0] + 1, ((2, 5), 0), ((1, 2), 0)),
+        (lambda a, n: np.diff(a, n) + 1, ((2, 2), 0), ((2, 2), 1)),
+        (lambda a, n: np.linalg.matrix_power(a, n + 1) + 1, ((2, 2), 0), ((2, 2), 1)),
+        (lambda a, n: np.linalg.matrix_power(a, len(a) - 1) + 1, ((2, 2), 0), ((3, 3), 0)),
+    ],
+)
+def test_a_function_that_handed_back_its_argument_is_guarded(function, same, other):
+    trace = inspector.trace(function)(np.ones((2, 2)), 0)
+
+    def replay(shape, n):
+        given = {"a": np.arange(float(np.prod(shape))).reshape(shape), "n": n}
+        found = trace.run({name: given[name] for name in trace.inputs})["result"]
+        np.testing.assert_array_equal(found, function(**given), strict=True)
+
+    replay(*same)
+    with pytest.raises(inspector.GuardError):
+        replay(*other)
+
+
 TRAPS = (
     (pathlib.Path(__file__).parent / "cases/size-traps.txt").read_text().strip().split("\n\n")[1:]
 )

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from inspector.capture.operations import measures, placement, results, sizes
+from inspector.capture.operations import measures, passing, placement, results, sizes
 from inspector.capture.operations.arguments import Arguments
 from inspector.capture.operations.pending import Pending
 from inspector.capture.operations.placement import Placement
@@ -112,6 +112,7 @@ class Recorded(Pending):
             self._provenance.note_layout(arguments.leaves)
         takes_values_out = arguments.has_arrays and not any(is_array(x.value) for x in leaves)
         if not (picks or written or takes_values_out):
+            self._guard_passing(leaves, changed, ())
             if self.callee.name in effects.PASSES_BY_VALUE:
                 self._graph.pin_all(self.arguments.symbols, self._span)
             return self._follow_sizes(result) if arguments.formulas else None
@@ -125,6 +126,7 @@ class Recorded(Pending):
         made_tracers = any(map(is_tracer, values))
         self._place(node, self._placement(node, values), made_tracers=made_tracers)
         self._graph.emit(node, made_tracers=made_tracers)
+        self._guard_passing(leaves, changed, node.outputs)
         if self.on_recorded is not None:
             self.on_recorded(self, node, result)
         shadow = results.track(node, arguments, [leaves[i] for i in picks])
@@ -133,6 +135,14 @@ class Recorded(Pending):
         if arguments.formulas and node.place != "nowhere":
             measures.follow_scalars(node, arguments, values)
         return shadow
+
+    def _guard_passing(
+        self, leaves: list[Leaf], changed: list[Any], made: Sequence[Symbol]
+    ) -> None:
+        given = (x.value for x in leaves if is_ndarray(x.value) and self.arguments.holds(x.value))
+        passed = [array for array in given if not any(array is other for other in changed)]
+        if passed and self.callee.effect is Effect.COMPUTES:
+            passing.guard(self.callee.name, self.arguments, passed, made)
 
     def _follow_sizes(self, result: Any) -> Symbol | None:
         """It made no statement."""

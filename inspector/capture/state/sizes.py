@@ -84,6 +84,12 @@ class Sizes:
                 pair = self.axis(symbol, axis, size), self.axis(other, axis, size)
                 self.guard(Computed(True, _EQUALS, plain_form(2), pair), span, "truth")
 
+    def guard_no_ones(self, symbol: Symbol, span: Span) -> None:
+        for axis, size in enumerate(symbol.meta.shape if self.are_followed else ()):
+            if size is not None:
+                pair = self.axis(symbol, axis, size), 1
+                self.guard(Computed(False, _EQUALS, plain_form(2), pair), span, "truth")
+
     def note_rank(self, symbol: Symbol | None) -> None:
         """An input keeps its rank, but what `squeeze` gives may not."""
         self.reads_ranks |= self.are_followed and symbol is not None and symbol.id >= 0
