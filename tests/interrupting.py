@@ -13,7 +13,7 @@ import numpy as np
 from inspector.capture import functions, hooks
 from inspector.rules import jax_internals
 
-# IPython swallows an interrupt in anybody's callback before a cell. Ours take microseconds.
+# IPython mishandles an interrupt as it calls anybody's hook before a cell. Ours are brief.
 _BEFORE_A_CELL = frozenset({"before_cell", "_before_cell"})
 _EDGES = frozenset({"__enter__", "__exit__", "_forget"})
 
@@ -49,7 +49,7 @@ def is_in_our_work(frame):
         module = frame.f_globals.get("__name__", "")
         if module.startswith("inspector."):
             names = frame.f_code.co_name, frame.f_back.f_code.co_name
-            return _BEFORE_A_CELL.isdisjoint(names)
+            return _BEFORE_A_CELL.isdisjoint(names) and names[0] != "mark_cell"
         if module == "__main__":
             return False
         frame = frame.f_back

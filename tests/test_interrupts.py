@@ -169,6 +169,18 @@ def test_one_in_a_flags_analysis_stops_the_notebook_and_keeps_the_graph(nb, monk
     assert [MIME in shown for shown in outcome.displayed] == [True]
 
 
+@pytest.mark.parametrize("reading", [1, 2])
+def test_one_while_the_options_are_read_ends_that_cell_and_no_other(nb, reading):
+    def is_the_check(frame):
+        return frame.f_code.co_name == "check_variables" and frame.f_lasti <= 4
+
+    with Interrupter(reading, is_the_check):
+        outcome = nb.run("%%trace --quiet\ny = 1")
+    assert type(outcome.error) is KeyboardInterrupt
+    assert "y" not in nb.variables()
+    assert nb.run("1 + 1").value == 2
+
+
 def test_one_that_waited_comes_while_the_code_runs_on(nb):
     def sleep():
         with Interrupter(1, lambda frame: frame.f_code.co_name == "_forget"):

@@ -59,6 +59,16 @@ class _Extension:
         self._is_interrupted = False
 
     def mark_cell(self, lines: list[str]) -> list[str]:
+        try:
+            return self._marked(lines)
+        except KeyboardInterrupt:
+            if self._cells:
+                raise
+            # Starting a device takes seconds, and a kernel would send no reply if this raised.
+            self._is_interrupted = True
+            return lines
+
+    def _marked(self, lines: list[str]) -> list[str]:
         """Turn the first line into a `u"..."` statement, which the syntax tree still shows."""
         match = _FIRST_LINE.fullmatch(lines[0]) if lines else None
         if match is None:
@@ -68,10 +78,6 @@ class _Extension:
             option_parsing.check_variables(options, self._shell.user_ns)
         except (OptionError, DeviceError):
             # The magic itself will report it.
-            return lines
-        except KeyboardInterrupt:
-            # Starting a device takes seconds, and a kernel would send no reply if this raised.
-            self._is_interrupted = True
             return lines
         if options.abstract:
             return lines

@@ -10,6 +10,7 @@ from IPython.core.getipython import get_ipython
 
 from inspector.analysis.report import Report
 from inspector.notebook import cells
+from inspector.runtime.interrupts import shielded
 from inspector.tracing.history import MOST_TRACES
 from inspector.tracing.trace import Trace
 from inspector.view.bundle import MIME_TYPE
@@ -35,6 +36,7 @@ def unload(shell: Any) -> None:
         shell.display_formatter.mimebundle_formatter.pop(kind, None)
 
 
+@shielded
 def bundle(shown: Trace | Report) -> dict[str, Any]:
     """A trace or a report as an output that can be linked to the notebook's cells."""
     data = shown._repr_mimebundle_()
