@@ -9,6 +9,7 @@ import signal
 import time
 
 import numpy as np
+import pygraphviz
 import pytest
 
 import inspector
@@ -179,6 +180,16 @@ def test_one_while_the_options_are_read_ends_that_cell_and_no_other(nb, reading)
     assert type(outcome.error) is KeyboardInterrupt
     assert "y" not in nb.variables()
     assert nb.run("1 + 1").value == 2
+
+
+def test_graphviz_finishes_the_graph_that_it_has_begun():
+    def is_building(frame):
+        return frame.f_code.co_qualname == "AGraph.__init__"
+
+    graph = pygraphviz.AGraph.__new__(pygraphviz.AGraph)
+    with pytest.raises(KeyboardInterrupt), interrupts.Shield(), Interrupter(1, is_building):
+        graph.__init__()
+    assert vars(graph).get("handle") is not None
 
 
 def test_one_that_waited_comes_while_the_code_runs_on(nb):

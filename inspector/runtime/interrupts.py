@@ -30,7 +30,8 @@ _BRITTLE_CALLS = frozenset(
     {"__enter__", "__exit__", "enter_context", "_find_and_load", "__hash__", "__eq__"}
 )
 _FINALIZERS = frozenset({"__del__", "_xla_gc_callback"})
-_FINALIZING_MODULES = frozenset({"weakref", "_weakrefset"})
+# A graph that pygraphviz has half built complains when it is collected.
+_FINALIZING_MODULES = frozenset({"weakref", "_weakrefset", "pygraphviz.agraph"})
 
 _brittle_code: set[types.CodeType] = set()
 
