@@ -6,10 +6,11 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
+from inspector.analysis.profile.estimates import Estimates
 from inspector.ir.program import StatementIR, Variable
 from inspector.ir.text import is_spelled_whole
 from inspector.ir.totals import ledger
-from inspector.storage import findings, formulas, literals, reader, tables, writer
+from inspector.storage import estimates, findings, formulas, literals, reader, tables, writer
 from inspector.storage.entries import Entry, Json, filled
 
 
@@ -25,6 +26,8 @@ class Contents:
     findings: findings.Findings
     versions: Mapping[str, str]
     """Of what recorded it."""
+    estimates: Estimates | str | None
+    """Or why they could not be made, as a sentence. A file need not have either."""
 
 
 def write(contents: Contents) -> Json:
@@ -43,6 +46,8 @@ def write(contents: Contents) -> Json:
         outputs=[own.output(*item) for item in ir._results.items()],
     )
     rest = {"statements": own.statements()} | findings.write(contents.findings, own.tables)
+    if contents.estimates is not None:
+        rest["estimates"] = estimates.write(contents.estimates, own.tables)
     return document | rest | own.tables.rows()
 
 
@@ -73,6 +78,7 @@ def read(document: Entry) -> Contents:
         samples,
         findings.read(document, shared, own.ir),
         {name.text(): version.text() for name, version in document.pairs("recorded_with")},
+        document.optional("estimates", lambda entry: estimates.read(entry, shared, traced.ir)),
     )
 
 

@@ -12,6 +12,8 @@ T = TypeVar("T")
 Json = dict[str, Any]
 
 LARGEST_NUMBER = 2**63
+EXACT_INTEGERS = 2**53
+"""Below this, a tool that reads every number as a float changes none."""
 _MOST_STEPS = 8
 _NOUNS = {
     dict: "an object",
@@ -77,6 +79,11 @@ class Entry:
             self.fail("must have two items")
         first, second = self
         return first, second
+
+    def items(self, count: int) -> list[Entry]:
+        if len(self._of_type(list)) != count:
+            self.fail(f"must have {count} items")
+        return list(self)
 
     def text(self) -> str:
         return self._of_type(str)

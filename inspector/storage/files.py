@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import json
 import os
 import re
@@ -14,7 +15,7 @@ from inspector.capture.garbage import without_collections
 from inspector.errors import ExportError, LoadError, also_inspector_error
 from inspector.storage import contents
 from inspector.storage.contents import Contents
-from inspector.storage.entries import Entry, Json
+from inspector.storage.entries import EXACT_INTEGERS, Entry, Json
 
 FORMAT = "graph-inspector-trace"
 VERSION = 1
@@ -27,24 +28,40 @@ _compact = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circul
 def save(path: str | os.PathLike[str], saved: Contents) -> None:
     target = writing.path_of(path)
     try:
-        data = _spelled({"format": FORMAT, "version": VERSION} | contents.write(saved))
-        # A file that would not load is worse than none, and may replace one that did.
-        _read(data)
+        data = _loadable(saved)
     except (LoadError, RecursionError) as error:
         cause = error if isinstance(error, LoadError) else "It nests too deeply."
         raise ExportError(f"Cannot save {saved.ir.name} to {target}. {cause}") from None
     writing.replace(target, data)
 
 
+def _loadable(saved: Contents) -> bytes:
+    """A file that would not load is worse than none, and may replace one that did."""
+    data = _spelled({"format": FORMAT, "version": VERSION} | contents.write(saved))
+    try:
+        _read(data)
+    except LoadError as error:
+        if saved.estimates is None or isinstance(saved.estimates, str):
+            raise
+        reason = f"The file would not have loaded with them. {error}"
+        return _loadable(dataclasses.replace(saved, estimates=reason))
+    return data
+
+
 def _spelled(document: Json) -> bytes:
     """In ASCII, with a line for each row of a table, so that version control shows a change."""
 
-    def value(own: Any) -> str:
+    def value(key: str, own: Any) -> str:
+        if key == "estimates":
+            return fields(own)
         is_table = type(own) is list and own
         return "[\n" + ",\n".join(map(_compact, own)) + "\n]" if is_table else _compact(own)
 
-    fields = ",\n".join(f"{_compact(key)}: {value(own)}" for key, own in document.items())
-    return f"{{\n{fields}\n}}\n".encode()
+    def fields(part: Json) -> str:
+        lines = (f"{_compact(key)}: {value(key, own)}" for key, own in part.items())
+        return "{\n" + ",\n".join(lines) + "\n}"
+
+    return f"{fields(document)}\n".encode()
 
 
 @without_collections()
@@ -101,7 +118,7 @@ def _read(data: bytes) -> Contents:
 
 def _parsed(data: bytes) -> Any:
     try:
-        return json.loads(data, parse_constant=_refuse_constant)
+        return json.loads(data, parse_float=_number, parse_constant=_refuse_constant)
     except json.JSONDecodeError as error:
         _explain(error)
     except UnicodeDecodeError as error:
@@ -116,6 +133,12 @@ def _parsed(data: bytes) -> Any:
         raise
     except ValueError:
         raise LoadError("It has an integer with too many digits.") from None
+
+
+def _number(text: str) -> int | float:
+    """The format has only integers, which another tool may respell as `1.0` or `1e3`."""
+    number = float(text)
+    return int(number) if number.is_integer() and abs(number) < EXACT_INTEGERS else number
 
 
 def _explain(error: json.JSONDecodeError) -> NoReturn:

@@ -5,6 +5,7 @@ import json
 import os
 import pathlib
 import random
+import re
 
 import pytest
 
@@ -41,7 +42,8 @@ def test_other_spellings_load_alike(load, document, tmp_path):
         TEXT.replace("\n", "\r\n").encode("utf-8-sig"),
         indented.encode("utf-16"),
         f"\ufeff{indented}".encode("utf-16-be"),
-        document | {"added_later": [1]},
+        document | {"added_later": [1.5]},
+        json.loads(TEXT, parse_int=float),
     ):
         load(content).save(tmp_path / "again.json")
         assert json.loads((tmp_path / "again.json").read_text()) == document
@@ -137,7 +139,8 @@ def nested(document, kind, depth, count):
         group = {"id": number, "kind": kind, "name": "f", "style": "group", "span": 0}
         runs = [{"first": 0, "count": count, "body": body}]
         body = [group | {"place": "host"} | ({"runs": runs} if kind == "loop" else {"body": body})]
-    return document | {"statements": body, "outputs": [], "breaks": [], "warnings": []}
+    rest = {"outputs": [], "breaks": [], "warnings": []}
+    return document | {"statements": body, "estimates": {"device": "cpu:0"}} | rest
 
 
 @pytest.mark.parametrize("kind", ["call", "loop"])
@@ -154,6 +157,38 @@ def test_small_files_that_stand_for_much(load, document):
     assert trace._view()["summary"].startswith("9,000,000 statements")
     with pytest.raises(inspector.InspectorError, match="compared up to 5,000,000"):
         trace.diff(trace)
+    with pytest.raises(inspector.InspectorError, match="profiled up to 50,000,000"):
+        load(nested(document, "loop", 2, 5000)).profile()
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "message"),
+    [
+        ("device", 0, "device must be a string"),
+        ("sizes", [["B", -1]], r"sizes\[0\]\[1\] must be from 0"),
+        ("costs", [[0, "jax"]], r"costs\[0\] must have 6 items"),
+        ("costs", [[999, "jax", 1, 1, 1, 1]], r"costs\[0\]\[0\] is 999"),
+        ("costs", [[0, "jax", 1, "print(", 1, 1]], r"costs\[0\]\[3\] .* no formula"),
+        ("costs", [[0, "jax", "(a+b)**7", "(c+d)**7", 1, 1]], "costs have a sum that multiplies"),
+        ("views", [[0, 9, 0]], r"views\[0\]\[1\] is 9"),
+        ("transforms", [[0, 9]], r"transforms\[0\]\[1\] is 9"),
+        ("interiors", [{"steps": [], "alive": []}], r"interiors\[0\].steps is empty"),
+        ("interiors", [{"steps": [[0, -1]], "alive": []}], r".*steps\[0\]\[1\] must be from 0"),
+        ("interiors", [{"steps": [[99, 1]], "alive": []}], ".* is no statement inside"),
+        ("interiors", [{"steps": [[[0, 5], 1]], "alive": []}], ".* is no iteration"),
+    ],
+)
+def test_damaged_estimates(load, document, key, value, message):
+    document["estimates"][key] = value
+    with pytest.raises(inspector.LoadError, match=rf"estimates\.{message}"):
+        load(document)
+
+
+@pytest.mark.parametrize("size", ["B**B**B**B", "((B**64//2)**64//2)**64", 2**62])
+def test_sizes_too_large_to_profile(load, document, size):
+    document["types"][document["inputs"][0]["type"]]["shape"] = [size]
+    with pytest.raises(inspector.InspectorError, match="too large to profile"):
+        load(document).profile()
 
 
 def test_names_are_only_names(load, document, tmp_path):
@@ -186,15 +221,16 @@ def places(value):
         yield from places(value[key])
 
 
-def mutated(text, rng):
+def mutated(text, rng, part=None):
     if rng.random() < 0.1:
         data, at = bytearray(text.encode()), rng.randrange(len(text))
         data[at : at + rng.choice((0, 1, 1, 40))] = rng.choice((b"7", b"", rng.randbytes(2)))
         return bytes(data)
     document = json.loads(text)
     found = list(places(document))
+    targets = list(places(document[part])) if part else found
     for _ in range(rng.choice((1, 1, 2))):
-        (holder, key), way = rng.choice(found), rng.randrange(6)
+        (holder, key), way = rng.choice(targets), rng.randrange(2 if part else 0, 6)
         word = rng.choice(list(WORDS))
         takers = [own for own, k in found if k == (word if word != "flags" else "style")]
         if way < 2:
@@ -206,7 +242,7 @@ def mutated(text, rng):
             break
         else:
             # A value from a like place often fits, and so gets past the first checks.
-            holder[key] = copy.deepcopy(rng.choice([own[k] for own, k in found if k == key]))
+            holder[key] = copy.deepcopy(rng.choice([own[k] for own, k in targets if k == key]))
     return json.dumps(document)
 
 
@@ -221,17 +257,24 @@ def use(trace, original, folder):
             primitives.listing(trace.ir, node["id"])
         except inspector.ReplayError as error:
             assert "loaded from a file" in str(error)  # noqa: PT017
+    try:
+        profile = trace.profile()
+    except inspector.InspectorError as error:
+        assert re.search("no estimates|too large to profile", str(error))  # noqa: PT017
+    else:
+        assert profile._repr_mimebundle_()["text/plain"]
     trace.save(folder / "again.json")
 
 
-def test_mutations_are_refused_or_usable(load, tmp_path):
+@pytest.mark.parametrize("part", [None, "estimates"])
+def test_mutations_are_refused_or_usable(load, tmp_path, part):
     """`FUZZ_ROUNDS=20000` searches further."""
-    original, refused = inspector.load(SAMPLE), 0
-    for seed in range(ROUNDS):
+    original, refused, rounds = inspector.load(SAMPLE), 0, ROUNDS // 2 if part else ROUNDS
+    for seed in range(rounds):
         try:
-            trace = load(mutated(TEXT, random.Random(seed)))
+            trace = load(mutated(TEXT, random.Random(seed), part))
         except inspector.LoadError:
             refused += 1
         else:
             use(trace, original, tmp_path)
-    assert 0.2 < refused / ROUNDS < 0.8
+    assert 0.2 < refused / rounds < 0.8

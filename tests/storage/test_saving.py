@@ -183,7 +183,7 @@ def test_variables_keep_their_structure():
 def test_what_needs_values_or_functions_says_why_not(tmp_path):
     trace = inspector.load(SAMPLES / "trace-1.json")
     first = trace.ir.statements[0]
-    plain = "run as_function verify find_nans scales profile infer cache_info"
+    plain = "run as_function verify find_nans scales infer cache_info"
     calls = dict.fromkeys(plain.split(), ()) | dict.fromkeys(("value", "describe"), (first,))
     calls |= {"lower": ("gpu",), "quantize": (QuantConfig(AbsMax()),), "gradient": (first,)}
     for name, arguments in (*calls.items(), ("export", (tmp_path / "a.py",))):
@@ -227,6 +227,7 @@ from jax._src import xla_bridge
 trace = inspector.load(sys.argv[1])
 view = trace._repr_mimebundle_()["application/vnd.graph-inspector+json"]
 assert trace.diff(inspector.load(sys.argv[1])).ok and trace.inputs and trace.outputs
+assert trace.profile()._repr_mimebundle_() and trace.profile(device="tpu").flops
 assert not xla_bridge.backends_are_initialized() and "optax" not in sys.modules
 print(json.dumps([str(trace.ir), view]))
 """

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import collections
 import dataclasses
-from collections.abc import Hashable, Sequence
-from typing import Any
+from collections.abc import Hashable
+from typing import Any, Literal, NamedTuple
 
 from inspector.analysis.profile import counting
 from inspector.analysis.profile.catalogue import Catalogue, Planned
@@ -19,9 +19,20 @@ from inspector.analysis.profile.transforms import Measurement
 from inspector.ir.dimensions import Size
 from inspector.ir.nodes import Node
 from inspector.ir.statement import Statement, passed_in
-from inspector.runtime.progress import Work
 
 HOST = "NumPy"
+
+Runner = Literal["numpy", "jax", "transform"]
+
+
+class Counted(NamedTuple):
+    """An account before a device's rates give it a time."""
+
+    statement: int
+    runner: Runner
+    count: Size  # type: ignore[assignment]
+    cost: Cost
+    """Of one run. In a transform, where runs may differ, of all."""
 
 
 @dataclasses.dataclass
@@ -51,6 +62,7 @@ class Accountant:
 
     def __post_init__(self) -> None:
         self.accounts: list[Account] = []
+        self.counted: list[Counted] = []
         self.skipped: list[Statement] = []
         """The calls that cannot be made again."""
         self.guessed: list[Statement] = []
@@ -59,14 +71,13 @@ class Accountant:
         """The transforms that have no jaxpr."""
         self.plans: dict[int, Planned] = {}
         self.views: dict[int, dict[int, int]] = {}
-        self._leaves = counting.Leaves(self.platform)
+        self.leaves = counting.Leaves(self.platform)
         self._scales: dict[Hashable, float] = {}
         """For a place in the source, the last measured time over its estimate."""
 
-    def add(self, statements: Sequence[Statement], work: Work) -> None:
-        for statement in statements:
-            self._add(statement, 1, is_inside=False)
-            work.advance()
+    def add(self, statement: Statement) -> None:
+        """A leaf or a transform that is inside no transform."""
+        self._add(statement, 1, is_inside=False)
 
     def _add(self, statement: Statement, hidden: Size, *, is_inside: bool) -> None:
         """`hidden` is how many steps and examples the transforms around it run at a time."""
@@ -94,12 +105,29 @@ class Accountant:
         return {} if is_seen or node.place == "nowhere" else counting.view_sources(node)
 
     def _add_leaf(self, statement: Statement, count: Size, *, is_inside: bool) -> None:
-        node, tally = statement._node, self.seen.tallies.get(statement.id, Tally())
-        is_moved = self.is_numpy_moved and node.place == "device" and node.id not in self.seen.views
-        is_jax = bool(node.settings.jax) or is_inside or tally.is_on_device or is_moved
+        node = statement._node
         sized = Statement(self.seen.sized.get(node.id, node), statement._ir, statement.parent)
         is_view = bool(node.outputs) and len(self.views[node.id]) == len(node.outputs)
-        each = self._leaves.cost(sized, is_view=is_view)
+        each = self.leaves.cost(sized, is_view=is_view)
+        runner: Runner = "jax" if node.settings.jax or is_inside else "numpy"
+        self.enter(Counted(node.id, runner, count, each), statement)
+
+    def enter(self, counted: Counted, statement: Statement) -> Account:
+        """Opens the account of what was counted, now or when a file was saved."""
+        price = self._in_transform if counted.runner == "transform" else self._alone
+        self.counted.append(counted)
+        self.accounts.append(price(counted, statement))
+        return self.accounts[-1]
+
+    def _in_transform(self, counted: Counted, statement: Statement) -> Account:
+        seconds = self._estimate(counted.cost, self.platform, self.assumed(counted.count))
+        return Account(statement, counted.count, seconds, counted.cost, ESTIMATED, self.label)
+
+    def _alone(self, counted: Counted, statement: Statement) -> Account:
+        _, runner, count, each = counted
+        node, tally = statement._node, self.seen.tallies.get(statement.id, Tally())
+        is_moved = self.is_numpy_moved and node.place == "device" and node.id not in self.seen.views
+        is_jax = runner == "jax" or tally.is_on_device or is_moved
         seconds = self._estimate(each, self.platform if is_jax else "cpu")
         place = node.span, node.operation.name
         if tally.runs:
@@ -107,9 +135,7 @@ class Accountant:
         seconds *= self._scales.get(place, 1) * self.assumed(count)
         cost = Cost(*(times(amount, count) for amount in each))
         method, device = OP_BY_OP if tally.runs else ESTIMATED, self.label if is_jax else HOST
-        self.accounts.append(
-            Account(statement, count, seconds, cost, method, device, tally.runs, tally.slowest)
-        )
+        return Account(statement, count, seconds, cost, method, device, tally.runs, tally.slowest)
 
     def _estimate(self, cost: Cost, platform: str, runs: int = 1) -> float:
         machine = counting.MACHINES.get(platform, counting.MACHINES["gpu"])
@@ -136,7 +162,6 @@ class Accountant:
                 if measurement is not None:
                     self._time(account, statement, planned, instances, measurement)
                     account.seconds *= self.assumed(count) / calls
-                self.accounts.append(account)
 
     def _guess(self, statement: Statement, planned: Planned) -> list[Any]:
         """A `while` goes round once, and a `cond` takes its costliest branch."""
@@ -160,8 +185,7 @@ class Accountant:
         flops, nbytes, effort = zip(*parts, strict=True)
         cost = Cost(None if None in flops else total(flops), total(nbytes), total(effort))
         count = total(self._runs(own, trips) for own in instances.values())
-        seconds = self._estimate(cost, self.platform, self.assumed(count))
-        return Account(self.places.stored[node_id], count, seconds, cost, ESTIMATED, self.label)
+        return self.enter(Counted(node_id, "transform", count, cost), self.places.stored[node_id])
 
     def _runs(self, ops: list[Op], trips: list[Size]) -> Size:
         """JAX may have moved some of a statement's ops out of its loop."""

@@ -14,6 +14,7 @@ import numpy as np
 from inspector.analysis.alone import Alone, likeness, with_jax_sizes
 from inspector.analysis.profile.plans import Op, Owner, Plan
 from inspector.analysis.profile.sizes import Spelling, total
+from inspector.analysis.profile.user_code import BarredError
 from inspector.ir.dimensions import Size
 from inspector.ir.meta import MetaInfo
 from inspector.ir.nodes import Node, Symbol
@@ -48,7 +49,14 @@ MACHINES = {
 
 
 def arithmetic_of(op: Op) -> Arithmetic:
-    return primitive_costs.NOTHING if op.blocks else primitive_costs.of_equation(op.equation)
+    return primitive_costs.NOTHING if op.blocks else _of_equation(op.equation)
+
+
+def _of_equation(equation: Any) -> Arithmetic:
+    try:
+        return primitive_costs.of_equation(equation)
+    except BarredError:
+        return primitive_costs.UNKNOWN
 
 
 def traffic(plan: Plan, *, updates_in_place: bool) -> list[Any]:
@@ -118,6 +126,8 @@ class Leaves:
         self._platform = platform
         self._costs: dict[Hashable, Cost] = {}
         self._spell = Spelling()
+        self.stagings = 0
+        """How many leaves JAX had to trace, which takes it milliseconds."""
 
     def cost(self, statement: Statement, *, is_view: bool) -> Cost:
         node = statement._node
@@ -138,7 +148,7 @@ class Leaves:
         node = statement._node
         call = _call(node)
         if node.equations:
-            flops, effort = _sum(list(map(primitive_costs.of_equation, node.equations)))
+            flops, effort = _sum(list(map(_of_equation, node.equations)))
             return flops, _bytes(node, call), effort
         if node.settings.jax and (staged := self._staged(statement)):
             return staged
@@ -152,6 +162,7 @@ class Leaves:
     def _staged(self, statement: Statement) -> tuple[Any, Any, Any] | None:
         if statement._node.place != "device":
             return None
+        self.stagings += 1
         try:
             plan = Plan(statement, Alone(statement).jaxpr(), self._platform)
         except Exception:

@@ -2,17 +2,29 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
+from inspector.ir.nodes import Symbol
 from inspector.ir.program import StatementIR
-from inspector.runtime.tables import Table, rows_of, tabulate
+from inspector.runtime.tables import Table, _Tabulation, rows_of
+
+
+class _ValuesOnly(_Tabulation):
+    """Constants have no lifetime, and those of a loaded trace cannot all be compared."""
+
+    def _operand(self, stored: Any, spread: Any) -> Table | None:
+        return super()._operand(stored, spread) if type(stored) is Symbol else None
 
 
 class Lifetimes:
     """Times count the executions of leaves. Each table has an entry for each of `ids`."""
 
     def __init__(self, ir: StatementIR) -> None:
-        self.rows = list(rows_of(tabulate(ir)))
+        tabulation = _ValuesOnly()
+        tabulation.run(ir._top())
+        self.rows = list(rows_of(tabulation.steps))
         self.steps = sum(len(row.clock) for row in self.rows)
         given = np.array([symbol.id for symbol in (*ir.inputs, *ir.params)], np.int64)
         self.outputs = np.array([symbol.id for symbol in ir.outputs], np.int64)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +25,8 @@ from inspector.runtime.tables import Row, Table
 
 MOST_POINTS = 1000
 MOST_LISTED = 1000
+MOST_BYTES = 2**61
+"""Curves are summed in 64 bits."""
 
 
 class _Spans(NamedTuple):
@@ -41,7 +43,10 @@ class _Spans(NamedTuple):
             source = root
         last = last.copy()
         np.maximum.at(last, source, last.copy())
-        return cls(np.where(source == np.arange(len(source)), nbytes, 0), born, last)
+        own = np.where(source == np.arange(len(source)), nbytes, 0)
+        if own.sum(dtype=float) > MOST_BYTES:
+            raise OverflowError
+        return cls(own, born, last)
 
     def curve(self, steps: int) -> Table:
         changes = np.zeros(max(steps, 1) + 1, np.int64)
@@ -56,8 +61,31 @@ class _Spans(NamedTuple):
         return found[np.argsort(-self.nbytes[found], kind="stable")]
 
 
-class _Inside:
+class Held(NamedTuple):
+    maker: Owner
+    meta: MetaInfo
+    nbytes: int
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Interior:
     """What a transform holds beside its arguments, at each op. Nothing is taken to be fused."""
+
+    curve: Table
+    owners: list[Owner]
+    alive: list[Held]
+    """Where the curve is highest, the largest first."""
+
+
+def interiors_of(statements: Iterable[Statement], accountant: Accountant) -> dict[int, Interior]:
+    """By id, for the transforms that compute something. Like calls share one."""
+    find = functools.cache(lambda planned: _Inside(planned, accountant.assumed).interior())
+    found = ((s.id, find(accountant.plans[s.id])) for s in statements if s.id in accountant.plans)
+    return {node_id: interior for node_id, interior in found if interior is not None}
+
+
+class _Inside:
+    """The lifetimes of a plan's values."""
 
     def __init__(self, planned: Planned, assumed: Assumed) -> None:
         self._planned, plan = planned, planned.plan
@@ -78,19 +106,21 @@ class _Inside:
         nbytes[[slot for block in plan.blocks[1:] for slot in block.results]] = 0
         last[plan.top.results] = max(len(plan.ops) - 1, 0)
         self._spans = _Spans.of(nbytes, born, last, source)
-        self.times = [op.number for op in plan.ops if not op.blocks]
-        self.curve = self._spans.curve(len(plan.ops))[self.times] if plan.ops else nbytes[:0]
 
-    def owner(self, position: int) -> Owner:
+    def interior(self) -> Interior | None:
         plan = self._planned.plan
-        return plan.owner(plan.ops[self.times[position]])
+        if not (ops := [op for op in plan.ops if not op.blocks]):
+            return None
+        curve = self._spans.curve(len(plan.ops))[[op.number for op in ops]]
+        alive = self._alive(ops[curve.argmax()].number)
+        return Interior(curve, list(map(plan.owner, ops)), list(alive))
 
-    def alive(self, position: int) -> Iterator[tuple[Owner, MetaInfo, int]]:
+    def _alive(self, time: int) -> Iterator[Held]:
         plan, spell = self._planned.plan, self._planned.spell
-        for slot in self._spans.alive(self.times[position]).tolist():
+        for slot in self._spans.alive(time)[:MOST_LISTED].tolist():
             aval = plan.types[slot]
             meta = dataclasses.replace(meta_of(aval), shape=tuple(map(spell, aval.shape)))
-            yield self._maker(slot), meta, int(self._spans.nbytes[slot])
+            yield Held(self._maker(slot), meta, int(self._spans.nbytes[slot]))
 
     def _maker(self, slot: int) -> Owner:
         """What a loop returns goes by the statement in its body that made it."""
@@ -101,10 +131,16 @@ class _Inside:
 
 
 class Survey:
-    def __init__(self, ir: StatementIR, lifetimes: Lifetimes, accountant: Accountant) -> None:
+    def __init__(
+        self,
+        ir: StatementIR,
+        lifetimes: Lifetimes,
+        accountant: Accountant,
+        interiors: Mapping[int, Interior],
+    ) -> None:
         self._ir, self._lifetimes, self._accountant = ir, lifetimes, accountant
         self._inputs = {symbol.id: symbol for symbol in (*ir.inputs, *ir.params)}
-        self._inside = functools.cache(functools.partial(_Inside, assumed=accountant.assumed))
+        self._interiors = interiors
         self._row_at, self._execution_at = (np.zeros(lifetimes.steps, np.int64) for _ in range(2))
         self._is_shown = np.zeros(lifetimes.steps, bool)
         for number, row in enumerate(lifetimes.rows):
@@ -121,10 +157,8 @@ class Survey:
                 self._around[row.clock] -= sum(made)
                 self._curve[row.clock] = self._around[row.clock] + inside.curve.max()
 
-    def _inside_of(self, row: Row) -> _Inside | None:
-        planned = self._accountant.plans.get(row.node.id)
-        inside = None if planned is None else self._inside(planned)
-        return inside if inside and inside.times else None
+    def _inside_of(self, row: Row) -> Interior | None:
+        return self._interiors.get(row.node.id)
 
     def _find_spans(self) -> _Spans:
         lifetimes, accountant = self._lifetimes, self._accountant
@@ -145,7 +179,7 @@ class Survey:
                 own = places(table)
                 nbytes[own], born[own] = accountant.assumed(symbol.meta.nbytes), row.clock
                 operand = row.operands[shared[output]] if output in shared else None
-                if operand is not None and operand.dtype != object:
+                if operand is not None:
                     source[own] = places(operand)
         return _Spans.of(nbytes, born, last, source)
 
@@ -159,13 +193,13 @@ class Survey:
         alive = list(self._alive(peak, is_opened=inside is not None))
         if inside is not None:
             position = int(inside.curve.argmax())
-            alive += [self._held(statement, *found) for found in inside.alive(position)]
-            statement = self._accountant.places.within(statement, inside.owner(position))
+            alive += [self._held(statement, *found) for found in inside.alive]
+            statement = self._accountant.places.within(statement, inside.owners[position])
         alive.sort(key=lambda array: -array.nbytes)
         timeline = list(self._timeline(shown, peak))
         return Memory(int(self._curve[peak]), statement, alive[:MOST_LISTED], timeline)
 
-    def _at(self, time: int) -> tuple[Statement, _Inside | None]:
+    def _at(self, time: int) -> tuple[Statement, Interior | None]:
         row = self._lifetimes.rows[self._row_at[time]]
         return row.instance(self._execution_at[time]), self._inside_of(row)
 
@@ -198,7 +232,7 @@ class Survey:
                 continue
             most = MOST_POINTS if time == peak else max(MOST_POINTS // len(opened), 2)
             for position in _thinned(inside.curve, most).tolist():
-                inner = self._accountant.places.within(statement, inside.owner(position))
+                inner = self._accountant.places.within(statement, inside.owners[position])
                 yield Point(inner, int(self._around[time] + inside.curve[position]))
 
 

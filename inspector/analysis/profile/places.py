@@ -10,7 +10,7 @@ from inspector.ir.program import StatementIR
 from inspector.ir.statement import Statement, select
 from inspector.runtime.tables import _in_iteration
 
-_NUMBER = re.compile(r"(\d+)")
+_NUMBER = re.compile(r"(\d{1,18})")
 _MOST_RANGES = 4
 
 

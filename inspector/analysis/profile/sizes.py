@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import functools
 from collections.abc import Iterable, Mapping
 from fractions import Fraction
@@ -16,6 +17,7 @@ from inspector.rules.programs import Program
 from inspector.runtime.inputs import Inputs
 
 USUAL_SIZE = 128
+_MOST_BITS = 1000
 
 
 def total(amounts: Iterable[Size]) -> Size:
@@ -64,8 +66,8 @@ class Spelling:
 class Assumed:
     """For each dimension the size that was recorded, or else a usual one."""
 
-    def __init__(self, inputs: Inputs) -> None:
-        self._recorded = _recorded(inputs)
+    def __init__(self, recorded: Mapping[str, int]) -> None:
+        self._recorded = recorded
         self.sizes: dict[str, int] = {}
         """Those that were asked for."""
         self._evaluate = functools.cache(self._evaluated)
@@ -77,13 +79,24 @@ class Assumed:
         for name in dimensions.names_in(formula):
             self.sizes.setdefault(name, self._recorded.get(name, USUAL_SIZE))
         try:
+            self._check_powers(formula)
             return max(int(dimensions.evaluate(formula, self.sizes)), 0)
-        except (ValueError, ZeroDivisionError):
+        except (KeyError, TypeError, ValueError, ZeroDivisionError):
             # Such as `int(0.8*N)`, which is no formula of integers.
             return 0
 
+    def _check_powers(self, formula: str) -> None:
+        """The innermost first, since Python would never finish `N**N**N`."""
+        tree = ast.parse(formula.replace("^", "**").strip(), mode="eval")
+        for node in reversed(list(ast.walk(tree))):
+            if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Pow):
+                parts = map(ast.unparse, (node.left, node.right))
+                base, power = (int(dimensions.evaluate(part, self.sizes)) for part in parts)
+                if abs(base) > 1 and base.bit_length() * power > _MOST_BITS:
+                    raise OverflowError
 
-def _recorded(inputs: Inputs) -> Mapping[str, int]:
+
+def sizes_of(inputs: Inputs) -> Mapping[str, int]:
     axes: list[tuple[Any, int]] = []
     for symbol, kept in inputs.kept.items():
         if any(isinstance(size, str) for size in symbol.meta.shape):
