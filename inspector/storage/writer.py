@@ -108,8 +108,8 @@ class Writer:
     def _operand(self, operand: Any, *, is_compared: bool) -> Any:
         if type(operand) is columns.Column:
             values = [self._operand(value, is_compared=is_compared) for value in operand.values]
-            # Equal constants may have been separate objects.
-            is_constant = type(operand.values[0]) not in (Symbol, columns.Column)
+            # Equal constants may have been separate objects, also in an outer loop.
+            is_constant = type(values[0]) is not dict or not values[0].keys() & {"value", "each"}
             is_same = is_constant and len(set(map(repr, values))) == 1
             return values[0] if is_same else self._varying(operand, values)
         if type(operand) is not Symbol:

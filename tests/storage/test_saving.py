@@ -60,6 +60,11 @@ CELLS = {
         with jax.default_matmul_precision("highest"):
             g = jax.grad(lambda w: jax.lax.scan(lambda h, r: (h @ w + r, 0), x, x)[0].sum())(w)
     """,
+    "equal programs in nested loops": """
+        for i in range(3):
+            for j in range(3):
+                x = jax.vmap(lambda v: v + 1)(x)
+    """,
     "retraces": "for _ in range(5):\n    x = jax.jit(lambda v: v + 1)(x)",
     "warnings": "c = a[:, None].copy(); d = c - b; e = a[a > 0]; print(d)",
     "shape error in a loop": "for m in (a, a, a, b[:2]):\n    a = a + m",
