@@ -13,8 +13,8 @@ NEWEST := build/newest
 WITHOUT_BROWSER := --numprocesses=2 --ignore=tests/browser --ignore=tests/packaging
 ROOT_FLAG := $(if $(filter 0,$(shell id -u)),--allow-root)
 
-.PHONY: lab setup browser test test-newest test-packaging test-download lint format dist \
-	screenshot notebooks clean
+.PHONY: lab setup browser test test-slow test-newest test-packaging test-download lint format \
+	dist screenshot notebooks clean
 .DELETE_ON_ERROR:
 
 lab: setup
@@ -28,8 +28,11 @@ browser: $(PYTHON_READY)
 
 test: setup browser
 	"$(BIN)/npm" test
-	"$(BIN)/pytest" $(WITHOUT_BROWSER)
+	"$(BIN)/pytest" $(WITHOUT_BROWSER) -m "not slow and not download"
 	"$(BIN)/pytest" tests/browser
+
+test-slow: setup
+	"$(BIN)/pytest" $(WITHOUT_BROWSER) -m slow
 
 test-newest: setup $(NEWEST)/.installed
 	$(NEWEST)/venv/bin/python -m pytest $(WITHOUT_BROWSER)

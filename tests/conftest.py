@@ -1,3 +1,4 @@
+import collections
 import sys
 import textwrap
 
@@ -7,6 +8,19 @@ from traitlets.config import Config
 
 import inspector
 from notebook_driver import Notebook
+
+QUICK_SHARE = 6
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Of a sweep, `make test` runs every sixth case, and `make test-slow` the others."""
+    seen = collections.Counter()
+    for item in items:
+        if item.get_closest_marker("sweep"):
+            if seen[item.function] % QUICK_SHARE:
+                item.add_marker("slow")
+            seen[item.function] += 1
 
 
 @pytest.fixture(scope="session")

@@ -26,6 +26,7 @@ def shapes(outputs):
     return [str(meta) for meta in metas if isinstance(meta, inspector.MetaInfo)]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("case", WORKLOADS["case"], ids=lambda case: case["id"])
 def test_workload(nb, case):
     nb.setup(f"SEED = 0\n{case['setup']}")

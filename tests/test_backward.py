@@ -21,6 +21,7 @@ def backward_leaves(trace):
     return [s for s in trace.ir.walk(unroll=True) if s.backward and s.kind in ("api", "method")]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("block", ["block", "jax.jit(block)", "jax.checkpoint(block)"])
 @pytest.mark.parametrize(
     ("function", "is_warm"),

@@ -36,6 +36,7 @@ def plain_run(nb, case, seed):
     return outcome, after, case.get("outputs", changed)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["id"])
 def test_case(nb, case):
     plain, variables, _ = plain_run(nb, case, 0)

@@ -20,6 +20,7 @@ def run_notebook(name):
     return outputs, [output.data[MIME] for output in outputs if MIME in output.get("data", ())]
 
 
+@pytest.mark.slow
 def test_debugging_notebook_finds_its_faults():
     outputs, _ = run_notebook("debugging.ipynb")
     text = "\n".join(o.get("text") or o.get("data", {}).get("text/plain", "") for o in outputs)
@@ -32,6 +33,7 @@ def test_debugging_notebook_finds_its_faults():
         assert finding in text
 
 
+@pytest.mark.slow
 def test_custom_ops_notebook():
     outputs, views = run_notebook("custom_ops.ipynb")
     operations = {node.get("op") for node in views[0]["nodes"]}
@@ -47,6 +49,7 @@ def test_custom_ops_notebook():
         assert finding in text
 
 
+@pytest.mark.slow
 def test_quantization_notebook_loses_accuracy_and_wins_it_back():
     outputs, views = run_notebook("quantization.ipynb")
     text = "\n".join(output.get("text", "") for output in outputs)

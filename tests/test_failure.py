@@ -17,6 +17,7 @@ def explained(nb, code):
     return inspector.last().error.explanation
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("xp", ["np", "jnp"])
 @pytest.mark.parametrize(
     ("code", "words"),

@@ -104,6 +104,7 @@ def plain(nb, install):
     return result
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("when", ["first", "last"])
 @pytest.mark.parametrize("place", PLACES, ids=lambda place: f"{place[0].__name__}.{place[1]}")
 def test_a_fault_of_ours_costs_only_the_graph(nb, plain, monkeypatch, place, when):

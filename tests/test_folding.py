@@ -57,6 +57,7 @@ def assert_replays(nb, trace, code, size=14):
             assert value == pytest.approx(nb[name])
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", LOOPS)
 def test_a_loop_folds(nb, lowered, caplog, name):
     counts = []
@@ -218,6 +219,7 @@ def generated_loop(seed):
     return "\n".join([*head, *("    " + line for line in block(["i"])), "total = sum(kept)"])
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("seed", range(30))
 def test_generated_loops(nb, caplog, seed):
     code = generated_loop(seed)

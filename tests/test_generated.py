@@ -81,6 +81,7 @@ def program(rng, depth=0):
     return lines
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("seed", range(60))
 def test_generated_program(nb, seed):
     code = "\n".join([*program(random.Random(seed)), "r = [a + 0, b + 0, c + 0, box['v'] + 0]"])

@@ -111,6 +111,7 @@ def program(rng, depth=0):
     return "\n".join(lines)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("seed", range(120))
 def test_generated_program(nb, seed):
     rng, library = random.Random(seed), "np" if seed % 4 else "jnp"

@@ -263,6 +263,7 @@ STEPS = [
 ]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("wrapper", ["", "@jax.jit"])
 @pytest.mark.parametrize("seed", range(8))
 def test_generated_programs_agree_with_grad(nb, seed, wrapper):

@@ -56,6 +56,7 @@ def check_sizes(nb, cell, recorded, other):
     assert_same(got, {name: nb[name] for name in got})
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("cell", CELLS, ids=range(len(CELLS)))
 @pytest.mark.parametrize("size", [1, 8], ids=["ones", "equal"])
 def test_sizes_follow_along(nb, cell, size):
@@ -79,6 +80,7 @@ JAX_STEPS = [
 ]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("seed", range(24))
 def test_generated_programs(nb, seed):
     rng = random.Random(seed)
@@ -109,6 +111,7 @@ def test_generated_views_and_writes(nb, seed):
     assert_same([r.astype("f4") for r in got], [r.astype("f4") for r in nb["r"]])
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("case", WORKLOADS, ids=lambda case: case["id"])
 def test_workloads_at_another_size(nb, case):
     def start():

@@ -67,6 +67,7 @@ def interrupters(attempt, moments=MOMENTS):
         yield from (Interrupter(moment, where) for moment in chosen)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("kind", CELLS)
 def test_in_a_traced_cell(nb, kind):
     magic, code = CELLS[kind]

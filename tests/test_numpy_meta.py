@@ -100,6 +100,7 @@ def fault(case, sizes, rng):
     return None
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("section", SECTIONS)
 def test_agrees_with_numpy(section):
     faults = []

@@ -118,6 +118,7 @@ def in_block(function, dtype="bfloat16"):
     return run
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("expression", POLICY)
 def test_policy(expression):
     function, args = function_of(expression), arrays()
@@ -246,6 +247,7 @@ def assert_replays(nb, trace, code):
     assert_close(got["y"], nb["y"], 0.02)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("expression", POLICY)
 def test_a_traced_block_replays(nb, caplog, expression):
     nb.setup(SETUP)

@@ -46,6 +46,7 @@ def sample(dtype, seed, *, special):
     return (values[0] + 1j * values[1] if dtype == "c16" else values[0]).astype(dtype)
 
 
+@pytest.mark.sweep
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("ufunc", UFUNCS, ids=lambda ufunc: ufunc.__name__)
 def test_ufunc(ufunc):
@@ -153,6 +154,7 @@ def check_nasty(trace, code, kind):
             assert "now gives" in str(error)  # noqa: PT017
 
 
+@pytest.mark.sweep
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("code", CELLS)
 def test_functions_compile_and_agree(nb, code, caplog):
@@ -179,6 +181,7 @@ def other_kinds():
                 yield code, kind
 
 
+@pytest.mark.sweep
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(("code", "kind"), list(other_kinds()))
 def test_functions_agree_on_other_kinds(nb, code, kind):

@@ -48,6 +48,7 @@ def named(trace, name):
     return next(statement for statement in trace.ir.walk() if statement.name.startswith(name))
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     "code",
     [

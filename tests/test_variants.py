@@ -210,6 +210,7 @@ x = jnp.asarray(a, "f4")
 """
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("cell", TRAPS, ids=lambda cell: " ".join(cell.split())[:50])
 def test_a_size_that_takes_a_side_door(nb, cell):
     nb.setup(TRAP_SETUP.format(4))

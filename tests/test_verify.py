@@ -28,6 +28,7 @@ def spoil(monkeypatch):
     return spoil
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     "cell",
     [

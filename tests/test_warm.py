@@ -43,6 +43,7 @@ def outline(trace):
     ]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", CASES)
 def test_warm_is_as_cold(nb, name):
     nb.setup(ARRAYS)

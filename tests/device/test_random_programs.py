@@ -16,6 +16,7 @@ def in_64_bits(setup):
     return setup.replace('"f4"', '"f8"').replace("float32", "float64")
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("seed", SEEDS)
 def test_views_and_writes(as_plain, seed):
     lines = test_generated.program(random.Random(seed))

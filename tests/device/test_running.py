@@ -34,6 +34,7 @@ def test_numpy_does_not_compute_first(nb):
     assert_same(nb["y"], np.exp(np.ones(8)))
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("case", NUMPY_CASES, ids=lambda case: case["id"])
 def test_case(as_plain, case):
     as_plain(case["cell"], f"SEED = 0\n{case['setup']}")

@@ -88,6 +88,7 @@ def nodes(trace, name):
     return [s for s in trace.ir.walk() if s.name == name and not s._node.backward]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("case", CELLS)
 def test_one_node_that_replays(nb, op, case):
     nb.setup(BEFORE.get(case, "").replace("OP", op))

@@ -140,6 +140,7 @@ def close(found, expected):
     np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-4)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("mode", ["eager", "cached"])
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_a_quantized_program_is_the_one_written_by_hand(name, mode):
@@ -220,6 +221,7 @@ SPELLINGS = [
 ]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("number", range(len(SPELLINGS)))
 def test_numpy_is_rounded_along_the_axis_that_it_sums(number):
     def arrays(seed):
