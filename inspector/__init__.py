@@ -22,7 +22,7 @@ from inspector.ir.nodes import Symbol
 from inspector.ir.program import StatementIR
 from inspector.ir.statement import Statement
 from inspector.rules.contexts import register_context
-from inspector.rules.precision import autocast
+from inspector.rules.mixed.precision import autocast
 from inspector.tracing.function import trace
 from inspector.tracing.history import last, traces
 from inspector.tracing.loaded import load

@@ -7,7 +7,7 @@ import tomllib
 import pytest
 
 import inspector
-from inspector.runtime.equality import same_value
+from inspector.runtime.binding.equality import same_value
 from notebook_driver import assert_same, is_array
 
 CASES = [

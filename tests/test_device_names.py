@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import inspector
-from inspector.runtime import devices
+from inspector.runtime.hardware import devices
 
 
 def test_labels_and_platforms():

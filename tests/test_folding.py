@@ -12,7 +12,7 @@ import pytest
 import tqdm
 
 import inspector
-from inspector.runtime import evaluation
+from inspector.runtime.running import evaluation
 from notebook_driver import assert_same
 
 _TEXT = (Path(__file__).parent / "cases" / "loops.txt").read_text()
@@ -114,7 +114,7 @@ def test_a_loop_that_cannot_fold_says_why_and_compiles_once(nb, lowered, caplog,
 def test_irregular_iterations_compile_in_parts_under_a_progress_bar(
     nb, caplog, capsys, monkeypatch
 ):
-    for module in ("plan", "parts", "replay", "loops.unrolling"):
+    for module in ("planning.plan", "planning.parts", "replay", "loops.unrolling"):
         monkeypatch.setattr(f"inspector.runtime.{module}.LONGEST_PART", 20)
     monkeypatch.setattr("tqdm.auto.tqdm", tqdm.tqdm)
     code = "for i in range(70):\n    x = [np.sin, np.cos, np.tanh][i * i % 37 % 3](x)"

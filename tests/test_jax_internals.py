@@ -11,7 +11,7 @@ from inspector.capture.library.routes import Route, route_of
 from inspector.rules import jax_internals
 from inspector.rules.effects import Effect, effect_of
 from inspector.rules.names import qualified_name
-from inspector.rules.programs import Program
+from inspector.rules.staged.programs import Program
 
 X = jnp.ones(2)
 

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 import pytest
 
-from inspector.runtime.evaluation import Lowering
+from inspector.runtime.running.evaluation import Lowering
 from notebook_driver import assert_same
 
 SETUP = """

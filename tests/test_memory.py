@@ -6,7 +6,7 @@ import pytest
 
 import inspector
 from inspector.ir.nodes import walk_nodes
-from inspector.runtime.evaluation import Lowering
+from inspector.runtime.running.evaluation import Lowering
 from notebook_driver import assert_same
 
 

@@ -13,8 +13,9 @@ from jax.extend import core
 from jax.interpreters import mlir
 
 import inspector
-from inspector.runtime import devices, evaluation, platforms
-from inspector.runtime.speed import EXACT, Speed
+from inspector.runtime.hardware import devices, platforms
+from inspector.runtime.hardware.speed import EXACT, Speed
+from inspector.runtime.running import evaluation
 from notebook_driver import assert_same
 
 F64 = np.diag([1.0, 2, 3, 4]) + np.arange(16).reshape(4, 4) / 50

@@ -12,8 +12,8 @@ import pytest
 import inspector
 from inspector.errors import OptionError
 from inspector.ir.nodes import walk_nodes
-from inspector.rules import precision
-from inspector.runtime.evaluation import Lowering, Native
+from inspector.rules.mixed import precision
+from inspector.runtime.running.evaluation import Lowering, Native
 
 BF16, F16, F32 = map(np.dtype, (jnp.bfloat16, "float16", "float32"))
 

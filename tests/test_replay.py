@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import inspector
-from inspector.runtime import evaluation
+from inspector.runtime.running import evaluation
 from notebook_driver import assert_same
 
 

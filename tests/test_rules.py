@@ -22,7 +22,7 @@ from inspector.ir.nodes import Symbol, walk_nodes
 from inspector.ir.tree import build, leaves_of
 from inspector.meta.numpy import NoMetaRuleError, infer
 from inspector.rules import registry
-from inspector.runtime.evaluation import Lowering
+from inspector.runtime.running.evaluation import Lowering
 from notebook_driver import assert_same
 
 SPECIAL = [0.0, -0.0, 1.0, -1.0, 0.5, -2.5, 49.0, 1e3, np.inf, -np.inf, np.nan, 3.5]

@@ -10,7 +10,7 @@ import pytest
 
 import inspector
 from inspector.analysis.lowering.rehearsal import Rehearsal
-from inspector.runtime.speed import EXACT, Speed
+from inspector.runtime.hardware.speed import EXACT, Speed
 
 RNG = np.random.default_rng(0)
 A, V = RNG.normal(size=(6, 6)) + 3 * np.eye(6), RNG.normal(size=6)

@@ -14,8 +14,8 @@ from inspector.ir.meta import MetaInfo
 from inspector.ir.nodes import Node, Symbol
 from inspector.ir.statement import Statement
 from inspector.ir.tree import PLAIN_TYPES
-from inspector.rules.programs import program_of
-from inspector.runtime.evaluation import Lowering, uses_x64
+from inspector.rules.staged.programs import program_of
+from inspector.runtime.running.evaluation import Lowering, uses_x64
 
 _NUMBERS = {"bool": True, "int": 1, "float": 1.0, "complex": 1j}
 

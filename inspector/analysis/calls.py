@@ -11,7 +11,7 @@ from typing import Any, Generic, TypeVar
 
 from inspector.ir.meta import MetaInfo
 from inspector.ir.nodes import Node, Symbol, walk_nodes
-from inspector.rules.programs import Program, program_of
+from inspector.rules.staged.programs import Program, program_of
 
 T = TypeVar("T")
 

@@ -9,7 +9,7 @@ from inspector.errors import InspectorError
 from inspector.interpreter import Interpreter
 from inspector.ir.program import StatementIR
 from inspector.ir.statement import Statement
-from inspector.runtime.evaluation import Native
+from inspector.runtime.running.evaluation import Native
 
 
 class Lifetimes(Interpreter):

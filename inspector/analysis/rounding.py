@@ -13,7 +13,7 @@ import numpy as np
 
 from inspector.ir.meta import is_array
 from inspector.ir.nodes import Node
-from inspector.runtime.equality import same_value
+from inspector.runtime.binding.equality import same_value
 
 # In units of the dtype's epsilon. XLA's `log1p` of a float64 is off by over a hundred.
 _ROUNDINGS_OF_DOUBLES = 256

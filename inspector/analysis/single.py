@@ -15,8 +15,8 @@ from inspector.ir.meta import MetaInfo
 from inspector.ir.nodes import Node, Symbol
 from inspector.ir.statement import Statement
 from inspector.ir.tree import PLAIN_TYPES
-from inspector.runtime.compiled import EXACT_OPTIONS, NUMPY_OPTIONS
-from inspector.runtime.evaluation import Lowering, LoweringError, Native, uses_x64
+from inspector.runtime.running.compiled import EXACT_OPTIONS, NUMPY_OPTIONS
+from inspector.runtime.running.evaluation import Lowering, LoweringError, Native, uses_x64
 
 # Past this many compilations for one place in the source, they get ever rarer.
 MOST_COMPILATIONS = 6

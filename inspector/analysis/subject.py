@@ -12,7 +12,7 @@ import numpy as np
 
 from inspector.errors import InputError, ReplayError
 from inspector.ir.program import StatementIR
-from inspector.runtime.inputs import Binder, Inputs, fit
+from inspector.runtime.binding.inputs import Binder, Inputs, fit
 from inspector.runtime.sharding import transfer
 
 

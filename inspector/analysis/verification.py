@@ -17,11 +17,11 @@ from inspector.ir import tree as trees
 from inspector.ir.nodes import Symbol
 from inspector.ir.program import StatementIR
 from inspector.ir.statement import Statement
-from inspector.rules.selections import Selection
-from inspector.runtime import devices
-from inspector.runtime.equality import same_value
-from inspector.runtime.evaluation import as_recorded
-from inspector.runtime.inputs import Inputs
+from inspector.rules.arrays.selections import Selection
+from inspector.runtime.binding.equality import same_value
+from inspector.runtime.binding.inputs import Inputs
+from inspector.runtime.hardware import devices
+from inspector.runtime.running.evaluation import as_recorded
 from inspector.runtime.sharding import transfer
 from inspector.runtime.sharding.recorded import Recorded
 from inspector.runtime.sharding.replay import MeshReplay

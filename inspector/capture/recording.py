@@ -38,10 +38,10 @@ from inspector.ir.program import StatementIR, Variable
 from inspector.ir.source import Span
 from inspector.ir.tree import plain_form
 from inspector.meta.failure import Failure
-from inspector.runtime import masks
-from inspector.runtime.execution import Execution
-from inspector.runtime.inputs import Inputs
-from inspector.runtime.kept import Kept
+from inspector.runtime.binding.inputs import Inputs
+from inspector.runtime.binding.kept import Kept
+from inspector.runtime.hardware.execution import Execution
+from inspector.runtime.planning import masks
 
 logger = logging.getLogger("inspector")
 

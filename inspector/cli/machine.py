@@ -10,7 +10,7 @@ import sys
 
 import jax
 
-from inspector.runtime import devices
+from inspector.runtime.hardware import devices
 
 _ABSENT = "not installed"
 _REQUIRED = "graph-inspector jax jaxlib numpy jupyterlab ipython ipywidgets anywidget pygraphviz"

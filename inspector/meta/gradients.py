@@ -20,10 +20,10 @@ from inspector.ir.nodes import Node, Symbol, walk_nodes
 from inspector.ir.program import StatementIR
 from inspector.ir.statement import TRANSPOSED
 from inspector.ir.tree import build
-from inspector.rules import derivatives
-from inspector.rules.composites import Composite
-from inspector.rules.derivatives import EVERY
-from inspector.rules.programs import Program, call_program
+from inspector.rules.staged import derivatives
+from inspector.rules.staged.composites import Composite
+from inspector.rules.staged.derivatives import EVERY
+from inspector.rules.staged.programs import Program, call_program
 
 _DIFFERENTIATES = re.compile(
     r"(?:^|[.(])(?:filter_)?(?:grad|value_and_grad|jacfwd|jacrev|jacobian|hessian)\("

@@ -20,8 +20,8 @@ from inspector.ir.statement import Statement, passed_in, select
 from inspector.meta import families
 from inspector.meta.mismatches.axes import shape_text
 from inspector.meta.operands import Operands, is_users, short_name, users_span
-from inspector.rules.composites import Composite
-from inspector.rules.programs import Program
+from inspector.rules.staged.composites import Composite
+from inspector.rules.staged.programs import Program
 
 Kind = Literal["promotion", "broadcast"]
 

@@ -15,8 +15,8 @@ from inspector.errors import InputError, InspectorError, QuantizationError
 from inspector.ir import tree as trees
 from inspector.ir.meta import MetaInfo, is_ndarray
 from inspector.quantization.probes import Batch
-from inspector.runtime.equality import same_value
-from inspector.runtime.inputs import Binder, Inputs
+from inspector.runtime.binding.equality import same_value
+from inspector.runtime.binding.inputs import Binder, Inputs
 
 MOST_RANKED = 8
 """Ranking runs the program once for each site and batch."""

@@ -14,9 +14,9 @@ from inspector.quantization.derivatives import Links
 from inspector.quantization.products import Found, Operand, Product, Scan
 from inspector.quantization.sources import Address, Role, Source, Sources
 from inspector.rules import jax_internals, jax_interpreters
-from inspector.rules.casting import is_real
 from inspector.rules.custom.scopes import labels_on
-from inspector.rules.programs import meta_of
+from inspector.rules.mixed.casting import is_real
+from inspector.rules.staged.programs import meta_of
 
 _PRODUCTS = frozenset({"dot_general", "conv_general_dilated"})
 _NO_WEIGHTS: tuple[Role, Role] = "activation", "activation"

@@ -21,8 +21,8 @@ from inspector.quantization.products import Found, Operand, Product
 from inspector.quantization.rounding import Rounding, for_numpy, quantize
 from inspector.quantization.sites import Placement
 from inspector.quantization.survey import is_library_call
-from inspector.rules.programs import Program, call_program
-from inspector.runtime.evaluation import uses_x64
+from inspector.rules.staged.programs import Program, call_program
+from inspector.runtime.running.evaluation import uses_x64
 
 Placed = Mapping[Product, Placement]
 Marks = dict[Statement, list[tuple[int, Rounding]]]

@@ -14,11 +14,11 @@ from inspector.ir.statement import Statement
 from inspector.quantization.equations import Equations
 from inspector.quantization.products import Found
 from inspector.quantization.sources import Source, Sources
-from inspector.rules import selections
-from inspector.rules.casting import words
-from inspector.rules.composites import Composite
-from inspector.rules.programs import Program
-from inspector.runtime.evaluation import LoweringError
+from inspector.rules.arrays import selections
+from inspector.rules.mixed.casting import words
+from inspector.rules.staged.composites import Composite
+from inspector.rules.staged.programs import Program
+from inspector.runtime.running.evaluation import LoweringError
 
 _MULTIPLYING = words("""
     matmul imatmul dot dot_general einsum tensordot inner vdot vecdot matvec vecmat multi_dot

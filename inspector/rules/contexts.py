@@ -14,7 +14,7 @@ import jax
 import numpy as np
 
 from inspector.ir.nodes import Context, Node, Settings, walk_nodes
-from inspector.rules import precision
+from inspector.rules.mixed import precision
 
 Handler = Callable[[Any], AbstractContextManager[Any]]
 

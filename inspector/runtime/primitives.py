@@ -15,9 +15,10 @@ from inspector.ir.meta import MetaInfo
 from inspector.ir.nodes import Node, Operation, Symbol
 from inspector.ir.statement import Statement, data_symbols
 from inspector.ir.tree import plain_form
-from inspector.rules import jax_internals, selections
-from inspector.rules.programs import meta_of
-from inspector.runtime.evaluation import Lowering, LoweringError
+from inspector.rules import jax_internals
+from inspector.rules.arrays import selections
+from inspector.rules.staged.programs import meta_of
+from inspector.runtime.running.evaluation import Lowering, LoweringError
 
 logger = logging.getLogger("inspector")
 

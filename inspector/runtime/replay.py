@@ -16,20 +16,21 @@ from inspector.ir.meta import is_ndarray, is_tracer
 from inspector.ir.nodes import Symbol
 from inspector.ir.program import StatementIR
 from inspector.ir.statement import Statement
-from inspector.runtime import devices, faults, plan, platforms
-from inspector.runtime.compiled import Compiled
-from inspector.runtime.equality import same_value
-from inspector.runtime.evaluation import LoweringError, as_recorded
-from inspector.runtime.host import Host, Values
-from inspector.runtime.inputs import Binder, Inputs
+from inspector.runtime.binding.equality import same_value
+from inspector.runtime.binding.inputs import Binder, Inputs
+from inspector.runtime.binding.shortcut import Shortcut
+from inspector.runtime.hardware import devices, faults, platforms
+from inspector.runtime.hardware.speed import EXACT, Speed
 from inspector.runtime.loops.unrolling import LONGEST_PART
-from inspector.runtime.narrow_values import NarrowValues
-from inspector.runtime.parts import Part, Stage, parts_of
+from inspector.runtime.planning import plan
+from inspector.runtime.planning.parts import Part, Stage, parts_of
+from inspector.runtime.planning.selection import select
+from inspector.runtime.planning.tables import rows_of
 from inspector.runtime.progress import Progress
-from inspector.runtime.selection import select
-from inspector.runtime.shortcut import Shortcut
-from inspector.runtime.speed import EXACT, Speed
-from inspector.runtime.tables import rows_of
+from inspector.runtime.running.compiled import Compiled
+from inspector.runtime.running.evaluation import LoweringError, as_recorded
+from inspector.runtime.running.host import Host, Values
+from inspector.runtime.running.narrow_values import NarrowValues
 
 logger = logging.getLogger("inspector")
 

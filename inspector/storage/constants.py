@@ -12,8 +12,8 @@ from inspector.capture.recovery.leaves import Text
 from inspector.ir.dimensions import Spelled
 from inspector.ir.saved import SavedObject
 from inspector.ir.text import constant_text, is_spelled_whole
-from inspector.rules.composites import Composite, _Slot
-from inspector.rules.programs import Program
+from inspector.rules.staged.composites import Composite, _Slot
+from inspector.rules.staged.programs import Program
 from inspector.storage import jaxprs, literals
 from inspector.storage.entries import Entry, Json, Table, filled
 

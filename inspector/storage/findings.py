@@ -14,8 +14,8 @@ from inspector.ir.program import StatementIR
 from inspector.ir.statement import Statement, select
 from inspector.meta.failure import Failure
 from inspector.meta.hazards import Hazard, Kind
-from inspector.runtime.execution import Execution, OnHost
-from inspector.runtime.tables import _in_iteration
+from inspector.runtime.hardware.execution import Execution, OnHost
+from inspector.runtime.planning.tables import _in_iteration
 from inspector.storage import literals, structures, tables
 from inspector.storage.entries import Entry, Json, filled
 

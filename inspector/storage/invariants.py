@@ -9,7 +9,7 @@ from inspector.ir.columns import Column
 from inspector.ir.nodes import GROUP_KINDS, Node, Symbol, walk_nodes
 from inspector.ir.statement import data_symbols
 from inspector.ir.tree import Tree
-from inspector.rules.programs import Program
+from inspector.rules.staged.programs import Program
 from inspector.view.edges import SAMPLED_ITERATIONS
 
 

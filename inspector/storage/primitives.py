@@ -9,8 +9,8 @@ from inspector.errors import ReplayError
 from inspector.ir.nodes import Node, Symbol
 from inspector.ir.statement import Statement
 from inspector.ir.text import is_spelled_whole
-from inspector.rules.composites import Composite
-from inspector.rules.programs import Program
+from inspector.rules.staged.composites import Composite
+from inspector.rules.staged.programs import Program
 from inspector.runtime.primitives import FIRST_SYMBOL, primitive_node
 from inspector.storage import tables
 from inspector.storage.entries import Entry, Json

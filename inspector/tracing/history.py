@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from inspector.runtime.kept import Kept, size_in_bytes
+from inspector.runtime.binding.kept import Kept, size_in_bytes
 
 if TYPE_CHECKING:
     from inspector.tracing.trace import Trace

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from inspector.analysis.partitioning import Partitioned
 from inspector.analysis.subject import Subject
 from inspector.errors import DeviceError, ReplayError
-from inspector.runtime.inputs import Inputs
+from inspector.runtime.binding.inputs import Inputs
 from inspector.runtime.interrupts import shielded
 from inspector.tracing.presentation import Presentation
 from inspector.tracing.trace import Trace

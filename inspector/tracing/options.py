@@ -17,9 +17,9 @@ import numpy as np
 from inspector.capture.deferred.launcher import Target
 from inspector.errors import InputError, OptionError, quoted
 from inspector.meta.inference import specs
-from inspector.runtime import devices
+from inspector.runtime.hardware import devices
+from inspector.runtime.hardware.speed import Speed
 from inspector.runtime.sharding import Layout
-from inspector.runtime.speed import Speed
 
 USAGE = """\
 %%trace [NAME] [--device D] [--shard SPEC] [--narrow] [--fast] [--dims SPEC]

@@ -15,7 +15,7 @@ from inspector.quantization.batches import Batches
 from inspector.quantization.config import QuantConfig
 from inspector.quantization.plan import Plan
 from inspector.quantization.report import Quantization
-from inspector.runtime.inputs import Inputs
+from inspector.runtime.binding.inputs import Inputs
 from inspector.tracing.presentation import Presentation
 from inspector.tracing.trace import Trace
 from inspector.tracing.variants import Shapes, Variants

@@ -10,7 +10,7 @@ from inspector.analysis.profile.estimates import Estimates, estimate
 from inspector.analysis.subject import installed_versions
 from inspector.capture.garbage import without_collections
 from inspector.errors import InspectorError
-from inspector.runtime import devices
+from inspector.runtime.hardware import devices
 from inspector.storage.contents import Contents
 from inspector.storage.findings import Findings
 

@@ -21,7 +21,7 @@ from inspector.errors import InspectorWarning
 from inspector.ir.source import Span
 from inspector.meta import gradients
 from inspector.rules import contexts
-from inspector.runtime.kept import Kept
+from inspector.runtime.binding.kept import Kept
 from inspector.tracing.history import Keeper, traces
 from inspector.tracing.options import Options
 from inspector.tracing.trace import Trace

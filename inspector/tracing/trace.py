@@ -21,10 +21,12 @@ from inspector.ir.nodes import Symbol
 from inspector.ir.program import Variable
 from inspector.meta import hazards
 from inspector.meta.inference import specs
-from inspector.rules import precision
-from inspector.runtime import devices, function, primitives
+from inspector.rules.mixed import precision
+from inspector.runtime import primitives
+from inspector.runtime.hardware import devices
+from inspector.runtime.hardware.speed import Speed
 from inspector.runtime.interrupts import shielded
-from inspector.runtime.speed import Speed
+from inspector.runtime.traceable import function
 from inspector.tracing import files
 from inspector.tracing.debugging import Debugging
 from inspector.view import bundle, model
@@ -41,8 +43,8 @@ if TYPE_CHECKING:
     from inspector.meta.inference.leaves import CacheInfo
     from inspector.quantization.config import QuantConfig
     from inspector.quantization.report import Quantization
-    from inspector.runtime.execution import Execution
-    from inspector.runtime.inputs import Inputs
+    from inspector.runtime.binding.inputs import Inputs
+    from inspector.runtime.hardware.execution import Execution
     from inspector.storage.contents import Contents
     from inspector.tracing.variants import Variants
     from inspector.view.answers.answer import Answer

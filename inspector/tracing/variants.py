@@ -16,12 +16,14 @@ from inspector.ir.nodes import Symbol, walk_nodes
 from inspector.ir.program import StatementIR
 from inspector.meta.inference import solver
 from inspector.meta.inference.resizing import Source
-from inspector.runtime import devices, masks, overlaps
-from inspector.runtime.inputs import Binder, Inputs
+from inspector.runtime.binding import overlaps
+from inspector.runtime.binding.inputs import Binder, Inputs
+from inspector.runtime.hardware import devices
+from inspector.runtime.hardware.speed import EXACT, Speed
+from inspector.runtime.planning import masks
 from inspector.runtime.replay import Replay
 from inspector.runtime.sharding import Layout, transfer
 from inspector.runtime.sharding.replay import MeshReplay
-from inspector.runtime.speed import EXACT, Speed
 
 logger = logging.getLogger("inspector")
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from inspector.ir.nodes import walk_nodes
 from inspector.ir.program import StatementIR
-from inspector.runtime.execution import Execution
+from inspector.runtime.hardware.execution import Execution
 from inspector.view.overlays import Indices, Overlay
 
 

@@ -14,7 +14,7 @@ from inspector.ir.nodes import Symbol
 from inspector.ir.statement import Statement
 from inspector.ir.text import counted
 from inspector.runtime import primitives
-from inspector.runtime.evaluation import Lowering, LoweringError
+from inspector.runtime.running.evaluation import Lowering, LoweringError
 
 MOST_STATEMENTS = 3000
 _MOST_LETTERS = 200_000

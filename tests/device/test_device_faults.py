@@ -11,7 +11,7 @@ import pytest
 import inspector
 from inspector.capture.deferred import gate, programs, tape
 from inspector.capture.operations import memo
-from inspector.runtime import compiled
+from inspector.runtime.running import compiled
 from notebook_driver import assert_same
 
 CELL = """

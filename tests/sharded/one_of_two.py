@@ -12,7 +12,7 @@ from jaxlib import _jax
 from numpy.testing import assert_allclose
 
 import inspector
-from inspector.runtime import devices
+from inspector.runtime.hardware import devices
 from inspector.runtime.sharding import Layout, fetch, put
 
 

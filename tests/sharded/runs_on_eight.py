@@ -13,7 +13,7 @@ from jax.sharding import PartitionSpec as P
 
 import inspector
 from inspector.errors import OptionError
-from inspector.runtime.compiled import Compiled
+from inspector.runtime.running.compiled import Compiled
 from notebook_driver import assert_same
 
 GRID = Mesh(np.array(jax.devices()).reshape(4, 2), ("data", "model"))

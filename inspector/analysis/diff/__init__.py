@@ -15,7 +15,7 @@ from inspector.analysis.subject import Subject, installed_versions
 from inspector.capture.garbage import without_collections
 from inspector.errors import InputError
 from inspector.ir.statement import select
-from inspector.runtime import devices
+from inspector.runtime.hardware import devices
 from inspector.runtime.progress import Work
 
 __all__ = ["Diff", "diff"]

@@ -18,10 +18,10 @@ from inspector.ir import tree as trees
 from inspector.ir.nodes import Node, Symbol
 from inspector.ir.saved import SavedObject, checksum
 from inspector.ir.text import BINARY_SIGNS, _spell, constant_text
-from inspector.rules.composites import Composite, _Slot
-from inspector.rules.memory import Overlap
-from inspector.rules.programs import Program
-from inspector.runtime.equality import checksum_of, same_value
+from inspector.rules.arrays.memory import Overlap
+from inspector.rules.staged.composites import Composite, _Slot
+from inspector.rules.staged.programs import Program
+from inspector.runtime.binding.equality import checksum_of, same_value
 
 _OPAQUE = (Program, Composite, Recall)
 

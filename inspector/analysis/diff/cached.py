@@ -9,8 +9,8 @@ from inspector.analysis.diff.arguments import is_recovered
 from inspector.analysis.diff.outline import Item, Outline, descend
 from inspector.analysis.diff.programs import is_empty
 from inspector.ir.nodes import Node
-from inspector.rules.composites import Composite
-from inspector.rules.programs import Program
+from inspector.rules.staged.composites import Composite
+from inspector.rules.staged.programs import Program
 
 _CONVERSIONS = ("astype", "asarray", "array", "reshape", "broadcast_to", "moveaxis")
 

@@ -15,7 +15,7 @@ from inspector.analysis.diff.wiring import Wiring
 from inspector.ir.nodes import Node
 from inspector.ir.statement import Statement
 from inspector.ir.text import counted
-from inspector.rules.programs import program_of
+from inspector.rules.staged.programs import program_of
 
 _MOST_DETAILS = 4
 

@@ -10,7 +10,7 @@ from typing import NamedTuple, cast
 from inspector.analysis.diff.outline import Item, Outline, descend
 from inspector.analysis.stepping.walker import Event, Walker
 from inspector.runtime import progress
-from inspector.runtime.kept import size_in_bytes
+from inspector.runtime.binding.kept import size_in_bytes
 
 MOST_WAITING_BYTES = 256 << 20
 _BYTES_OF_AN_EVENT = 1024

@@ -21,7 +21,7 @@ from inspector.ir.saved import SavedObject, checksum
 from inspector.ir.statement import Statement, data_symbols, passed_in, visible
 from inspector.ir.text import is_spelled_whole
 from inspector.ir.tree import PLAIN_TYPES
-from inspector.runtime.equality import checksum_of
+from inspector.runtime.binding.equality import checksum_of
 from inspector.runtime.progress import Work
 
 GATES = 3

@@ -14,7 +14,7 @@ from inspector.ir.nodes import Node, Symbol
 from inspector.ir.saved import Equation, Literal, SavedEquations, Summary, checksum
 from inspector.rules.jax_internals import inner_jaxprs
 from inspector.rules.jax_interpreters import CUSTOM_CALLS
-from inspector.rules.programs import Program
+from inspector.rules.staged.programs import Program
 
 _LABELS = ("name", "debug_info")
 _MOST_LETTERS = 60

@@ -12,7 +12,7 @@ from inspector.analysis.diff.outline import Outline, descend, unnumbered
 from inspector.analysis.diff.report import InputChange
 from inspector.ir.nodes import Symbol
 from inspector.ir.text import constant_text
-from inspector.runtime.equality import same_value
+from inspector.runtime.binding.equality import same_value
 
 
 class Wiring:

@@ -16,10 +16,10 @@ from inspector.ir.findings import explain
 from inspector.ir.program import StatementIR
 from inspector.ir.statement import Statement
 from inspector.rules.custom.kernels import without_callbacks
-from inspector.runtime import faults, platforms
-from inspector.runtime.inputs import Inputs
-from inspector.runtime.speed import Speed
-from inspector.runtime.tables import Site
+from inspector.runtime.binding.inputs import Inputs
+from inspector.runtime.hardware import faults, platforms
+from inspector.runtime.hardware.speed import Speed
+from inspector.runtime.planning.tables import Site
 
 __all__ = ["Lowered", "lower"]
 

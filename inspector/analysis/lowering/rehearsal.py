@@ -11,13 +11,14 @@ import jax
 from inspector.ir.meta import MetaInfo
 from inspector.ir.program import StatementIR
 from inspector.ir.statement import Statement
-from inspector.runtime import plan, platforms
-from inspector.runtime.compiled import Compiled
-from inspector.runtime.inputs import Inputs
-from inspector.runtime.parts import Part, Stage
+from inspector.runtime.binding.inputs import Inputs
+from inspector.runtime.hardware import platforms
+from inspector.runtime.hardware.speed import Speed
+from inspector.runtime.planning import plan
+from inspector.runtime.planning.parts import Part, Stage
+from inspector.runtime.planning.tables import Site
 from inspector.runtime.replay import Replay
-from inspector.runtime.speed import Speed
-from inspector.runtime.tables import Site
+from inspector.runtime.running.compiled import Compiled
 
 
 class Staged(NamedTuple):

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from inspector.ir.statement import Statement
 from inspector.ir.text import counted
-from inspector.runtime.faults import Buffer, size_text
+from inspector.runtime.hardware.faults import Buffer, size_text
 
 _MOST_SHOWN = 4
 

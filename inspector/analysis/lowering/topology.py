@@ -22,9 +22,9 @@ from inspector.analysis.lowering.rehearsal import Staged
 from inspector.analysis.lowering.report import Finding, Memory
 from inspector.errors import DeviceError
 from inspector.ir.meta import MetaInfo
-from inspector.runtime import faults, platforms
-from inspector.runtime.evaluation import uses_x64
-from inspector.runtime.speed import Speed
+from inspector.runtime.hardware import faults, platforms
+from inspector.runtime.hardware.speed import Speed
+from inspector.runtime.running.evaluation import uses_x64
 
 SECONDS_TO_COMPILE = 600
 _GIB = 1 << 30

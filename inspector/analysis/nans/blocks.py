@@ -17,9 +17,9 @@ from inspector.analysis.nans.elements import is_inexact
 from inspector.analysis.stepping.bodies import Body, Step
 from inspector.analysis.stepping.walker import where_rows
 from inspector.rules import jax_internals
-from inspector.rules.casting import words
 from inspector.rules.jax_interpreters import scan_carry
-from inspector.runtime.compiled import EXACT_OPTIONS, NUMPY_OPTIONS
+from inspector.rules.mixed.casting import words
+from inspector.runtime.running.compiled import EXACT_OPTIONS, NUMPY_OPTIONS
 
 _FEWEST_STEPS, _MOST_STEPS = 60, 240
 _MOST_TRIPS_APART = 128

@@ -19,7 +19,7 @@ from inspector.ir.nodes import Settings, Symbol
 from inspector.ir.statement import Statement
 from inspector.rules import jax_internals
 from inspector.rules.jax_interpreters import interpret, parts_of
-from inspector.runtime.evaluation import Native
+from inspector.runtime.running.evaluation import Native
 
 CONSTANT = "it is written as a constant"
 

@@ -15,7 +15,7 @@ from inspector.analysis.stepping.bodies import Body, Step
 from inspector.analysis.stepping.walker import bind
 from inspector.ir.nodes import Symbol
 from inspector.ir.statement import Statement, data_symbols, walk
-from inspector.rules.casting import words
+from inspector.rules.mixed.casting import words
 
 _SELECTIONS = ("where", "select", "select_n")
 _ELEMENTWISE = words("""

@@ -19,9 +19,9 @@ from inspector.analysis.nans.causes import short_name
 from inspector.analysis.stepping.walker import Numbered
 from inspector.ir.nodes import Node, Symbol, walk_nodes
 from inspector.ir.statement import Statement
-from inspector.rules.casting import words
-from inspector.runtime.compiled import EXACT_OPTIONS
-from inspector.runtime.evaluation import picked
+from inspector.rules.mixed.casting import words
+from inspector.runtime.running.compiled import EXACT_OPTIONS
+from inspector.runtime.running.evaluation import picked
 
 MOST_STATEMENTS = 20_000
 """A longer program is not held unrolled."""

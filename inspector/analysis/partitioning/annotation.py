@@ -14,7 +14,7 @@ from inspector.ir.collectives import Traffic
 from inspector.ir.nodes import Symbol, walk_nodes
 from inspector.ir.program import StatementIR
 from inspector.ir.statement import passed_in
-from inspector.runtime.inputs import Inputs
+from inspector.runtime.binding.inputs import Inputs
 from inspector.runtime.sharding import Layout
 from inspector.runtime.sharding.recorded import Recorded
 

@@ -15,15 +15,16 @@ from inspector.analysis.partitioning.marking import MarkedLowering, Marks
 from inspector.ir.meta import MetaInfo
 from inspector.ir.nodes import Symbol, walk_nodes
 from inspector.ir.program import StatementIR
-from inspector.runtime import devices, plan, selection
-from inspector.runtime.compiled import Compiled
-from inspector.runtime.evaluation import LoweringError
+from inspector.runtime.hardware import devices
 from inspector.runtime.loops.blocks import NONE
 from inspector.runtime.loops.lowering import dtype_of
 from inspector.runtime.loops.unrolling import LONGEST_PART
-from inspector.runtime.parts import parts_of
+from inspector.runtime.planning import plan, selection
+from inspector.runtime.planning.parts import parts_of
+from inspector.runtime.planning.tables import Row, rows_of, tabulate
+from inspector.runtime.running.compiled import Compiled
+from inspector.runtime.running.evaluation import LoweringError
 from inspector.runtime.sharding import transfer
-from inspector.runtime.tables import Row, rows_of, tabulate
 
 logger = logging.getLogger("inspector")
 

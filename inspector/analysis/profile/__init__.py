@@ -20,7 +20,7 @@ from inspector.analysis.profile.sizes import Assumed, sizes_of
 from inspector.analysis.profile.sums import Sums
 from inspector.analysis.subject import Subject
 from inspector.errors import InputError, InspectorError
-from inspector.runtime import devices
+from inspector.runtime.hardware import devices
 from inspector.runtime.progress import Work
 
 __all__ = ["Profile", "profile", "profile_saved"]

@@ -13,7 +13,7 @@ from inspector.analysis.profile.plans import Plan
 from inspector.analysis.profile.sizes import Spelling
 from inspector.ir.nodes import walk_nodes
 from inspector.ir.statement import Statement
-from inspector.rules.programs import program_of
+from inspector.rules.staged.programs import program_of
 
 logger = logging.getLogger("inspector")
 

@@ -21,8 +21,8 @@ from inspector.ir.nodes import Node, Symbol
 from inspector.ir.statement import Statement, data_symbols
 from inspector.ir.tree import build
 from inspector.meta.numpy import aliases, indexing
-from inspector.rules import operation_costs, primitive_costs
-from inspector.rules.primitive_costs import Arithmetic, bytes_of, size_of
+from inspector.rules.costs import operation_costs, primitive_costs
+from inspector.rules.costs.primitive_costs import Arithmetic, bytes_of, size_of
 
 logger = logging.getLogger("inspector")
 

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from inspector.runtime.tables import Table
+from inspector.runtime.planning.tables import Table
 
 logger = logging.getLogger("inspector")
 

@@ -10,7 +10,7 @@ from collections.abc import Container, Iterator
 from inspector.analysis.profile.counting import arithmetic_of
 from inspector.analysis.profile.marking import FILLER, SCOPE
 from inspector.analysis.profile.plans import Plan
-from inspector.rules.primitive_costs import MOVE, size_of
+from inspector.rules.costs.primitive_costs import MOVE, size_of
 
 _COMPUTATION = re.compile(r"(?:ENTRY )?%([\w.-]+) .*\{$")
 _INSTRUCTION = re.compile(r"\s+(?:ROOT )?%([\w.-]+) = .*?\s([a-z][\w-]*)\((.*)")

@@ -19,9 +19,11 @@ from inspector.ir.meta import is_generator, is_ndarray
 from inspector.ir.nodes import Node, Symbol
 from inspector.ir.statement import Statement
 from inspector.ir.tree import build, leaves_of
-from inspector.rules import contexts, precision, selections
-from inspector.runtime.compiled import NUMPY_OPTIONS
-from inspector.runtime.evaluation import Native
+from inspector.rules import contexts
+from inspector.rules.arrays import selections
+from inspector.rules.mixed import precision
+from inspector.runtime.running.compiled import NUMPY_OPTIONS
+from inspector.runtime.running.evaluation import Native
 
 logger = logging.getLogger("inspector")
 

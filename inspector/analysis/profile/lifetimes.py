@@ -8,7 +8,7 @@ import numpy as np
 
 from inspector.ir.nodes import Symbol
 from inspector.ir.program import StatementIR
-from inspector.runtime.tables import Table, _Tabulation, rows_of
+from inspector.runtime.planning.tables import Table, _Tabulation, rows_of
 
 
 class _ValuesOnly(_Tabulation):

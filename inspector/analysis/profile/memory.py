@@ -19,9 +19,9 @@ from inspector.ir.meta import MetaInfo
 from inspector.ir.nodes import Symbol
 from inspector.ir.program import StatementIR
 from inspector.ir.statement import Statement
-from inspector.rules import primitive_costs
-from inspector.rules.programs import meta_of
-from inspector.runtime.tables import Row, Table
+from inspector.rules.costs import primitive_costs
+from inspector.rules.staged.programs import meta_of
+from inspector.runtime.planning.tables import Row, Table
 
 MOST_POINTS = 1000
 MOST_LISTED = 1000

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from inspector.analysis.profile.plans import Owner
 from inspector.ir.program import StatementIR
 from inspector.ir.statement import Statement, select
-from inspector.runtime.tables import _in_iteration
+from inspector.runtime.planning.tables import _in_iteration
 
 _NUMBER = re.compile(r"(\d{1,18})")
 _MOST_RANGES = 4

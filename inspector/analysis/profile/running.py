@@ -28,9 +28,10 @@ from inspector.ir.folding import unfold
 from inspector.ir.meta import MetaInfo, is_array, is_generator, is_ndarray
 from inspector.ir.nodes import Node, Run, Symbol
 from inspector.ir.statement import Statement
-from inspector.rules import contexts, memory
-from inspector.runtime.evaluation import Native
+from inspector.rules import contexts
+from inspector.rules.arrays import memory
 from inspector.runtime.progress import Work
+from inspector.runtime.running.evaluation import Native
 from inspector.runtime.sharding.recorded import Recorded
 
 logger = logging.getLogger("inspector")

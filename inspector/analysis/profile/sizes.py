@@ -13,8 +13,8 @@ from inspector.ir import dimensions
 from inspector.ir.dimensions import Polynomial, Size
 from inspector.ir.nodes import Node, Symbol
 from inspector.meta.inference.space import recorded_sizes
-from inspector.rules.programs import Program
-from inspector.runtime.inputs import Inputs
+from inspector.rules.staged.programs import Program
+from inspector.runtime.binding.inputs import Inputs
 
 USUAL_SIZE = 128
 _MOST_BITS = 1000

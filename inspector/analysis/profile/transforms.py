@@ -19,7 +19,7 @@ from inspector.analysis.profile.plans import Block, Op, Plan
 from inspector.analysis.profile.report import COMPILED, OP_BY_OP, Method
 from inspector.analysis.profile.stopwatch import Stopwatch
 from inspector.rules import jax_internals
-from inspector.runtime.tables import Table
+from inspector.runtime.planning.tables import Table
 
 MOST_EVENTS = 60_000
 """A program that runs more ops is profiled with its loops cut short."""

@@ -14,9 +14,9 @@ from inspector.analysis.partitioning.owners import recipe_of
 from inspector.analysis.stepping.bodies import Body, Claim, Step
 from inspector.ir.nodes import Symbol
 from inspector.ir.statement import Statement, data_symbols
-from inspector.rules.casting import is_real
 from inspector.rules.jax_internals import sums_cotangents
 from inspector.rules.jax_interpreters import scan_carry
+from inspector.rules.mixed.casting import is_real
 
 _PRODUCTS = ("dot_general", "mul", "conv_general_dilated")
 

@@ -12,8 +12,9 @@ from inspector.analysis.stepping import claims
 from inspector.analysis.stepping.bodies import Body, flatten
 from inspector.ir.nodes import Node, Symbol
 from inspector.ir.statement import Statement
-from inspector.rules import contexts, precision
-from inspector.runtime.evaluation import uses_x64
+from inspector.rules import contexts
+from inspector.rules.mixed import precision
+from inspector.runtime.running.evaluation import uses_x64
 
 
 def staged(node: Node, function: Callable[..., Any], *arguments: Any) -> Any:

@@ -24,8 +24,8 @@ from inspector.ir.program import StatementIR
 from inspector.ir.statement import Statement, walk
 from inspector.rules import jax_internals
 from inspector.rules.jax_interpreters import scan_carry
-from inspector.runtime.evaluation import Native, as_recorded, uses_x64
 from inspector.runtime.progress import Work
+from inspector.runtime.running.evaluation import Native, as_recorded, uses_x64
 
 Round = tuple[Statement, int]
 """A scan or a while loop, and the number of one of its iterations."""

@@ -22,7 +22,7 @@ from inspector.ir.origins import is_user_file, is_user_module
 from inspector.meta.failure import Failure
 from inspector.meta.inference.leaves import NEEDS_VALUES
 from inspector.meta.numpy.unfilled import HINT, is_unfilled
-from inspector.runtime.kept import Kept
+from inspector.runtime.binding.kept import Kept
 
 
 class AbstractRecording(Recording):

@@ -36,9 +36,9 @@ from inspector.ir.tree import PLAIN_TYPES
 from inspector.meta.failure import Failure
 from inspector.meta.inference.calls import Given, NotRetracedError, Retraced
 from inspector.rules import contexts, jax_internals
-from inspector.runtime.equality import same_value
-from inspector.runtime.evaluation import Lowering, LoweringError, Native
-from inspector.runtime.kept import Kept
+from inspector.runtime.binding.equality import same_value
+from inspector.runtime.binding.kept import Kept
+from inspector.runtime.running.evaluation import Lowering, LoweringError, Native
 
 _MOST_REMEMBERED = 64
 

@@ -17,8 +17,8 @@ from inspector.ir import tree as trees
 from inspector.ir.nodes import Operation
 from inspector.ir.source import Span
 from inspector.meta.numpy import aliases
-from inspector.rules import numpy_indexing
-from inspector.runtime import devices, platforms
+from inspector.rules.arrays import numpy_indexing
+from inspector.runtime.hardware import devices, platforms
 
 _ODD_VIEW = Declined("it uses a view that is no box of its array")
 _BASIC = frozenset({int, type(None), type(Ellipsis)})

@@ -18,9 +18,10 @@ from inspector.capture.deferred.tape import Tape
 from inspector.errors import DeviceError
 from inspector.ir.source import Span
 from inspector.rules import jax_internals
-from inspector.runtime import devices, sharding
+from inspector.runtime import sharding
+from inspector.runtime.hardware import devices
+from inspector.runtime.hardware.speed import Speed
 from inspector.runtime.sharding import Layout
-from inspector.runtime.speed import Speed
 
 logger = logging.getLogger("inspector")
 

@@ -10,8 +10,8 @@ from typing import Any
 import jax
 
 from inspector.ir.source import Span
-from inspector.runtime.execution import Execution, OnHost
-from inspector.runtime.speed import Speed
+from inspector.runtime.hardware.execution import Execution, OnHost
+from inspector.runtime.hardware.speed import Speed
 
 _TINY_WORK = 30_000
 """Elements for each statement. NumPy gets through these in the time that recording takes."""

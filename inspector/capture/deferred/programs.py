@@ -16,11 +16,11 @@ from inspector.ir.meta import MetaInfo
 from inspector.ir.nodes import Node, Symbol
 from inspector.ir.program import StatementIR, Variable
 from inspector.ir.statement import Statement
-from inspector.runtime.host import Host
-from inspector.runtime.inputs import Inputs
-from inspector.runtime.parts import Part
+from inspector.runtime.binding.inputs import Inputs
+from inspector.runtime.hardware.speed import Speed
+from inspector.runtime.planning.parts import Part
+from inspector.runtime.running.host import Host
 from inspector.runtime.sharding.replay import MeshReplay
-from inspector.runtime.speed import Speed
 
 _MOST_FAMILIES = 256
 _MOST_ENTRIES = 2_000_000

@@ -18,7 +18,7 @@ from inspector.capture.state.provenance import Provenance
 from inspector.capture.state.variables import Variables
 from inspector.errors import InspectorWarning
 from inspector.ir.source import Span
-from inspector.runtime import devices
+from inspector.runtime.hardware import devices
 
 
 class DeferredRecording(Recording):

@@ -15,7 +15,7 @@ from inspector.capture.deferred.memory import Buffer, Memory
 from inspector.capture.deferred.tape import CLOSE, NEXT, OPEN, Tape
 from inspector.ir.meta import MetaInfo
 from inspector.ir.source import Span
-from inspector.runtime import devices
+from inspector.runtime.hardware import devices
 
 _MOST_ENTRIES = 100_000
 _MOST_WORK = {"cpu": 8e9, "gpu": 4e11, "tpu": 4e11}

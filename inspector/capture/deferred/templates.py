@@ -18,7 +18,7 @@ from inspector.ir.nodes import Node, Operation, Symbol
 from inspector.meta import numpy as meta_rules
 from inspector.meta.numpy import aliases
 from inspector.rules import effects, registry
-from inspector.rules.numpy_values import is_supported
+from inspector.rules.arrays.numpy_values import is_supported
 
 logger = logging.getLogger("inspector")
 

@@ -13,9 +13,9 @@ from inspector.ir.meta import is_array, is_generator
 from inspector.ir.nodes import Node, Operation, Symbol
 from inspector.ir.source import Span
 from inspector.ir.tree import plain_form
-from inspector.rules.composites import Composite
 from inspector.rules.custom.scopes import is_op_name
-from inspector.rules.programs import call_program
+from inspector.rules.staged.composites import Composite
+from inspector.rules.staged.programs import call_program
 
 
 def guard_numbers(provenance: Provenance, operand: Operand, span: Span) -> None:

@@ -18,11 +18,11 @@ from inspector.ir import tree as trees
 from inspector.ir.meta import is_array, is_tracer
 from inspector.ir.nodes import Node, Operation, Symbol
 from inspector.ir.source import Span
+from inspector.rules.arrays.numpy_values import is_supported
 from inspector.rules.custom import table
 from inspector.rules.custom.arguments import is_data_number
 from inspector.rules.effects import Callee, Effect
 from inspector.rules.names import qualified_name
-from inspector.rules.numpy_values import is_supported
 
 
 class CalledOps:

@@ -29,7 +29,7 @@ from inspector.ir.sizes import Formula, Note
 from inspector.ir.source import Span
 from inspector.ir.tree import Leaf
 from inspector.rules import contexts
-from inspector.rules.numpy_indexing import reads_what_it_wrote
+from inspector.rules.arrays.numpy_indexing import reads_what_it_wrote
 
 _MOST_KEYS = 64
 _LONGEST_SEQUENCE = 16

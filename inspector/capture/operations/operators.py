@@ -30,7 +30,7 @@ from inspector.ir.meta import NUMBER_TYPES, is_generator, is_ndarray
 from inspector.ir.nodes import Operation
 from inspector.ir.source import Span
 from inspector.ir.tree import PLAIN_TYPES
-from inspector.rules import memory
+from inspector.rules.arrays import memory
 from inspector.rules.effects import Callee, Effect
 from inspector.rules.jax_internals import is_at_helper
 

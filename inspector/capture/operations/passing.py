@@ -11,7 +11,7 @@ from typing import Any
 from inspector.capture.operations import measures
 from inspector.capture.operations.arguments import Arguments
 from inspector.ir.nodes import Symbol
-from inspector.rules.casting import words
+from inspector.rules.mixed.casting import words
 
 _AT_ANY_SIZE = words("""
     array asarray asanyarray ascontiguousarray asfortranarray asarray_chkfinite require astype

@@ -18,9 +18,9 @@ from inspector.ir.nodes import Node, Place, Symbol
 from inspector.ir.origins import is_user_class
 from inspector.ir.tree import PLAIN_TYPES, Tree, object_types
 from inspector.rules import effects, registry
+from inspector.rules.arrays.numpy_values import is_supported
 from inspector.rules.effects import Effect
 from inspector.rules.names import public_name
-from inspector.rules.numpy_values import is_supported
 
 _INDEX_TRICKS = [
     getattr(module, name)
@@ -124,7 +124,7 @@ def place(node: Node, name: str, arguments: Arguments) -> Placement:
 
 
 def _on_host(found: Placement | None, cause: str | None) -> Placement:
-    """It keeps its rule, as `runtime/masks.py` may yet compile it."""
+    """It keeps its rule, as `runtime/planning/masks.py` may yet compile it."""
     if found is None or found.fixed or found.rule == "jax":
         return Placement("host", cause)
     return found._replace(place="host", cause=cause)

@@ -23,8 +23,8 @@ from inspector.rules.custom import table as custom
 from inspector.rules.effects import Effect, effect_of
 from inspector.rules.jax_internals import is_jitted
 from inspector.rules.names import public_name, qualified_name
-from inspector.runtime.equality import closure_values
-from inspector.runtime.inputs import open_input
+from inspector.runtime.binding.equality import closure_values
+from inspector.runtime.binding.inputs import open_input
 
 _BOUND_BUILTINS = (types.BuiltinFunctionType, types.MethodWrapperType)
 _NOT_CALLED_BY_CACHED_CODE = frozenset(

@@ -23,8 +23,8 @@ from inspector.ir.sizes import Formula, Note
 from inspector.ir.tree import PLAIN_TYPES, Leaf
 from inspector.meta.numpy.unfilled import Unfilled
 from inspector.rules import contexts, effects
+from inspector.rules.arrays.numpy_indexing import reads_what_it_wrote
 from inspector.rules.effects import Callee, Effect
-from inspector.rules.numpy_indexing import reads_what_it_wrote
 
 # A result with more Python values than this is tracked as one object.
 MOST_RESULT_LEAVES = 64

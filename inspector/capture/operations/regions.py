@@ -27,7 +27,7 @@ from inspector.ir.meta import MetaInfo, is_array
 from inspector.ir.nodes import Node, Symbol, walk_nodes
 from inspector.ir.origins import is_user_class
 from inspector.ir.statement import Statement
-from inspector.runtime.evaluation import Lowering
+from inspector.runtime.running.evaluation import Lowering
 
 WRAPPER = "body"
 """The name of a group for a library's function that a transform called."""

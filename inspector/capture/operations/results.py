@@ -12,7 +12,7 @@ from inspector.capture.state.provenance import Operand, has_identity
 from inspector.ir.meta import NUMBER_TYPES, is_array, is_generator, is_ndarray
 from inspector.ir.nodes import Node, Symbol
 from inspector.ir.tree import PLAIN_TYPES, Leaf
-from inspector.runtime.equality import generator_state
+from inspector.runtime.binding.equality import generator_state
 
 
 def track(node: Node, arguments: Arguments, results: list[Leaf]) -> Symbol | None:

@@ -13,8 +13,8 @@ from inspector.ir.meta import MetaInfo, is_array
 from inspector.ir.tree import build
 from inspector.meta import numpy as numpy_rules
 from inspector.rules import effects
+from inspector.rules.arrays.numpy_indexing import has_mask
 from inspector.rules.effects import Callee
-from inspector.rules.numpy_indexing import has_mask
 
 _FIXES_THE_SIZE = frozenset({"size", "length", "total_repeat_length"})
 

@@ -29,7 +29,7 @@ from inspector.rules import contexts
 from inspector.rules.custom.scopes import is_op_name
 from inspector.rules.jax_internals import is_jitted, transform_name
 from inspector.rules.names import public_name
-from inspector.rules.programs import call_program
+from inspector.rules.staged.programs import call_program
 
 _LAX_TRANSFORMS = ("scan", "cond", "switch", "while_loop", "fori_loop")
 _TRANSFORMS = {"jax.jvp", "jax.vjp", "jax.linearize", *(f"jax.lax.{n}" for n in _LAX_TRANSFORMS)}

@@ -30,7 +30,7 @@ from inspector.ir.nodes import Symbol
 from inspector.ir.source import Span
 from inspector.rules import contexts
 from inspector.rules.jax_internals import is_jitted
-from inspector.rules.programs import Program
+from inspector.rules.staged.programs import Program
 
 logger = logging.getLogger("inspector")
 

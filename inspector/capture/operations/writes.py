@@ -11,7 +11,7 @@ from inspector.ir.meta import is_generator, is_ndarray
 from inspector.ir.text import BINARY_SIGNS
 from inspector.rules import effects, registry
 from inspector.rules.effects import Callee, Effect
-from inspector.runtime.kept import checksum
+from inspector.runtime.binding.kept import checksum
 
 _AUGMENTED = frozenset(f"i{name}" for name in BINARY_SIGNS)
 _REARRANGE_BY_VALUE = (

@@ -25,7 +25,7 @@ from inspector.ir.source import Span
 from inspector.ir.tree import Branch, Tree, plain_form
 from inspector.rules.custom import scopes
 from inspector.rules.jax_internals import inner_jaxprs, only_calls
-from inspector.rules.programs import meta_of
+from inspector.rules.staged.programs import meta_of
 
 _ADDED_BY_TRANSFORMS = frozenset({"broadcast_in_dim", "transpose", "convert_element_type"})
 

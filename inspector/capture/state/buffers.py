@@ -18,10 +18,10 @@ from inspector.ir.nodes import Node, Operation, Symbol
 from inspector.ir.sizes import Note
 from inspector.ir.source import Span
 from inspector.ir.tree import build, leaves_of, plain_form
-from inspector.rules import memory
-from inspector.rules.memory import Extent, Overlap
-from inspector.rules.numpy_values import is_supported
-from inspector.runtime.kept import checksum
+from inspector.rules.arrays import memory
+from inspector.rules.arrays.memory import Extent, Overlap
+from inspector.rules.arrays.numpy_values import is_supported
+from inspector.runtime.binding.kept import checksum
 
 
 @dataclasses.dataclass(eq=False, slots=True)

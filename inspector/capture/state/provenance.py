@@ -24,8 +24,8 @@ from inspector.ir.nodes import Symbol
 from inspector.ir.sizes import Formula
 from inspector.ir.source import Span
 from inspector.ir.tree import PLAIN_TYPES, Leaf
-from inspector.runtime.equality import generator_state
-from inspector.runtime.inputs import is_long_sequence
+from inspector.runtime.binding.equality import generator_state
+from inspector.runtime.binding.inputs import is_long_sequence
 
 
 class Operand(NamedTuple):

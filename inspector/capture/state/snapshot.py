@@ -21,8 +21,8 @@ from inspector.ir.origins import cached_by_type, is_user_class, is_user_file
 from inspector.ir.tree import PLAIN_TYPES, Leaf
 from inspector.rules import jax_internals
 from inspector.rules.names import public_name
-from inspector.runtime.equality import closure_values
-from inspector.runtime.inputs import open_container
+from inspector.runtime.binding.equality import closure_values
+from inspector.runtime.binding.inputs import open_container
 
 _DEEPEST = 100
 _CACHED: type = type(functools.cache(abs))

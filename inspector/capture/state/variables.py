@@ -20,9 +20,9 @@ from inspector.ir.nodes import Symbol
 from inspector.ir.program import Variable
 from inspector.ir.source import Span
 from inspector.ir.tree import PLAIN_TYPES, Leaf
-from inspector.runtime.equality import same_value
-from inspector.runtime.inputs import Inputs, Layout, is_long_sequence, layout, open_input
-from inspector.runtime.kept import Kept
+from inspector.runtime.binding.equality import same_value
+from inspector.runtime.binding.inputs import Inputs, Layout, is_long_sequence, layout, open_input
+from inspector.runtime.binding.kept import Kept
 
 Namespace = dict[str, Any]
 

@@ -16,9 +16,10 @@ from inspector.ir.nodes import Node
 from inspector.meta import numpy as numpy_rules
 from inspector.meta.inference.space import DATA, Space
 from inspector.meta.numpy import NoMetaRuleError
-from inspector.rules import contexts, jax_internals, precision, registry
+from inspector.rules import contexts, jax_internals, registry
 from inspector.rules.custom.table import generation, op_for
-from inspector.rules.programs import meta_of
+from inspector.rules.mixed import precision
+from inspector.rules.staged.programs import meta_of
 
 _MOST_ENTRIES = 20_000
 _STAND_INS = {"bool": True, "int": 1, "float": 1.0, "complex": 1j}

@@ -16,7 +16,7 @@ from inspector.ir.statement import Statement
 from inspector.meta.inference.leaves import Leaves
 from inspector.meta.inference.rewriting import Rewriter, copies
 from inspector.meta.inference.space import Space
-from inspector.rules import casting, precision
+from inspector.rules.mixed import casting, precision
 
 _HALF, _SINGLE = np.dtype(np.float16), np.dtype(np.float32)
 

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from inspector.rules.arrays.numpy_values import as_array, cast, python_type
 from inspector.rules.numpy import ufuncs
 from inspector.rules.numpy.rows import (
     FINITE,
@@ -19,7 +20,6 @@ from inspector.rules.numpy.rows import (
     row,
     rule,
 )
-from inspector.rules.numpy_values import as_array, cast, python_type
 from inspector.rules.registry import Target
 
 

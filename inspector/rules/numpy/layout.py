@@ -13,8 +13,8 @@ import numpy as np
 
 from inspector.ir.meta import is_array
 from inspector.ir.tree import leaves_of
+from inspector.rules.arrays.numpy_values import as_array, cast, require_finite
 from inspector.rules.numpy.rows import NONEMPTY, REAL, Function, Given, dtype_of, option, row, rule
-from inspector.rules.numpy_values import as_array, cast, require_finite
 from inspector.rules.registry import Target, register
 
 # For each way to join: what is done to every part, and the axis by the rank of the result.

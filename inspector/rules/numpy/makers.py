@@ -10,8 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from inspector.ir.dimensions import JAX_DIMENSION
+from inspector.rules.arrays.numpy_values import as_array, cast, require_finite
 from inspector.rules.numpy.rows import FINITE, RAISES, REAL, Given, dtype_of, row, rule, unfused
-from inspector.rules.numpy_values import as_array, cast, require_finite
 from inspector.rules.registry import Target, register
 
 _SCALARS = """

@@ -8,6 +8,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
+from inspector.rules.arrays.numpy_values import as_array, require_finite
 from inspector.rules.numpy.makers import spaced
 from inspector.rules.numpy.reductions import along_last
 from inspector.rules.numpy.rows import (
@@ -21,7 +22,6 @@ from inspector.rules.numpy.rows import (
     row,
     rule,
 )
-from inspector.rules.numpy_values import as_array, require_finite
 from inspector.rules.registry import Target
 
 _PICKS = {"lower": jnp.floor, "higher": jnp.ceil, "nearest": jnp.rint}

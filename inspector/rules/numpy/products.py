@@ -7,8 +7,8 @@ from typing import Any
 
 import jax.numpy as jnp
 
+from inspector.rules.arrays.numpy_values import cast
 from inspector.rules.numpy.rows import FINITE_IF_COMPLEX, PRODUCT, row, rule
-from inspector.rules.numpy_values import cast
 from inspector.rules.registry import Target
 
 

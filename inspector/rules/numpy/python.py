@@ -14,9 +14,9 @@ import numpy as np
 
 from inspector.errors import GuardError
 from inspector.ir.meta import MetaInfo
+from inspector.rules.arrays.numpy_values import as_array, cast, python_type
 from inspector.rules.numpy import elementwise, ufuncs
 from inspector.rules.numpy.rows import REAL, Function, Given, rule
-from inspector.rules.numpy_values import as_array, cast, python_type
 from inspector.rules.registry import Target, register
 
 # The numbers that stand for the type of a picked operand. NumPy's own is 0.

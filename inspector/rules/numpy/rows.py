@@ -29,7 +29,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from inspector.ir.tree import leaves_of
-from inspector.rules.numpy_values import NoFaithfulRuleError, as_array, cast, require_finite
+from inspector.rules.arrays.numpy_values import NoFaithfulRuleError, as_array, cast, require_finite
 from inspector.rules.registry import Target, expand, register
 
 Function = Callable[..., Any]

@@ -10,8 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from inspector.rules import registry
+from inspector.rules.arrays.numpy_values import as_array, cast
 from inspector.rules.numpy.rows import NONEMPTY, RAISES, Given, dtype_of, option, row, rule
-from inspector.rules.numpy_values import as_array, cast
 from inspector.rules.registry import Target
 
 _MODES = option("mode", "raise", "wrap", "clip")

@@ -10,10 +10,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from inspector.rules.arrays.numpy_indexing import has_mask
+from inspector.rules.arrays.numpy_values import as_array, cast
 from inspector.rules.numpy import reductions, selections, ufuncs
 from inspector.rules.numpy.rows import NONEMPTY, RAISES, REAL, Function, Given, dtype_of, rule
-from inspector.rules.numpy_indexing import has_mask
-from inspector.rules.numpy_values import as_array, cast
 from inspector.rules.registry import Target, register
 
 _REDUCTIONS: dict[str, Function] = {

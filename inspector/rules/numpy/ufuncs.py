@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from inspector.rules.numpy_values import (
+from inspector.rules.arrays.numpy_values import (
     NoFaithfulRuleError,
     as_array,
     cast,

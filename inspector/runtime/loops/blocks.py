@@ -12,11 +12,11 @@ import numpy as np
 
 from inspector.ir.meta import MetaInfo
 from inspector.ir.nodes import Symbol
+from inspector.runtime.hardware.speed import EXACT, Speed
 from inspector.runtime.loops import templates
 from inspector.runtime.loops.series import Series
 from inspector.runtime.loops.writer import UnfoldableError, Writer
-from inspector.runtime.speed import EXACT, Speed
-from inspector.runtime.tables import Repeat, Row, Site, Step, Table, end_of, rows_of
+from inspector.runtime.planning.tables import Repeat, Row, Site, Step, Table, end_of, rows_of
 
 NONE = np.iinfo(np.int64).min
 """In a table of ids: that execution reads nothing here."""

@@ -7,8 +7,8 @@ from collections.abc import Callable
 import numpy as np
 
 from inspector.ir.nodes import Symbol
-from inspector.runtime.selection import only
-from inspector.runtime.tables import Repeat, Row, Step, rows_of
+from inspector.runtime.planning.selection import only
+from inspector.runtime.planning.tables import Repeat, Row, Step, rows_of
 
 _MOST_BYTES = 256 << 20
 """Of the results, which are all kept until the loop runs."""

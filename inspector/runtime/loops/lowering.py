@@ -13,12 +13,13 @@ from jax import lax
 from inspector.ir.meta import MetaInfo
 from inspector.ir.nodes import Symbol
 from inspector.ir.statement import Statement
-from inspector.rules import narrowing, python_numbers
+from inspector.rules import python_numbers
 from inspector.rules.jax_internals import weakly_typed
-from inspector.runtime.evaluation import Lowering, LoweringError
+from inspector.rules.mixed import narrowing
+from inspector.runtime.hardware.speed import EXACT, Speed
 from inspector.runtime.loops.blocks import Block, Loop, Pick, Put
 from inspector.runtime.loops.series import Series
-from inspector.runtime.speed import EXACT, Speed
+from inspector.runtime.running.evaluation import Lowering, LoweringError
 
 _PYTHON_DTYPES = {**python_numbers.DTYPES, "complex": np.complex128}
 

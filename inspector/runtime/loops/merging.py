@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from inspector.ir.nodes import Symbol
-from inspector.runtime.tables import Repeat, Row, Step, concatenate, rows_of
+from inspector.runtime.planning.tables import Repeat, Row, Step, concatenate, rows_of
 
 FEWEST_ITERATIONS = 4
 """A shorter loop is unrolled."""

@@ -12,7 +12,7 @@ from inspector.ir.nodes import Symbol
 from inspector.runtime.loops import windows
 from inspector.runtime.loops.padding import Padded, aligned, bounds_of
 from inspector.runtime.loops.writer import Extent, Writer
-from inspector.runtime.tables import Row
+from inspector.runtime.planning.tables import Row
 
 _BY_ELEMENT = "where clip astype copy array asarray conj real imag round abs zeros_like ones_like"
 _SHAPED_BY_RESULT = ("zeros", "ones", "empty", "reshape", "ravel", "flatten", "expand_dims")

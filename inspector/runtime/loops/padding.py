@@ -16,7 +16,7 @@ from inspector.ir.nodes import Symbol
 from inspector.ir.tree import build
 from inspector.runtime.loops import windows
 from inspector.runtime.loops.writer import Extent, UnfoldableError, Writer, refusal
-from inspector.runtime.tables import Row
+from inspector.runtime.planning.tables import Row
 
 
 class Padded:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from inspector.runtime.tables import Table
+from inspector.runtime.planning.tables import Table
 
 _SAMPLE = 64
 

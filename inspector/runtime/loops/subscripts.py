@@ -12,7 +12,7 @@ from inspector.ir.nodes import Node, Symbol
 from inspector.ir.tree import build
 from inspector.runtime.loops import padding, windows
 from inspector.runtime.loops.writer import Extent, Window, Writer, refusal
-from inspector.runtime.tables import Row, Table
+from inspector.runtime.planning.tables import Row, Table
 
 _NUMPY_RULES = ("ndarray.getitem", "ndarray.setitem")
 

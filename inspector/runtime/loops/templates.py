@@ -14,7 +14,7 @@ from inspector.ir.meta import NUMBER_TYPES
 from inspector.ir.nodes import Symbol
 from inspector.runtime.loops import padded_rules, subscripts
 from inspector.runtime.loops.writer import UnfoldableError, Writer, refusal
-from inspector.runtime.tables import Row
+from inspector.runtime.planning.tables import Row
 
 _CONTRACTIONS = ("matmul", "imatmul", "dot", "vdot", "inner", "tensordot", "einsum", "vecdot")
 _ALGEBRA = re.compile(r"linalg\.(?!norm)|scipy\.|cov|corr|convolve|poly|matvec|vecmat|average")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 
 from inspector.runtime.loops import merging
-from inspector.runtime.tables import Repeat, Row, Step
+from inspector.runtime.planning.tables import Repeat, Row, Step
 
 LONGEST_PART = 1500
 """In NumPy statements. XLA's compile time grows faster than the program."""

@@ -15,7 +15,7 @@ from inspector.ir.nodes import Node, Operation, Symbol
 from inspector.ir.statement import Statement
 from inspector.ir.tree import plain_form
 from inspector.runtime.loops.series import Series
-from inspector.runtime.tables import Repeat, Row, Site, Table
+from inspector.runtime.planning.tables import Repeat, Row, Site, Table
 
 _BIG = 1024
 

@@ -15,7 +15,7 @@ from inspector.ir.dimensions import JAX_DIMENSION
 from inspector.ir.meta import NUMBER_TYPES, MetaInfo, is_array
 from inspector.ir.nodes import Symbol
 from inspector.ir.program import StatementIR, Variable
-from inspector.runtime.inputs import Inputs
+from inspector.runtime.binding.inputs import Inputs
 
 
 def arguments(inputs: Inputs, needed: set[int]) -> dict[str, Any]:

@@ -15,13 +15,13 @@ from inspector.ir.meta import GENERATOR_TYPES, is_tracer
 from inspector.ir.nodes import Node, Symbol
 from inspector.ir.program import StatementIR
 from inspector.ir.statement import Statement
-from inspector.rules.memory import OVERLAY
-from inspector.runtime import platforms
-from inspector.runtime.evaluation import LoweringError
-from inspector.runtime.function import guards_a_known_shape
+from inspector.rules.arrays.memory import OVERLAY
+from inspector.runtime.hardware import platforms
+from inspector.runtime.hardware.speed import EXACT
+from inspector.runtime.planning.tables import Row, rows_of
 from inspector.runtime.replay import Replay
-from inspector.runtime.speed import EXACT
-from inspector.runtime.tables import Row, rows_of
+from inspector.runtime.running.evaluation import LoweringError
+from inspector.runtime.traceable.function import guards_a_known_shape
 
 _GENERATORS = {kind.__name__ for kind in GENERATOR_TYPES}
 

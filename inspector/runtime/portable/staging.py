@@ -16,16 +16,17 @@ from inspector.ir.program import StatementIR
 from inspector.ir.source import Span
 from inspector.ir.statement import Statement
 from inspector.meta.inference.solver import Inferred
-from inspector.runtime import faults, function, platforms
-from inspector.runtime.checks import Checks
-from inspector.runtime.evaluation import LoweringError, uses_x64
-from inspector.runtime.inputs import Inputs
+from inspector.runtime.binding.inputs import Inputs
+from inspector.runtime.hardware import faults, platforms
+from inspector.runtime.hardware.speed import EXACT
+from inspector.runtime.planning.tables import rows_of
 from inspector.runtime.portable import boundary, obstacles
 from inspector.runtime.portable.numbers import Numbers, beyond_jax
 from inspector.runtime.replay import Replay
+from inspector.runtime.running.evaluation import LoweringError, uses_x64
 from inspector.runtime.source import settings
-from inspector.runtime.speed import EXACT
-from inspector.runtime.tables import rows_of
+from inspector.runtime.traceable import function
+from inspector.runtime.traceable.checks import Checks
 
 
 class _Staged(Replay):

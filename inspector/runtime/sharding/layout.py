@@ -17,8 +17,8 @@ from inspector.errors import DeviceError, OptionError
 from inspector.ir import tree as trees
 from inspector.ir.meta import MetaInfo, is_array, is_tracer
 from inspector.ir.nodes import Symbol
-from inspector.runtime import devices
-from inspector.runtime.inputs import Inputs, open_input
+from inspector.runtime.binding.inputs import Inputs, open_input
+from inspector.runtime.hardware import devices
 from inspector.runtime.sharding import requests, transfer, twins
 from inspector.runtime.sharding.requests import Request
 

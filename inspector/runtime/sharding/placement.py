@@ -10,7 +10,7 @@ from jax.sharding import Mesh
 
 from inspector.errors import DeviceError
 from inspector.ir.meta import is_array
-from inspector.runtime import devices
+from inspector.runtime.hardware import devices
 from inspector.runtime.sharding import transfer
 
 

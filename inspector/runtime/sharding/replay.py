@@ -12,16 +12,16 @@ from inspector.errors import DeviceError
 from inspector.ir.meta import MetaInfo
 from inspector.ir.nodes import Symbol
 from inspector.ir.program import StatementIR
-from inspector.runtime import devices
-from inspector.runtime.evaluation import Native
-from inspector.runtime.host import Host, Values
-from inspector.runtime.inputs import Binder, Inputs, fit
-from inspector.runtime.parts import Part
+from inspector.runtime.binding.inputs import Binder, Inputs, fit
+from inspector.runtime.hardware import devices
+from inspector.runtime.hardware.speed import EXACT, Speed
+from inspector.runtime.planning.parts import Part
+from inspector.runtime.planning.tables import Row
 from inspector.runtime.replay import Replay
+from inspector.runtime.running.evaluation import Native
+from inspector.runtime.running.host import Host, Values
 from inspector.runtime.sharding import placement, transfer
 from inspector.runtime.sharding.recorded import Recorded
-from inspector.runtime.speed import EXACT, Speed
-from inspector.runtime.tables import Row
 
 
 class MeshReplay(Replay):

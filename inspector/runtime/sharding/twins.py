@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from inspector.ir import tree as trees
-from inspector.runtime.inputs import open_container
+from inspector.runtime.binding.inputs import open_container
 
 Slot = tuple[Any, Callable[[Any], None]]
 """What a place in a container holds, and how to set it."""

@@ -13,8 +13,8 @@ from inspector.ir import tree as trees
 from inspector.ir.meta import NUMBER_TYPES, is_array
 from inspector.ir.nodes import Symbol
 from inspector.ir.program import StatementIR, Variable
-from inspector.runtime.inputs import Inputs
-from inspector.runtime.selection import Selection
+from inspector.runtime.binding.inputs import Inputs
+from inspector.runtime.planning.selection import Selection
 from inspector.runtime.source import hosts
 from inspector.runtime.source.code import Code, Text, UnspellableError, as_tuple, parse
 from inspector.runtime.source.literals import attribute, call, is_identifier, literal, python_type

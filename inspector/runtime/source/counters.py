@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from inspector.runtime.loops.series import Series
+from inspector.runtime.planning.tables import Repeat, Table, rows_of
 from inspector.runtime.source.code import Code, Text
 from inspector.runtime.source.literals import call, literal
-from inspector.runtime.tables import Repeat, Table, rows_of
 
 _HEADER = re.compile(r"for (\w+) in (?:range\((?:(\d+),)?[^,]*\)(?::|$))?")
 _KINDS = {"b": "bool", "i": "int", "f": "float", "c": "complex"}

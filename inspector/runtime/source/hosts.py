@@ -11,7 +11,7 @@ from inspector.ir.findings import guard_condition
 from inspector.ir.meta import GENERATOR_TYPES, MetaInfo
 from inspector.ir.nodes import Node, Symbol
 from inspector.ir.statement import Statement
-from inspector.rules import numpy_values
+from inspector.rules.arrays import numpy_values
 from inspector.rules.names import public_name
 from inspector.runtime.source import proposals
 from inspector.runtime.source.code import Code, Text, UnspellableError

@@ -6,13 +6,13 @@ import jax
 
 from inspector.errors import ExportError
 from inspector.ir.program import StatementIR
-from inspector.rules.memory import OVERLAY
-from inspector.runtime.inputs import Inputs
-from inspector.runtime.selection import select
+from inspector.rules.arrays.memory import OVERLAY
+from inspector.runtime.binding.inputs import Inputs
+from inspector.runtime.planning.selection import select
+from inspector.runtime.planning.tables import rows_of
 from inspector.runtime.source import boundary, printing, settings, tidying
 from inspector.runtime.source.code import Code, Function
 from inspector.runtime.source.translation import Translation
-from inspector.runtime.tables import rows_of
 
 
 def python_source(ir: StatementIR, inputs: Inputs) -> str:

@@ -10,7 +10,7 @@ import jax
 from inspector.ir.meta import MetaInfo
 from inspector.ir.nodes import Node
 from inspector.rules import contexts
-from inspector.runtime.evaluation import uses_x64
+from inspector.runtime.running.evaluation import uses_x64
 from inspector.runtime.source.literals import call
 
 _DEFAULTS = {

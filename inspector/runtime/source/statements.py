@@ -15,10 +15,11 @@ from inspector.ir.meta import MetaInfo
 from inspector.ir.nodes import Node, Symbol
 from inspector.ir.statement import Statement
 from inspector.ir.tree import build, leaves_of
-from inspector.rules import registry, selections
+from inspector.rules import registry
+from inspector.rules.arrays import selections
 from inspector.rules.jax_internals import bind_equation
-from inspector.runtime.evaluation import LoweringError
 from inspector.runtime.loops.lowering import BlockLowering, dtype_of
+from inspector.runtime.running.evaluation import LoweringError
 from inspector.runtime.source import agreement, exactness, jaxprs, proposals, settings
 from inspector.runtime.source.code import (
     Code,

@@ -21,7 +21,8 @@ from inspector.runtime.loops.lowering import dtype_of
 from inspector.runtime.loops.series import Series
 from inspector.runtime.loops.unrolling import inlined, is_short
 from inspector.runtime.loops.writer import UnfoldableError
-from inspector.runtime.selection import Selection
+from inspector.runtime.planning.selection import Selection
+from inspector.runtime.planning.tables import Repeat, Row, Step, rows_of
 from inspector.runtime.source import counters, exactness, hosts, settings, slices
 from inspector.runtime.source.code import (
     Code,
@@ -35,7 +36,6 @@ from inspector.runtime.source.code import (
 from inspector.runtime.source.literals import call, literal, python_type
 from inspector.runtime.source.naming import short_name
 from inspector.runtime.source.statements import NoRuleError, StatementWriter
-from inspector.runtime.tables import Repeat, Row, Step, rows_of
 
 _LONGEST_UNROLLED = 1500
 """In statements."""

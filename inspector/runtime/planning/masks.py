@@ -14,7 +14,8 @@ from inspector.ir.nodes import Node, Run, Symbol, walk_nodes
 from inspector.ir.program import StatementIR
 from inspector.ir.statement import Statement
 from inspector.ir.tree import PLAIN_TYPES
-from inspector.rules import precision, selections
+from inspector.rules.arrays import selections
+from inspector.rules.mixed import precision
 
 # How many statements back two masks are compared.
 _DEPTH = 8

@@ -12,8 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from inspector.ir.nodes import Operation, Symbol
-from inspector.rules import numpy_indexing
-from inspector.rules.numpy_values import NoFaithfulRuleError, cast
+from inspector.rules.arrays import numpy_indexing
+from inspector.rules.arrays.numpy_values import NoFaithfulRuleError, cast
 from inspector.rules.registry import Target, register
 
 

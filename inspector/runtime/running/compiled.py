@@ -12,17 +12,17 @@ import numpy as np
 from inspector.ir.meta import is_tracer
 from inspector.ir.nodes import Node
 from inspector.ir.statement import Statement
-from inspector.rules import precision
-from inspector.runtime import stacks
-from inspector.runtime.evaluation import LoweringError, uses_x64
-from inspector.runtime.host import Values
+from inspector.rules.mixed import precision
 from inspector.runtime.loops.blocks import NONE, Block, Facts, Loop
 from inspector.runtime.loops.lowering import BlockLowering, LoopLoweringError
 from inspector.runtime.loops.writer import UnfoldableError
-from inspector.runtime.parts import Part
+from inspector.runtime.planning.parts import Part
+from inspector.runtime.planning.tables import Row, end_of, rows_of
+from inspector.runtime.running import stacks
+from inspector.runtime.running.evaluation import LoweringError, uses_x64
+from inspector.runtime.running.host import Values
 from inspector.runtime.sharding.placement import placed
 from inspector.runtime.sharding.transfer import readable
-from inspector.runtime.tables import Row, end_of, rows_of
 
 # The simplifier rewrites `x / c` and `x * mask` in ways that change NumPy's results, and
 # folding a large constant array takes XLA minutes.

@@ -11,7 +11,7 @@ import numpy as np
 from inspector.ir.dimensions import JAX_DIMENSION
 from inspector.ir.meta import is_array
 from inspector.ir.tree import leaves_of
-from inspector.rules.numpy_values import as_array, cast
+from inspector.rules.arrays.numpy_values import as_array, cast
 from inspector.rules.registry import Target, register
 
 _FEW_KEYS = 32

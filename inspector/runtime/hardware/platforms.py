@@ -18,14 +18,14 @@ from inspector.ir.nodes import Node, Symbol
 from inspector.ir.statement import Statement
 from inspector.ir.tree import PLAIN_TYPES
 from inspector.rules import jax_internals, registry
-from inspector.rules.casting import words
+from inspector.rules.arrays.selections import Selection
 from inspector.rules.custom import primitive as custom
 from inspector.rules.custom.table import generation
-from inspector.rules.narrowing import LONG_INTEGERS, NARROWER, PRODUCTS
-from inspector.rules.selections import Selection
-from inspector.runtime.evaluation import LoweringError, uses_x64
+from inspector.rules.mixed.casting import words
+from inspector.rules.mixed.narrowing import LONG_INTEGERS, NARROWER, PRODUCTS
+from inspector.runtime.hardware.speed import Speed
 from inspector.runtime.loops.lowering import BlockLowering, dtype_of
-from inspector.runtime.speed import Speed
+from inspector.runtime.running.evaluation import LoweringError, uses_x64
 
 JAX_NAMES = {"cpu": "cpu", "gpu": "cuda", "tpu": "tpu"}
 """What JAX's lowering calls each platform."""

@@ -19,9 +19,9 @@ from inspector.ir.nodes import Node, Run, Symbol, walk_nodes
 from inspector.ir.program import StatementIR
 from inspector.ir.statement import Statement
 from inspector.ir.tree import PLAIN_TYPES
-from inspector.rules.composites import Composite
-from inspector.rules.programs import Program
-from inspector.runtime.equality import same_value
+from inspector.rules.staged.composites import Composite
+from inspector.rules.staged.programs import Program
+from inspector.runtime.binding.equality import same_value
 
 Table: TypeAlias = np.ndarray[Any, Any]
 Site: TypeAlias = tuple[Any, str]

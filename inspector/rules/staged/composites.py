@@ -8,8 +8,10 @@ from typing import Any, NamedTuple
 
 from inspector.ir import tree as trees
 from inspector.ir.nodes import Node, Operation, Settings, Symbol
-from inspector.rules import contexts, derivatives, precision
-from inspector.rules.programs import Program
+from inspector.rules import contexts
+from inspector.rules.mixed import precision
+from inspector.rules.staged import derivatives
+from inspector.rules.staged.programs import Program
 
 
 class _Slot(NamedTuple):

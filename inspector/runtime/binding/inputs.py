@@ -21,10 +21,10 @@ from inspector.ir.nodes import Symbol
 from inspector.ir.origins import is_user_class, is_user_file
 from inspector.ir.program import Variable
 from inspector.ir.text import constant_text
+from inspector.rules.arrays.memory import Extent, Overlap
 from inspector.rules.jax_internals import is_jitted, jitted_function
-from inspector.rules.memory import Extent, Overlap
-from inspector.runtime.equality import closure_values, same_value
-from inspector.runtime.kept import Kept
+from inspector.runtime.binding.equality import closure_values, same_value
+from inspector.runtime.binding.kept import Kept
 
 LONG_SEQUENCE = 256
 Layout = tuple[Any, ...]

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 
 from inspector.runtime.loops.blocks import Loop
 from inspector.runtime.loops.unrolling import LONGEST_PART, weight_of
-from inspector.runtime.tables import Repeat, Row, Step, Table, end_of, rows_of
+from inspector.runtime.planning.tables import Repeat, Row, Step, Table, end_of, rows_of
 
 
 class Folded(NamedTuple):

@@ -12,7 +12,7 @@ from inspector.errors import GuardError
 from inspector.ir.meta import is_ndarray, is_tracer
 from inspector.ir.nodes import Symbol, walk_nodes
 from inspector.ir.program import StatementIR
-from inspector.rules.memory import OVERLAY, Extent, Overlap
+from inspector.rules.arrays.memory import OVERLAY, Extent, Overlap
 
 Changes = tuple[tuple[Overlap, tuple[Extent, Extent] | None], ...]
 

@@ -14,7 +14,7 @@ from inspector.ir.nodes import Node, Symbol
 from inspector.ir.program import StatementIR
 from inspector.ir.statement import Statement
 from inspector.rules import registry
-from inspector.runtime.tables import Repeat, Row, Step, Table, rows_of, tabulate
+from inspector.runtime.planning.tables import Repeat, Row, Step, Table, rows_of, tabulate
 
 
 @dataclasses.dataclass

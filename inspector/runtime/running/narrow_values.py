@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from inspector.rules.narrowing import NARROWER
-from inspector.runtime.host import Values
+from inspector.rules.mixed.narrowing import NARROWER
+from inspector.runtime.running.host import Values
 
 
 class NarrowValues(Values):

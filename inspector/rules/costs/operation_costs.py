@@ -13,8 +13,8 @@ import jax
 import numpy as np
 
 from inspector.ir.meta import MetaInfo
-from inspector.rules import primitive_costs as costs
-from inspector.rules.primitive_costs import Arithmetic, size_of
+from inspector.rules.costs import primitive_costs as costs
+from inspector.rules.costs.primitive_costs import Arithmetic, size_of
 
 PICKING = frozenset({"getitem", "get_flat", "take", "take_along_axis", "item", "diag", "trace"})
 """They read little more of their first operand than they return."""

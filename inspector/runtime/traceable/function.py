@@ -18,17 +18,17 @@ from inspector.ir.meta import MetaInfo, is_array, is_tracer
 from inspector.ir.nodes import Node, Symbol
 from inspector.ir.statement import Statement
 from inspector.rules import contexts, python_numbers
-from inspector.runtime import wide
-from inspector.runtime.checks import Checks
-from inspector.runtime.equality import same_value
-from inspector.runtime.evaluation import LoweringError, uses_x64
-from inspector.runtime.host import Host, Values
-from inspector.runtime.inputs import Binder, fit
+from inspector.runtime.binding.equality import same_value
+from inspector.runtime.binding.inputs import Binder, fit
 from inspector.runtime.loops.lowering import BlockLowering
-from inspector.runtime.parts import Stage
+from inspector.runtime.planning.parts import Stage
+from inspector.runtime.planning.tables import Row, rows_of
 from inspector.runtime.replay import Replay, in_order, pin_message, results_of
-from inspector.runtime.stacks import Item, plain, stack_of
-from inspector.runtime.tables import Row, rows_of
+from inspector.runtime.running.evaluation import LoweringError, uses_x64
+from inspector.runtime.running.host import Host, Values
+from inspector.runtime.running.stacks import Item, plain, stack_of
+from inspector.runtime.traceable import wide
+from inspector.runtime.traceable.checks import Checks
 
 # These do the same with a list of like arrays as with one array of them.
 _TAKE_A_STACK = "array asarray stack vstack hstack concatenate column_stack mean max min std var"

@@ -10,8 +10,8 @@ import numpy as np
 
 from inspector.ir.statement import Statement
 from inspector.rules import python_numbers
-from inspector.runtime import platforms
-from inspector.runtime.evaluation import LoweringError, uses_x64
+from inspector.runtime.hardware import platforms
+from inspector.runtime.hardware.speed import EXACT, Speed
 from inspector.runtime.loops import hoisting, merging, templates
 from inspector.runtime.loops.blocks import Block, Facts, Loop, birth_clocks
 from inspector.runtime.loops.lowering import LoopLoweringError
@@ -24,10 +24,10 @@ from inspector.runtime.loops.unrolling import (
     weight_of,
 )
 from inspector.runtime.loops.writer import UnfoldableError
-from inspector.runtime.parts import Driven, Folded, Partition, Stage
-from inspector.runtime.selection import Selection
-from inspector.runtime.speed import EXACT, Speed
-from inspector.runtime.tables import Repeat, Row, Site, Step, end_of, rows_of
+from inspector.runtime.planning.parts import Driven, Folded, Partition, Stage
+from inspector.runtime.planning.selection import Selection
+from inspector.runtime.planning.tables import Repeat, Row, Site, Step, end_of, rows_of
+from inspector.runtime.running.evaluation import LoweringError, uses_x64
 
 logger = logging.getLogger("inspector")
 

@@ -11,9 +11,9 @@ import numpy as np
 
 from inspector.ir.meta import MetaInfo, is_tracer
 from inspector.ir.nodes import Symbol
-from inspector.runtime.host import Values
 from inspector.runtime.loops.blocks import NONE, Stack
 from inspector.runtime.loops.lowering import dtype_of
+from inspector.runtime.running.host import Values
 
 
 class Item:

@@ -10,7 +10,7 @@ import jax
 
 from inspector.ir import tree as trees
 from inspector.ir.nodes import Symbol
-from inspector.runtime.inputs import Inputs
+from inspector.runtime.binding.inputs import Inputs
 
 
 @dataclasses.dataclass

@@ -16,9 +16,9 @@ import numpy as np
 
 from inspector.errors import OptionError
 from inspector.ir.nodes import Context
-from inspector.rules import casting
 from inspector.rules import jax_interpreters as interpreters
-from inspector.rules.casting import Policy
+from inspector.rules.mixed import casting
+from inspector.rules.mixed.casting import Policy
 
 NAME = "autocast"
 _SPELLINGS = {"bf16": "bfloat16", "f16": "float16", "fp16": "float16"}

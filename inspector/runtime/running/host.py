@@ -10,8 +10,8 @@ from typing import Any
 from inspector.ir.meta import MetaInfo, is_generator
 from inspector.ir.nodes import Node, Symbol
 from inspector.ir.tree import build, leaves_of, plain_form
-from inspector.runtime.evaluation import Native
-from inspector.runtime.tables import Row, Step, Table
+from inspector.runtime.planning.tables import Row, Step, Table
+from inspector.runtime.running.evaluation import Native
 
 
 class Values(dict[int, Any]):

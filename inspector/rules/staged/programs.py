@@ -12,11 +12,12 @@ from jax.extend import core
 from inspector.ir.meta import MetaInfo, is_array
 from inspector.ir.nodes import Node
 from inspector.ir.saved import Summary
-from inspector.rules import casting, derivatives, precision
 from inspector.rules.custom import scopes, table
 from inspector.rules.jax_internals import bind_equation, is_jit_equation, name_stack, source_of
 from inspector.rules.jax_interpreters import CUSTOM_CALLS, interpret
-from inspector.rules.jaxprs import same_bytes, same_jaxpr
+from inspector.rules.mixed import casting, precision
+from inspector.rules.staged import derivatives
+from inspector.rules.staged.jaxprs import same_bytes, same_jaxpr
 
 
 class Program:

@@ -22,9 +22,11 @@ from inspector.ir.nodes import UNKNOWN_EXCEPTION, Node, Symbol
 from inspector.ir.statement import Statement
 from inspector.ir.text import constant_text
 from inspector.ir.tree import build, leaves_of
-from inspector.rules import casting, contexts, narrowing, precision, registry, selections
-from inspector.runtime.equality import same_value
-from inspector.runtime.speed import EXACT
+from inspector.rules import contexts, registry
+from inspector.rules.arrays import selections
+from inspector.rules.mixed import casting, narrowing, precision
+from inspector.runtime.binding.equality import same_value
+from inspector.runtime.hardware.speed import EXACT
 
 
 class LoweringError(Exception):

@@ -12,13 +12,13 @@ import jax
 from inspector.errors import DeviceError
 from inspector.ir.nodes import Symbol
 from inspector.ir.statement import Statement
-from inspector.runtime import devices, platforms
-from inspector.runtime.evaluation import uses_x64
+from inspector.runtime.hardware import devices, platforms
+from inspector.runtime.hardware.speed import Speed
 from inspector.runtime.loops.blocks import Loop
 from inspector.runtime.loops.lowering import dtype_of
-from inspector.runtime.parts import Part
-from inspector.runtime.speed import Speed
-from inspector.runtime.tables import Row, Site, rows_of
+from inspector.runtime.planning.parts import Part
+from inspector.runtime.planning.tables import Row, Site, rows_of
+from inspector.runtime.running.evaluation import uses_x64
 
 _MOST_BUFFERS = 3
 _SECONDS_TO_SEARCH = 20

@@ -21,8 +21,8 @@ from inspector.ir.nodes import Node, Symbol
 from inspector.ir.statement import Statement
 from inspector.ir.tree import leaves_of
 from inspector.rules import registry
-from inspector.rules.numpy_indexing import Masked, has_mask
-from inspector.rules.numpy_values import cast
+from inspector.rules.arrays.numpy_indexing import Masked, has_mask
+from inspector.rules.arrays.numpy_values import cast
 from inspector.rules.registry import Target
 
 _ELEMENTWISE = """

@@ -1,0 +1,1 @@
+"""NumPy's arrays as JAX values: their conversions, subscripts, masks and shared memory."""

@@ -1,0 +1,1 @@
+"""How much arithmetic an operation does."""

@@ -1,0 +1,1 @@
+"""Which statements a replay needs, and which of them compile together."""

@@ -1,0 +1,1 @@
+"""Computing a plan's parts, compiled or with the original libraries."""

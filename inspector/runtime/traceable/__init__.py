@@ -1,0 +1,1 @@
+"""A replay as a function that JAX can transform."""
