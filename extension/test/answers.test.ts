@@ -143,7 +143,7 @@ test('a table leads with what a row is about, and drops empty columns', () => {
     'figure',
     'text',
   ]);
-  expect(kinds(['Change', 'Input', 'Time', 'Line', 'Path'])).toEqual([
+  expect(kinds(['Site', 'Weight', 'Time', 'Format', 'Path'])).toEqual([
     'main',
     'text',
     'figure',

@@ -158,7 +158,7 @@ def percent(error: float) -> str:
 
 
 def decibels(snr: float | None) -> str:
-    return "not run" if snr is None else "exact" if snr == math.inf else f"{snr:.1f} dB"
+    return "not run" if snr is None else "exact" if snr == math.inf else f"{snr:z.1f} dB"
 
 
 def memory(amount: int) -> str:

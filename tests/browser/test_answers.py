@@ -150,6 +150,7 @@ def test_the_sidebar_profiles_and_compares_with_the_previous_run(lab: Lab):
     expect(sidebar.node("total")).to_contain_text("added")
 
 
+@pytest.mark.slow
 def test_an_analysis_waits_for_a_cell_and_can_be_stopped(lab: Lab):
     lab.open(SETUP, CELL, ENDLESS, WAIT, "6 * 7")
     lab.run(0, 1, 2)
@@ -171,6 +172,7 @@ def test_an_analysis_waits_for_a_cell_and_can_be_stopped(lab: Lab):
     expect(lab.output(4)).to_contain_text("42")
 
 
+@pytest.mark.slow
 def test_a_progress_bar_goes_when_the_work_is_done(lab: Lab):
     lab.open(UNFINISHED)
     lab.start(0)
@@ -180,6 +182,7 @@ def test_a_progress_bar_goes_when_the_work_is_done(lab: Lab):
     expect(bar).to_be_hidden()
 
 
+@pytest.mark.slow
 def test_a_widget_asks_too_and_a_retrace_says_why(lab: Lab):
     setup = "%load_ext inspector\nimport inspector, jax\ndouble = jax.jit(lambda v: v * 2)"
     cell = "%%trace --quiet\na = double(jax.numpy.ones(3))\nb = double(jax.numpy.ones(4))"
@@ -199,12 +202,13 @@ def test_a_widget_asks_too_and_a_retrace_says_why(lab: Lab):
 def test_the_sidebar_ranks_layers_under_int8(lab: Lab):
     setup = f"{SETUP}\nweights = list(np.random.default_rng(0).normal(size=(4, 8, 8)) / 3)"
     cell = "%%trace\nx = start\nfor w in weights:\n    x = np.tanh(x @ w)"
-    lab.open(f"{setup}\nweights[2][0, 0] = 500", cell)
+    # The outliers meet only zeros, so they cost every channel its precision and saturate nothing.
+    lab.open(f"{setup}\nweights[1][:, 0] = 0\nweights[2][0] = 500", cell)
     lab.run(0, 1)
     sidebar = lab.show_sidebar().painted()
     sidebar.press("Int8")
     expect(answer_of(sidebar)).to_contain_text("Quantizing 4 sites changes x by", timeout=60_000)
     worst = answer_of(sidebar).get_by_role("row").nth(1)
-    expect(worst).to_contain_text("weights[2]")
+    expect(worst.get_by_role("cell")).to_contain_text(["weights[2]", "100%", re.compile("^0.0 dB")])
     worst.click()
     expect(iteration(sidebar)).to_have_value("2")

@@ -4,8 +4,7 @@ import type { Table } from '../model';
 const FIGURE = /^[<>~≈+−-]?\s?(\d[\d.,]*(e[+-]?\d+)?\s?\S{0,7}|nan|inf|–|—|)$/i;
 /** After a statement's code: ` (In[3], line 8 in jit(step)/block[7])`, up to the path. */
 const LOCATION = /(?<=`) \([^`()]*, line \d+/g;
-const LEADING_COLUMNS = ['Statement', 'Source', 'Group'];
-const LOCATING_COLUMNS = ['Line', 'Path'];
+const LEADING_COLUMNS = ['Statement', 'Input'];
 
 /** Parts at odd positions say where a statement is. */
 export function splitLocations(text: string): string[] {
@@ -38,16 +37,13 @@ export interface Column {
   letters: number;
 }
 
-/** Without the empty ones. The main one is that with the code, or else the wordiest. */
+/** Without the empty ones. The main one is that with the code, or else the first. */
 export function columnsOf({ columns, rows }: Pick<Table, 'columns' | 'rows'>): Column[] {
   const filled = columns
     .map((name, index) => ({ name, index, texts: rows.map(({ cells }) => cells[index] ?? '') }))
     .filter(({ texts }) => texts.some(Boolean));
-  const weights = filled.map(({ name, texts }) => {
-    if (LEADING_COLUMNS.includes(name)) return Infinity;
-    return LOCATING_COLUMNS.includes(name) ? 0 : texts.join('').length;
-  });
-  const main = weights.indexOf(Math.max(...weights));
+  const leading = filled.findIndex(({ name }) => LEADING_COLUMNS.includes(name));
+  const main = Math.max(leading, 0);
   return filled.map(({ name, index, texts }, i) => ({
     ...{ name, index },
     kind: i === main ? 'main' : texts.every((text) => FIGURE.test(text)) ? 'figure' : 'text',
