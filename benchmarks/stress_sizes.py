@@ -1,4 +1,8 @@
-"""How time and memory grow when a program is ten times as large. Takes programs' names."""
+"""How time and memory grow when a program is ten times as large. Takes programs' names.
+
+With PYTHONTRACEMALLOC=1, memory is the peak of Python's and NumPy's allocations. That leaves out
+XLA, and takes five times as long, but does not depend on how much freed memory a step can reuse.
+"""
 
 import gc
 import json
@@ -6,6 +10,7 @@ import subprocess
 import sys
 import threading
 import time
+import tracemalloc
 from collections.abc import Callable
 from typing import Any
 
@@ -65,6 +70,7 @@ PROGRAMS: dict[str, tuple[Callable[[int], Call], int, str, tuple[str, ...]]] = {
 def cost(job: Callable[[], Any]) -> tuple[float, float]:
     """Seconds of the process's CPU time, and the most megabytes that it added."""
     gc.collect()
+    tracemalloc.clear_traces()
     process, done = psutil.Process(), threading.Event()
     resident = [process.memory_info().rss]
 
@@ -77,6 +83,8 @@ def cost(job: Callable[[], Any]) -> tuple[float, float]:
     job()
     seconds = time.process_time() - start
     done.set()
+    if tracemalloc.is_tracing():
+        return seconds, tracemalloc.get_traced_memory()[1] / 1e6
     return seconds, (max(*resident, process.memory_info().rss) - resident[0]) / 1e6
 
 
@@ -116,7 +124,7 @@ def compare(name: str) -> None:
         for lines in zip(small, large.stdout or (), strict=True):
             (step, short, little), (_, long, much) = map(json.loads, lines)
             times = f"{short:7.2f} s {long:7.2f} s {long / short:5.1f}x"
-            print(f"  {step:20} {times} {little:6.0f} MB {much:6.0f} MB", flush=True)
+            print(f"  {step:20} {times} {little:6.1f} MB {much:6.1f} MB", flush=True)
 
 
 if __name__ == "__main__":
