@@ -10,6 +10,7 @@ NODE_READY := node_modules/.installed
 EXTENSION := $(VENV)/share/jupyter/labextensions/graph-inspector
 VIEWER_SOURCES := $(shell find extension/src extension/schema -type f) scripts/bundle.mjs
 NEWEST := build/newest
+NEWEST_TESTS ?= not slow
 WITHOUT_BROWSER := --numprocesses=2 --ignore=tests/browser --ignore=tests/packaging
 ROOT_FLAG := $(if $(filter 0,$(shell id -u)),--allow-root)
 
@@ -29,13 +30,14 @@ browser: $(PYTHON_READY)
 test: setup browser
 	"$(BIN)/npm" test
 	"$(BIN)/pytest" $(WITHOUT_BROWSER) -m "not slow and not download"
-	"$(BIN)/pytest" tests/browser
+	"$(BIN)/pytest" tests/browser -m "not slow"
 
-test-slow: setup
-	"$(BIN)/pytest" $(WITHOUT_BROWSER) -m slow
+test-slow: setup browser
+	"$(BIN)/pytest" $(WITHOUT_BROWSER) -m "slow and not download"
+	"$(BIN)/pytest" tests/browser -m slow
 
 test-newest: setup $(NEWEST)/.installed
-	$(NEWEST)/venv/bin/python -m pytest $(WITHOUT_BROWSER)
+	$(NEWEST)/venv/bin/python -m pytest $(WITHOUT_BROWSER) -m "($(NEWEST_TESTS)) and not download"
 
 test-packaging: $(PYTHON_READY) browser
 	"$(BIN)/pytest" -m packaging tests/packaging

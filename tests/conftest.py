@@ -1,4 +1,5 @@
 import collections
+import gc
 import sys
 import textwrap
 
@@ -9,18 +10,25 @@ from traitlets.config import Config
 import inspector
 from notebook_driver import Notebook
 
-QUICK_SHARE = 6
+QUICK_SHARE = 12
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Of a sweep, `make test` runs every sixth case, and `make test-slow` the others."""
+    """Of a sweep, `make test` runs every twelfth case, and `make test-slow` the others."""
     seen = collections.Counter()
     for item in items:
         if item.get_closest_marker("sweep"):
             if seen[item.function] % QUICK_SHARE:
                 item.add_marker("slow")
             seen[item.function] += 1
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _frozen_heap():
+    """JAX's caches grow to millions of objects, which each full collection would walk again."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

@@ -78,6 +78,7 @@ def test_structs_that_the_cell_makes(nb):
         trace.run()
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     "model",
     [
@@ -118,6 +119,7 @@ def test_a_huge_model_with_its_init_and_a_step(nb, model):
     assert all(array.size < 100 for array in jax.live_arrays()[: -arrays or None])
 
 
+@pytest.mark.slow
 def test_scanned_layers_count_each_of_their_parameters(nb):
     nb.setup("""
         import flax.linen as nn

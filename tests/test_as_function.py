@@ -50,6 +50,7 @@ def arrays(seed, count=()):
     return np.random.default_rng(seed).normal(size=(*count, 36, 36))
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("code", [diffuse, factorize, triangle, jitter])
 def test_numpy_code_gets_jit_vmap_and_grad(code):
     trace = inspector.trace(code)(arrays(0), 0.1)
@@ -121,6 +122,7 @@ def branching(x, k, n):
     return (x[k] * 2 if x.sum() > 0 else x[k]) + x[:n].sum()
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     "transform", [lambda f: f, jax.jit, jax.grad, lambda f: jax.jit(jax.grad(f))]
 )

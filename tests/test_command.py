@@ -65,6 +65,7 @@ def main(capfd, monkeypatch):
     return main
 
 
+@pytest.mark.slow
 def test_a_script_runs_as_under_python(script, folder):
     script("import os\nos.environ['JAX_ENABLE_X64'] = '1'", "src/settings.py")
     name = script(

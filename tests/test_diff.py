@@ -82,6 +82,7 @@ def test_equal_programs_have_no_changes(diff, old, new):
     assert str(report) == "The programs are the same."
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("old", "new", "aspect", "detail"),
     [
@@ -173,6 +174,7 @@ def test_a_setting_is_a_cause_once(diff):
     ]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("call", ["model", "jax.jit(jax.grad(model))"])
 @pytest.mark.parametrize("position", [0, 3, 6])
 def test_a_block_inserted_among_its_likes_is_found_by_its_weights(nb, call, position):
@@ -190,6 +192,7 @@ def test_a_block_inserted_among_its_likes_is_found_by_its_weights(nb, call, posi
             assert all(f"block[{position}]" in other.statement.path for other in report.changes)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("cell", ["z = net.apply(params, x)", "z = step(params, state, x)"])
 def test_renumbered_layers_are_not_changes(nb, cell):
     nb.setup(SETUP + LINEN.format(extra="", epsilon=1e-6))
@@ -201,6 +204,7 @@ def test_renumbered_layers_are_not_changes(nb, cell):
     assert {own.kind for own in report.inputs} == {"added"}
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("is_cached", [False, True])
 def test_an_optimizers_rate_and_another_kind_of_layer(nb, is_cached):
     source, cell = LINEN.format(extra="", epsilon=1e-6), "z = step(params, state, x)"
@@ -214,6 +218,7 @@ def test_an_optimizers_rate_and_another_kind_of_layer(nb, is_cached):
     assert before.diff(nb.trace(cell)).first.statement.path.endswith("RMSNorm_0")
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("is_cached", [(False, False), (True, False), (True, True)])
 def test_a_layers_setting_whether_or_not_jax_had_the_function_cached(nb, is_cached):
     nb.setup(SETUP)
@@ -323,6 +328,7 @@ def test_the_answer_marks_the_new_graph(diff):
     assert all(row["place"] for row in view["answer"]["tables"][0]["rows"])
 
 
+@pytest.mark.slow
 def test_tens_of_thousands_of_statements(nb):
     nb.setup(SETUP)
     cell = "u = a\nfor i in range({}):\n    u = np.sin(u * {}) + b * i"

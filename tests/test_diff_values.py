@@ -35,6 +35,7 @@ def drift(nb):
     return lambda old, new: nb.trace(old).diff(nb.trace(new), values=True)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     "call", ["transformer", "jax.jit(jax.grad(transformer), static_argnums=2)"]
 )

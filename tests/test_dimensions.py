@@ -105,6 +105,7 @@ def test_any_text_is_a_spec_or_our_error(doubling):
     assert 0 < accepted < 1500
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("cell", "meta", "assumed"),
     [

@@ -71,18 +71,21 @@ def raises(message):
     return pytest.raises((ValueError, jax.errors.JaxRuntimeError), match=message)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", SAMPLED_LOOPS)
 def test_loop(nb, export, name):
     run = assert_exports(nb, export, SETUP.format(size=14, seed="SEED"), LOOPS[name])
     assert "_loop(" in run.source
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", SAMPLED_CASES.split())
 def test_case(nb, export, name):
     case = CASES_BY_ID[name]
     assert_exports(nb, export, case["setup"], case["cell"].replace("logits.shape", ""))
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     "cell",
     [
@@ -100,6 +103,7 @@ def test_statement(nb, export, cell):
     assert_exports(nb, export, setup, cell)
 
 
+@pytest.mark.slow
 def test_a_flax_model_and_a_gradient_step(nb, export):
     setup = """
 import flax.linen as nn

@@ -90,6 +90,7 @@ def export(tmp_path):
     return export
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", [*NUMPY, *JAX])
 def test_symbolic_sizes(export, name):
     function, for_jax = (NUMPY | JAX)[name], name in JAX

@@ -63,6 +63,7 @@ def test_the_axes_that_disagree(nb, xp, code, words):
     assert words in explained(nb, code)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("xp", "code", "words"),
     [
@@ -109,6 +110,7 @@ def test_nothing_is_said_of_axes_that_agree(nb, code):
     assert all(line.startswith("  ") for line in rest)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("call", ["gpt", "jax.jit(gpt)"])
 def test_path_iteration_names_and_origins(nb, call):
     nb.setup(workload("jax-transformer")[0])

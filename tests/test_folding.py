@@ -87,6 +87,7 @@ for _ in range(5):
 """
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("unused", ["0", "np.nan"])
 def test_big_arrays_swap_buffers_and_multiply_in_place(nb, caplog, unused):
     code = BIG.replace("unused", unused)

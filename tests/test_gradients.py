@@ -31,6 +31,7 @@ def flags(trace):
     }
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("code", "is_stopped"),
     [

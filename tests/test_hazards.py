@@ -86,6 +86,7 @@ def test_what_is_meant_is_left_alone(nb, code):
     assert collect(nb.trace(code).ir) == []
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("case", WORKLOADS, ids=lambda case: case["id"])
 def test_no_false_alarms_on_the_workloads(nb, case):
     nb.setup(f"SEED = 0\n{case['setup']}")

@@ -119,6 +119,7 @@ def _in_a_class(weights):
     return Model(1.0)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("device", [None, "cpu"])
 @pytest.mark.parametrize(
     "make",

@@ -92,6 +92,7 @@ def test_generated_programs(nb, seed):
     check_sizes(nb, f"def f(t):\n{body}    return t\ny = {call}({first})", *sizes)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("seed", range(12))
 def test_generated_views_and_writes(nb, seed):
     program = test_generated.program(random.Random(seed))

@@ -107,6 +107,7 @@ def test_in_a_traced_call(nb):
         assert_same(traced(nb["a"]).run()["result"], wanted)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", QUESTIONS)
 def test_in_a_question(nb, name):
     nb.setup(f"{SETUP}\n    def f(p, x): return jitted(p[0], x) * smooth(a)[0]")

@@ -104,6 +104,7 @@ def test_equinox_layers_go_by_their_paths(nb):
     assert not trace.guards
 
 
+@pytest.mark.slow
 def test_haiku_layers_go_by_their_own_names(nb):
     nb.setup("""
         import haiku as hk
@@ -116,6 +117,7 @@ def test_haiku_layers_go_by_their_own_names(nb):
     assert found["lambda/sequential/out"].params[0].name == "params['out']['w']"
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     "prepare", ["", "step = nnx.jit(step)", "step = nnx.jit(step); step(*make(7))"]
 )
@@ -177,6 +179,7 @@ def test_error_in_a_layer_is_marked_and_has_the_plain_traceback(nb):
 def test_no_function_of_a_framework_stays_hooked(nb):
     nb.setup(NNX)
     nb.run_traced("step = nnx.jit(step)\nstep(model, optimizer, x)\nraise KeyboardInterrupt")
+    gc.unfreeze()  # get_objects leaves out what is frozen
     functions = (o for o in gc.get_objects() if type(o) is types.FunctionType)
     assert not [f for f in functions if any(c is LIBRARY_HOOKS for c in f.__code__.co_consts)]
 

@@ -20,6 +20,7 @@ def stencil(u, steps):
     return u
 
 
+@pytest.mark.slow
 def test_like_iterations_add_only_their_bindings():
     def peak(steps):
         gc.collect()
@@ -71,6 +72,7 @@ def test_failure_in_a_later_iteration_is_marked(nb):
     trace.ir.lint()
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     "loop",
     [

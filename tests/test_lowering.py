@@ -26,6 +26,7 @@ def texts(findings):
     return [found.statement.span.text for found in findings]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("case", WORKLOADS, ids=lambda case: case["id"])
 def test_a_workload_lowers(nb, case):
     nb.setup(f"SEED = 0\n{case['setup']}")
@@ -39,6 +40,7 @@ def test_a_workload_lowers(nb, case):
     assert trace.lower("tpu").ok == (not case["id"].startswith(("numpy", "shape")))
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", KERNELS)
 def test_a_kernel_lowers(name):
     kernel = KERNELS[name]

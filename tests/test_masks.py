@@ -62,6 +62,7 @@ def check(nb, trace, code, seed, size, shift):
     return True
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("code", COMPILED)
 def test_compiles(nb, code, caplog):
     nb.setup(SETUP.format(seed=0, size=6, shift=0))

@@ -42,6 +42,7 @@ def text(finding):
     return finding.statement.span.text
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("call", MODELS)
 def test_deep_transformer(nb, call):
     nb.setup(TRANSFORMER)
@@ -82,6 +83,7 @@ def search(nb, request):
     return search
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("expression", "kind", "cause"),
     [
@@ -121,6 +123,7 @@ def test_a_dropped_nan_is_harmless(search):
     assert harmless.dropped_by.name.endswith("where")
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("body", "culprit", "harmless"),
     [
@@ -181,6 +184,7 @@ def test_a_mask_in_a_variable_is_harmless(nb, xp):
     assert nb.trace("total = (s + mask).sum()").find_nans().first.input == "mask"
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("wrap", ["", "jax.jit", "jax.checkpoint"])
 @pytest.mark.parametrize(
     ("loss", "culprit", "cause"),
@@ -210,6 +214,7 @@ def test_the_safe_where_is_ok(nb):
     assert (report.ok, report.harmless) == (True, [])
 
 
+@pytest.mark.slow
 def test_training_loop(nb):
     nb.setup("""
         import flax.linen as nn, optax
@@ -238,6 +243,7 @@ def test_training_loop(nb):
     assert "loss" in first.reaches
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     "loop",
     [
@@ -327,6 +333,7 @@ def test_a_guard_that_fails_on_other_inputs(nb):
         trace.find_nans({"x": np.full(2, 0.1)})
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("wrap", ["", "jax.jit"])
 @pytest.mark.parametrize(
     ("call", "cause"),

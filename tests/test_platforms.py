@@ -37,6 +37,7 @@ def compiled(monkeypatch):
     return texts
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("function", "operand", "gpu", "tpu", "narrow_tpu"),
     [
@@ -145,6 +146,7 @@ def outer(v):
     return doubled, table.astype("int8")
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("library", [np, jnp])
 def test_out_of_memory_names_the_statement_and_the_buffers(library):
     trace = inspector.trace(outer)(library.ones(3, "float32"))

@@ -145,6 +145,7 @@ def test_symbolic_sizes(expression):
         assert (result.shape, result.dtype) == (shape, POLICY[expression])
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     "expression",
     [
@@ -260,6 +261,7 @@ def test_a_traced_block_replays(nb, caplog, expression):
     assert "on the host" not in caplog.text
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("call", ["f", "jax.jit(f)", "jax.grad(f)", "jax.jit(jax.grad(f))", "warm"])
 def test_a_block_inside_a_transform_replays(nb, call):
     nb.setup(SETUP)
@@ -325,6 +327,7 @@ LAYERS = {
 }
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("library", LAYERS)
 def test_layers_in_a_block(nb, library):
     nb.setup(SETUP)
@@ -354,6 +357,7 @@ def run_with_option(trace, values):
     return cast.read(trace.ir._results["y"].leaves[0])
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("code", "dtype"),
     [
@@ -382,6 +386,7 @@ def test_without_autocast_a_function_stays_itself():
     assert precision.applied((), jnp.sin) is jnp.sin
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("low", [BF16, F16])
 @pytest.mark.parametrize("interpreter", [Lowering, Native])
 @pytest.mark.parametrize(
@@ -407,6 +412,7 @@ def test_numpy_under_the_option(nb, product, interpreter, low):
     assert_close(got["y"], nb["y"])
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     "code",
     [

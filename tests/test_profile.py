@@ -82,6 +82,7 @@ def assert_adds_up(report):
     assert {r.statement.kind for r in report.rows} <= {"api", "method"}
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("function", "options", "method"),
     [("gpt", "", OP_BY_OP), ("compiled", "", COMPILED), ("compiled", "--abstract", ESTIMATED)],

@@ -22,6 +22,7 @@ def row(report, text, *, backward=False):
     return found
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("xp", ["np", "jnp"])
 @pytest.mark.parametrize(
     ("product", "left", "right", "multiplications"),

@@ -48,6 +48,7 @@ def reasons(trace):
     return [retrace.reason for retrace in retraces.collect(trace.ir)]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("first", "second", "reason"),
     [
@@ -147,6 +148,7 @@ def test_a_cleared_cache_blames_no_argument(nb):
     assert "no argument" in reasons(nb.trace("f(x)"))[0]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     "made",
     [

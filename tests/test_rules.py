@@ -188,6 +188,7 @@ def test_functions_agree_on_other_kinds(nb, code, kind):
     check_nasty(traced(nb, code, variables(0, kind)), code, kind)
 
 
+@pytest.mark.sweep
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("line", LINES, ids=lambda line: line[:24])
 def test_functions_infer(nb, line):
@@ -222,6 +223,7 @@ def test_every_rule_is_exercised():
     assert set(missing) == implied | {"custom"}
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("function", "recorded", "fresh"),
     [
@@ -266,6 +268,7 @@ SMOOTH = [
 ]  # fmt: skip
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("expression", SMOOTH)
 def test_rules_differentiate_and_batch(nb, expression):
     given, code = variables(0), f"r = ({expression} * 1.5).sum()"

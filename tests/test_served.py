@@ -123,6 +123,7 @@ def test_what_is_kept_for_serving_ends_with_the_trace(nb, capped):
     assert kept() is None
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     "details",
     [{"groups": [10**9]}, {"groups": "all"}, {"withheld": [-7]}, {"reach": "far"}],

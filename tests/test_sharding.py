@@ -19,6 +19,7 @@ def environment(devices):
     return kept | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": str(devices)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["runs", "collectives"])
 def test_eight_devices(name):
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider"]
@@ -33,6 +34,7 @@ def test_eight_devices(name):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
+@pytest.mark.slow
 def test_two_processes(tmp_path):
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))

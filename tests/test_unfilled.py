@@ -69,6 +69,7 @@ def fault(case):
     return None if got == want else f"{case}: {got}, but NumPy gives {want}"
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("section", [name for name in SECTIONS if name != "JAX"])
 def test_results_and_views_agree_with_numpy(section):
     assert not "\n".join(filter(None, map(fault, SECTIONS[section])))

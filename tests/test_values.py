@@ -37,6 +37,7 @@ def named(trace, name):
     return [s for s in own if name in (symbol.name for symbol in s.outputs)]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("wrap", ["", "jax.jit"])
 def test_values_and_gradients_under_grad(nb, wrap):
     nb.setup(MODEL)
@@ -187,6 +188,7 @@ def attention(ws, x):
     return (x * x * ws[3]).mean()
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("model", [rows, attention])
 @pytest.mark.parametrize("wrap", [jax.jit, jax.grad, lambda f: jax.jit(jax.value_and_grad(f))])
 def test_each_statement_in_a_transform_has_its_eager_value(model, wrap):

@@ -24,6 +24,7 @@ ranked = np.sort(y, 0)
 """
 
 
+@pytest.mark.slow
 def test_a_sharded_cell_shows_its_splits_and_its_collectives(lab: Lab):
     lab.open(SETUP.strip(), CELL.strip())
     lab.run(0, 1)

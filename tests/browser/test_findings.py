@@ -18,6 +18,7 @@ def error(pred, y):
 """
 
 
+@pytest.mark.slow
 def test_totals_as_formulas_and_a_shape_error_beside_its_traceback(lab: Lab):
     setup, cell = workload("jax-transformer")
     symbolic = cell.replace("%%trace", '%%trace --dims "tokens=B,T"')

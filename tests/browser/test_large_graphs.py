@@ -20,6 +20,7 @@ x = np.ones(3)
 BUSY = "while not pathlib.Path('served.done').exists():\n    time.sleep(0.05)"
 
 
+@pytest.mark.slow
 def test_the_kernel_serves_what_the_output_withholds_until_it_is_gone(lab: Lab):
     lab.open(SETUP.strip(), "%%trace\ny = grow(x)", BUSY)
     lab.run(0, 1)

@@ -83,6 +83,7 @@ def test_the_selection_is_shared_both_ways(lab: Lab):
     expect(output.selected).to_contain_text("hidden")
 
 
+@pytest.mark.slow
 def test_a_graph_in_the_main_area_follows_its_cell_and_outlasts_a_reload(lab: Lab):
     lab.open(SETUP, "%%trace\ny = np.tanh(x)")
     lab.run(0, 1)
@@ -104,6 +105,7 @@ def test_a_graph_in_the_main_area_follows_its_cell_and_outlasts_a_reload(lab: La
     expect(lab.page.locator(".gi-graph-panel")).to_have_count(0)
 
 
+@pytest.mark.slow
 def test_quiet_traces_outlast_a_reload_and_a_restart(lab: Lab):
     lab.open(SETUP, "%%trace kept --quiet\ny = np.tanh(x)", "%%trace dropped --quiet\nz = -x")
     lab.run(0, 1, 2)

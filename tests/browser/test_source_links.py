@@ -116,6 +116,7 @@ def test_the_sidebar_scrolls_to_the_source_and_the_output_does_not(lab: Lab, sav
     expect(sidebar.root.get_by_role("tree")).to_be_focused()
 
 
+@pytest.mark.slow
 def test_links_hold_when_cells_are_run_again_and_counts_are_reused(lab: Lab):
     twin = LAYER.replace("def layer", "def other")
     lab.open(SETUP, LAYER, twin, TRACED, "z = x.T\n%trace --quiet z = w.T @ z")
@@ -132,6 +133,7 @@ def test_links_hold_when_cells_are_run_again_and_counts_are_reused(lab: Lab):
     expect(lab.editor(2).hints).to_have_count(0)
 
 
+@pytest.mark.slow
 def test_nodes_that_the_output_leaves_to_the_kernel_are_linked(lab: Lab):
     small = f"{SETUP}\nfrom inspector.view import model\nmodel.MOST_BYTES = 100"
     lab.open(small, LAYER, "%%trace\na = layer(x)\nb = layer(-x)")

@@ -59,6 +59,7 @@ def test_a_quiet_trace_is_in_the_sidebar_only(lab: Lab):
     expect(lab.output(1).locator(".gi-viewer")).to_have_count(0)
 
 
+@pytest.mark.slow
 def test_the_graph_survives_a_reload_without_its_kernel(lab: Lab):
     lab.open(*workload("numpy-n-body"))
     lab.run(0, 1)

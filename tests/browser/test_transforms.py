@@ -55,6 +55,7 @@ def test_primitives_come_from_the_kernel(lab: Lab):
         expect(viewer.details.locator(".gi-primitives")).to_contain_text("= sqrt(")
 
 
+@pytest.mark.slow
 def test_primitives_without_their_trace_or_kernel_give_a_notice(lab: Lab):
     lab.open(*workload("numpy-option-prices"), "import gc; inspector.traces.clear(); gc.collect()")
     lab.run(0, 1, 2)
@@ -67,6 +68,7 @@ def test_primitives_without_their_trace_or_kernel_give_a_notice(lab: Lab):
     expect(viewer.details).to_contain_text("none is running")
 
 
+@pytest.mark.slow
 def test_layers_of_a_cached_function_show_their_names_and_parameters(lab: Lab):
     lab.open(LAYERS.strip(), "%%trace\ngrads = slope(variables, x)")
     lab.run(0, 1)

@@ -38,6 +38,7 @@ def notebook7(lab: Lab) -> Iterator[Page]:
         yield page
 
 
+@pytest.mark.slow
 def test_notebook_7_has_the_widget_the_hints_and_the_sidebar(notebook7: Page):
     cells = notebook7.locator(".jp-Cell")
 
@@ -67,6 +68,7 @@ def test_notebook_7_has_the_widget_the_hints_and_the_sidebar(notebook7: Page):
     expect(notebook7.get_by_role("button", name="Open in the main area")).to_have_count(0)
 
 
+@pytest.mark.slow
 def test_widgets_share_a_script_and_a_worker_and_outlast_a_reload(lab: Lab):
     # A front end that cannot reach the hidden widget asks the kernel for the script.
     alone = "w = inspector.last().widget()\nw._script = {'model': 'none', 'digest': 'other'}\nw"

@@ -110,6 +110,7 @@ def interrupted_at(nb, cell, moment):
         sys.setprofile(None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_caught", [False, True])
 def test_an_interrupt_at_any_moment_leaves_a_state_of_the_plain_cell(nb, is_caught):
     body = CELL.replace("\n", "\n    ")

@@ -68,6 +68,7 @@ RAISING = {
 }
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", ON_DEVICE)
 def test_the_device_does_all_of_it(as_plain, name):
     execution = as_plain(ON_DEVICE[name])
@@ -76,6 +77,7 @@ def test_the_device_does_all_of_it(as_plain, name):
     assert not [place for place in execution.on_host if "sliding" not in place.span.text]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", RAISING)
 def test_an_error_comes_at_its_line_and_leaves_what_numpy_leaves(as_plain, name):
     assert as_plain(RAISING[name]).statements
@@ -138,6 +140,7 @@ def test_a_window_holds_the_elements_of_its_view():
     assert found > 480
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("seed", range(4))
 def test_random_views_are_read_and_written(as_plain, nb, seed):
     nb.shell.user_ns["_random_view"] = random_view

@@ -24,6 +24,7 @@ def test_views_and_writes(as_plain, seed):
     assert as_plain("\n".join([*lines, "r = a * 2"]), setup).statements
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("seed", SEEDS)
 def test_python(as_plain, seed):
     cell = test_generated_python.program(random.Random(seed))

@@ -100,6 +100,7 @@ READERS = {
 }
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", READERS)
 def test_a_reader_finds_the_values(as_plain, install, name):
     install("holders", LIBRARY)

@@ -43,6 +43,7 @@ assert jax.device_count() == 3
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("cost", [None, lambda x, beta=1.0: 5 * x.size])
 def test_jax_function(cost):
     op = ops.register("lib::swish", swish, cost=cost)

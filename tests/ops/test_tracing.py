@@ -111,6 +111,7 @@ def test_one_node_that_replays(nb, op, case):
     assert trace.verify({"x": other}).ok
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("cell", ["y = OP(x) * 2", "y = jitted(x)", "y = OP(a, 0.5) * 2"])
 def test_analyses(nb, op, cell):
     cell, name = cell.replace("OP", op), "a" if "(a" in cell else "x"

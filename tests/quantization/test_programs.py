@@ -158,6 +158,7 @@ def test_a_quantized_program_is_the_one_written_by_hand(name, mode):
     )
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", ["layers", "scan", "checkpoint", "custom rule"])
 def test_the_gradient_goes_straight_through(name):
     program, given = PROGRAMS[name][0], inputs(1)
@@ -167,6 +168,7 @@ def test_the_gradient_goes_straight_through(name):
     jax.tree.map(close, found, expected)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("mode", ["eager", "cached"])
 def test_a_quantized_trace_takes_other_sizes(mode):
     quantized = traced(layers, mode).quantize(CONFIG, [inputs(1, 3), inputs(2, 9)]).trace
@@ -177,6 +179,7 @@ def test_a_quantized_trace_takes_other_sizes(mode):
     close(inferred.run(inputs(4, 2))["result"], layers(by_hand, **inputs(4, 2)))
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("mode", ["eager", "cached"])
 def test_the_other_questions_work_on_a_quantized_trace(mode, tmp_path):
     original = traced(layers, mode)
@@ -256,6 +259,7 @@ def test_a_convolution_has_a_scale_for_each_output_channel():
     jax.tree.map(close, found, jax.grad(loss, (0, 1))(*given))
 
 
+@pytest.mark.slow
 def test_the_products_inside_a_librarys_attention_are_sites():
     q, k, v = jax.random.normal(jax.random.key(0), (3, 2, 4, 2, 8))
     trace = inspector.trace(lambda x, y: nn.dot_product_attention(x, y, x + y))(q, k)
@@ -322,6 +326,7 @@ def test_the_steps_of_jaxs_algorithms_and_integer_products_are_no_sites(mode):
     assert [row.name for row in result.ranking] == ["weights[0]"]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("mode", ["eager", "cached"])
 def test_a_custom_op_stays_whole(mode):
     gram = inspector.ops.register("quantizing::gram", lambda h: h @ h.T)
@@ -342,6 +347,7 @@ def test_a_product_that_cannot_be_reached_is_named():
     assert "`x[x[:, 0] > 0] @ w`" in result.notes[0]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("function", "x", "w"),
     [

@@ -82,6 +82,7 @@ def onnx_scale(values, bits):
     return compute_scale_zp(np.array(values.min()), np.array(values.max()), -end, end, True)[1]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("bits", [8, 4])
 def test_absmax_agrees_with_onnx_runtime(bits):
     kind = f"INT{bits}"
@@ -103,6 +104,7 @@ def test_absmax_agrees_with_onnx_runtime(bits):
     np.testing.assert_array_equal(groups.dequantize(), expected)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("shift", [0, 3, 100, -100])
 def test_minmax_agrees_with_onnx_runtime(shift):
     w = WEIGHT + shift
@@ -133,6 +135,7 @@ def test_halves_round_to_even():
     assert stored(AbsMax(), w).values.ravel().tolist() == [127, 0, 2, 2, 0, -2, -2]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("bits", range(2, 9))
 def test_every_width_uses_its_whole_range(bits):
     assert abs(stored(AbsMax(bits)).values).max() == 2 ** (bits - 1) - 1
@@ -140,6 +143,7 @@ def test_every_width_uses_its_whole_range(bits):
     assert (unsigned.min(), unsigned.max()) == (0, 2**bits - 1)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     "factory",
     [AbsMax(), AbsMax(per="channel"), MinMax(4), MovingAverage(), Percentile(), MSE(), FP8()],
@@ -172,6 +176,7 @@ BATCHES = [rng.normal(size=(50, 64)).astype(np.float32) * size for size in (1, 4
 LARGEST = [abs(batch).max() for batch in BATCHES]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("factory", "limit", "rtol"),
     [

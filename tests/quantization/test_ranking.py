@@ -172,6 +172,7 @@ data = {"inputs": x.copy(), "scale": c.copy()}
 """
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("cell", "names"),
     [

@@ -266,6 +266,7 @@ def use(trace, original, folder):
     trace.save(folder / "again.json")
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("part", [None, "estimates"])
 def test_mutations_are_refused_or_usable(load, tmp_path, part):
     """`FUZZ_ROUNDS=20000` searches further."""

@@ -83,6 +83,7 @@ def without_values(nb, trace, **options):
     return figures(trace.profile(**options))
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("cell", CELLS.values(), ids=CELLS)
 def test_cells(nb, reloaded, monkeypatch, cell):
     # IPython takes seconds to format a traceback through JAX.
