@@ -98,6 +98,41 @@ def test_a_picture_opens_groups_while_it_stays_legible(nb, tmp_path):
     assert len(pygraphviz.AGraph(tmp_path / "large.dot").nodes()) <= 31
 
 
+def arrows(path):
+    """The first line of the box or group at each end, and the arrow's own attributes."""
+    graph = pygraphviz.AGraph(path)
+    labels = {node: node.attr["label"] for node in graph.nodes()}
+    waiting = graph.subgraphs()
+    for group in waiting:
+        labels[group.name] = group.graph_attr["label"]
+        waiting += group.subgraphs()
+    ends = (((e.attr["ltail"] or e[0], e.attr["lhead"] or e[1]), e.attr) for e in graph.edges())
+    return {tuple(labels[end].split("\\n")[0] for end in pair): own for pair, own in ends}
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("code", ["x = f(x)", "for _ in range(3): x = f(x)"])
+def test_a_picture_opens_a_transform_and_keeps_its_results_attached(nb, tmp_path, code):
+    nb.setup("@jax.jit\ndef f(x):\n    return jnp.tanh(x) + 1\nx = jnp.ones(2)")
+    trace = nb.trace(f"{code}\ny = x * 2")
+    trace.export(tmp_path / "a.svg")
+    trace.export(tmp_path / "a.dot")
+    assert "jnp.tanh(x)" in words(tmp_path / "a.svg")
+    assert ("jit(f)", "y") in arrows(tmp_path / "a.dot")
+
+
+def test_an_arrow_for_arrays_of_two_shapes_names_neither(nb, tmp_path):
+    nb.setup("""
+        def make(x):
+            return x[:2], x[:3]
+        def use(a, b):
+            return a.sum() + b.sum()
+        x = np.ones(4)
+    """)
+    nb.trace("y = use(*make(x))").to_graphviz().save(tmp_path / "a.dot")
+    assert not arrows(tmp_path / "a.dot")["make", "use"]["label"]
+
+
 def test_the_users_text_stays_text(nb, tmp_path):
     nb.setup(f"d = {{key: np.ones(2) for key in {KEYS!r}}}\nx = np.ones(2)")
     lines = [f"y{i} = x + d[{key!r}]" for i, key in enumerate(KEYS)]

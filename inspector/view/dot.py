@@ -32,6 +32,7 @@ _MOST_MARKS = 3
 _MOST_LETTERS = 48
 _PNG_DPI = "192"
 _Node = dict[str, Any]
+_Edge = dict[str, Any]
 
 
 def to_svg(view: View) -> str:
@@ -81,6 +82,7 @@ def to_graphviz(view: View, *, opens_further: bool = False) -> graphviz.Digraph:
     graph = graphviz.Digraph(
         graph_attr={
             "bgcolor": "white",
+            "compound": "true",
             "nodesep": "0.25",
             "ranksep": "0.3",
             "fontname": "Helvetica",
@@ -108,15 +110,9 @@ def to_graphviz(view: View, *, opens_further: bool = False) -> graphviz.Digraph:
         graph.attr(label=_text(*remarks), labelloc="t", fontcolor=_TONES[tone])
     screen = _Screen(view)
     if opens_further:
-        screen.open_further({edge[end] for edge in view["edges"] for end in ("from", "to")})
+        screen.open_further()
     screen.draw(graph, None)
-    pairs = {(screen.box(e["from"]), screen.box(e["to"])): e for e in view["edges"]}
-    for (source, target), edge in pairs.items():
-        if source and target and source != target:
-            style = {"style": "dashed", "constraint": "false"} if edge.get("carried") else {}
-            if edge["meta"] != screen.meta(edge["from"]):
-                style["label"] = _text(f" {edge['meta']}")
-            graph.edge(source, target, **style)
+    screen.connect(graph, view["edges"])
     return graph
 
 
@@ -135,6 +131,8 @@ class _Screen:
         for node in view["nodes"]:
             self._children[node["parent"]].append(node)
         self._boxes: dict[int, str] = {}
+        self._stand_ins: dict[int, int] = {}
+        """For each node in a box such as `170 more`, the first one there."""
         failed = view["error"]["node"] if view["error"] else None
         self._failed = set(self._ancestry(failed if failed in self._nodes else None))
         focus = (view.get("answer", {}).get("focus") or {}).get("node")
@@ -163,15 +161,15 @@ class _Screen:
                 for holder in self._ancestry(node["id"]):
                     self._hazards[holder][kind] = None
 
-    def open_further(self, wired: set[int]) -> None:
-        """Outer groups first. One that an edge ends at stays a box."""
+    def open_further(self) -> None:
+        """Outer groups first."""
         opened = [node for parent in (None, *self._open) for node in self._children[parent]]
         waiting = collections.deque(node for node in opened if node["id"] not in self._open)
         room = MOST_BOXES - len(waiting)
         while waiting:
             group = waiting.popleft()
             inner = self._children[group["id"]]
-            if 0 < len(inner) <= room and group["id"] not in wired and _is_own(group, inner):
+            if 0 < len(inner) <= room and _is_own(group, inner):
                 room -= len(inner)
                 self._open.add(group["id"])
                 waiting.extend(inner)
@@ -183,24 +181,48 @@ class _Screen:
             node_id = self._nodes[node_id]["parent"]
         return chain
 
-    def box(self, node_id: int) -> str | None:
-        return next((self._boxes[i] for i in self._ancestry(node_id) if i in self._boxes), None)
+    def _shown(self, node_id: int) -> int:
+        """The node whose box holds this one, or itself if it is an open group."""
+        holder = next((i for i in self._ancestry(node_id) if i in self._boxes), node_id)
+        return self._stand_ins.get(holder, holder)
 
-    def meta(self, node_id: int) -> str | None:
-        """What the box that holds a node says of its results."""
-        shown = (self._nodes[i] for i in self._ancestry(node_id) if i in self._boxes)
-        return next((node["meta"] for node in shown), None)
+    def connect(self, graph: graphviz.Digraph, edges: list[_Edge]) -> None:
+        """One arrow for each pair of boxes or open groups, after `draw`."""
+        pairs: dict[tuple[int, int], list[_Edge]] = collections.defaultdict(list)
+        for edge in edges:
+            pairs[self._shown(edge["from"]), self._shown(edge["to"])].append(edge)
+        for (source, target), merged in pairs.items():
+            # Graphviz cannot join a group's border to what is inside it.
+            if source in self._ancestry(target) or target in self._ancestry(source):
+                continue
+            onward = [edge for edge in merged if not edge.get("carried")]
+            style = {} if onward else {"style": "dashed", "constraint": "false"}
+            meta, *others = {edge["meta"] for edge in onward or merged}
+            is_told = meta == self._nodes[source]["meta"] or self._nodes[target]["kind"] == "output"
+            if not others and not is_told:
+                style["label"] = _text(f" {meta}")
+            for end, attribute in ((source, "ltail"), (target, "lhead")):
+                if end not in self._boxes:
+                    style[attribute] = f"cluster_{_name(end)}"
+            graph.edge(self._boxes_in(source)[-1], self._boxes_in(target)[0], **style)
+
+    def _boxes_in(self, shown: int) -> list[str]:
+        if shown in self._boxes:
+            return [self._boxes[shown]]
+        return [name for child in self._children[shown] for name in self._boxes_in(child["id"])]
 
     def draw(self, graph: graphviz.Digraph, parent: int | None) -> None:
         rest = []
         for node in self._children[parent]:
-            name, is_failed = f"n{node['id']}".replace("-", "_"), node["id"] in self._failed
+            name, is_failed = _name(node["id"]), node["id"] in self._failed
             marks = list(self._marks[node["id"]])[:_MOST_MARKS]
             color = {"color": _RED, "penwidth": "2"} if is_failed else _MARK if marks else {}
             if node["id"] in self._open and self._children[node["id"]]:
+                told = [] if parent is None else _totals(self._nodes[parent])
+                totals = [line for line in _totals(node) if line not in told]
                 with graph.subgraph(name=f"cluster_{name}") as cluster:
                     cluster.attr(
-                        label=_text(_title(node), *_totals(node)),
+                        label=_text(_title(node), *totals),
                         labeljust="l",
                         fontcolor="black",
                         style="rounded",
@@ -222,6 +244,11 @@ class _Screen:
             label = _text(f"{len(rest)} more", *(f"[{mark}]" for mark in marks))
             graph.node(name, label, style="rounded,dashed", **(_MARK if marks else {}))
             self._boxes.update(dict.fromkeys(rest, name))
+            self._stand_ins.update(dict.fromkeys(rest, rest[0]))
+
+
+def _name(node_id: int) -> str:
+    return f"n{node_id}".replace("-", "_")
 
 
 def _is_own(group: _Node, inner: list[_Node]) -> bool:
