@@ -121,6 +121,17 @@ def test_a_picture_opens_a_transform_and_keeps_its_results_attached(nb, tmp_path
     assert ("jit(f)", "y") in arrows(tmp_path / "a.dot")
 
 
+def test_the_calls_of_a_tree_map_share_a_box(nb, tmp_path):
+    trace = nb.trace("""
+        parts = jnp.split(jnp.arange(21.0), [1, 3, 6, 10, 15])
+        halves = jax.tree.map(lambda p: p / 2, parts)
+        y = jnp.concatenate(halves)
+    """)
+    trace.export(tmp_path / "a.dot")
+    assert {("parts", "lambda ×6"), ("lambda ×6", "y")} <= arrows(tmp_path / "a.dot").keys()
+    assert len(pygraphviz.AGraph(tmp_path / "a.dot").nodes()) <= 5
+
+
 def test_an_arrow_for_arrays_of_two_shapes_names_neither(nb, tmp_path):
     nb.setup("""
         def make(x):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import functools
+import itertools
 import os
 import textwrap
 from collections.abc import Iterable
@@ -29,6 +30,7 @@ _MARK = {"color": "#c52378", "penwidth": "2"}
 _MARK_FILL = "#fbe4f0"
 _TONES = {"good": "#15803d", "bad": _RED, "plain": "#111111"}
 _MOST_MARKS = 3
+_FEWEST_JOINED = 4
 _MOST_LETTERS = 48
 _PNG_DPI = "192"
 _Node = dict[str, Any]
@@ -132,7 +134,7 @@ class _Screen:
             self._children[node["parent"]].append(node)
         self._boxes: dict[int, str] = {}
         self._stand_ins: dict[int, int] = {}
-        """For each node in a box such as `170 more`, the first one there."""
+        """For each node in a box such as `170 more` or `lambda ×19`, the first one there."""
         failed = view["error"]["node"] if view["error"] else None
         self._failed = set(self._ancestry(failed if failed in self._nodes else None))
         focus = (view.get("answer", {}).get("focus") or {}).get("node")
@@ -160,6 +162,29 @@ class _Screen:
             for kind in filter(_HAZARDS.__contains__, flags):
                 for holder in self._ancestry(node["id"]):
                     self._hazards[holder][kind] = None
+        for parent, children in self._children.items():
+            runs = (list(run) for _, run in itertools.groupby(children, self._call_site))
+            self._children[parent] = [box for run in runs for box in self._joined(run)]
+
+    def _call_site(self, node: _Node) -> object:
+        if node["id"] in self._open or not node.get("span"):
+            return node["id"]
+        return node["kind"], _title(node), node["span"]
+
+    def _joined(self, run: list[_Node]) -> list[_Node]:
+        """Side by side, the calls that `tree.map` makes for each leaf would be too wide to read."""
+        if len(run) < _FEWEST_JOINED:
+            return run
+        first = run[0]
+        for node in run:
+            self._stand_ins[node["id"]] = first["id"]
+            self._marks[first["id"]] |= self._marks[node["id"]]
+            self._hazards[first["id"]] |= self._hazards[node["id"]]
+            if node["id"] in self._retraced:
+                self._retraced.add(first["id"])
+        box = {key: first[key] for key in ("id", "kind", "expr")}
+        flags = dict.fromkeys(flag for node in run for flag in node.get("flags", ()))
+        return [box | {"label": f"{_title(first)} ×{len(run)}".strip(), "meta": "", "flags": flags}]
 
     def open_further(self) -> None:
         """Outer groups first."""
@@ -168,7 +193,7 @@ class _Screen:
         room = MOST_BOXES - len(waiting)
         while waiting:
             group = waiting.popleft()
-            inner = self._children[group["id"]]
+            inner = [] if group["id"] in self._stand_ins else self._children[group["id"]]
             if 0 < len(inner) <= room and _is_own(group, inner):
                 room -= len(inner)
                 self._open.add(group["id"])
@@ -183,7 +208,8 @@ class _Screen:
 
     def _shown(self, node_id: int) -> int:
         """The node whose box holds this one, or itself if it is an open group."""
-        holder = next((i for i in self._ancestry(node_id) if i in self._boxes), node_id)
+        holders = (self._stand_ins.get(i, i) for i in self._ancestry(node_id))
+        holder = next((i for i in holders if i in self._boxes), node_id)
         return self._stand_ins.get(holder, holder)
 
     def connect(self, graph: graphviz.Digraph, edges: list[_Edge]) -> None:
