@@ -166,6 +166,22 @@ def test_functions_compile_and_agree(nb, code, caplog):
     check_nasty(trace, code, "f8")
 
 
+@pytest.mark.parametrize("name", ["multiply", "greater", "maximum"])
+@pytest.mark.parametrize("dtype", ["i1", "f4"])
+def test_outer_promotes_a_python_number_as_this_numpy_does(name, dtype):
+    def f(x, k):
+        outer = getattr(np, name).outer
+        return outer(x, 100), outer(k, x), outer(x, 0.1), outer(k, 2)
+
+    trace = inspector.trace(f)(np.ones(3, dtype), 3)
+    x = np.array([0.1, -7, 90], dtype)
+    want = f(x, 5)
+    for got, expected in zip(trace.run({"x": x, "k": 5})["result"], want, strict=True):
+        np.testing.assert_array_equal(got, expected, strict=True)
+    inferred = trace.infer({"x": "N"}).outputs["result"]
+    assert [meta.dtype for meta in inferred] == [each.dtype for each in want]
+
+
 # Python's loop over a mask is guarded, and rounding picks among equal pivots.
 UNSTEADY = re.compile(r"for x in v.* \?$|linalg\.lu\(.* c16$")
 

@@ -23,6 +23,7 @@ from inspector.meta.numpy.values import (
     shape_of,
     tiny,
 )
+from inspector.rules.arrays.numpy_values import OUTER_PROMOTES_WEAKLY
 
 _ARITHMETIC = "add sub mul truediv floordiv mod pow lshift rshift and or xor matmul"
 _OTHER_OPERATORS = "neg pos invert abs eq ne lt le gt ge"
@@ -104,6 +105,8 @@ def _check_power(base: Any, exponent: Any, *, has_array: bool) -> None:
 
 
 def _outer(ufunc: np.ufunc, a: Any, b: Any, /, **settings: Any) -> Any:
+    if OUTER_PROMOTES_WEAKLY and not (shape_of(a) and shape_of(b)):
+        return call(ufunc, a, b, **settings)
     left = as_meta(a)
     spread = MetaInfo(left.shape + (1,) * len(shape_of(b)), left.dtype, holder="ndarray")
     return call(ufunc, spread, as_meta(b), **settings)

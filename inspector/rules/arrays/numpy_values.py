@@ -14,6 +14,8 @@ from inspector.rules.registry import Target
 
 _SUPPORTED = frozenset(np.dtype(code) for code in "?bBhHiIlLqQefdFD")
 _PYTHON_TYPES: dict[str, type] = {"i": int, "f": float, "c": complex}
+OUTER_PROMOTES_WEAKLY = np.add.outer(np.int8(1), 1).dtype == np.int8
+"""Whether `ufunc.outer` takes a Python number as the ufunc does, which NumPy 2.6 does."""
 
 
 class NoFaithfulRuleError(Exception):

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from inspector.rules.arrays.numpy_indexing import has_mask
-from inspector.rules.arrays.numpy_values import as_array, cast
+from inspector.rules.arrays.numpy_values import OUTER_PROMOTES_WEAKLY, as_array, cast, python_type
 from inspector.rules.numpy import reductions, selections, ufuncs
 from inspector.rules.numpy.rows import NONEMPTY, RAISES, REAL, Function, Given, dtype_of, rule
 from inspector.rules.registry import Target, register
@@ -81,6 +81,8 @@ def _reduceat(name: str, target: Target, array: Any, indices: Any, axis: int = 0
 
 
 def _outer(name: str, target: Target, a: Any, b: Any, **settings: Any) -> Any:
+    if OUTER_PROMOTES_WEAKLY and (python_type(a) or python_type(b)):
+        return ufuncs.lower(name, target, a, b, **settings)
     a, b = as_array(a), as_array(b)
     return ufuncs.lower(name, target, a.reshape(a.shape + (1,) * b.ndim), b, **settings)
 
