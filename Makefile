@@ -10,7 +10,6 @@ NODE_READY := node_modules/.installed
 EXTENSION := $(VENV)/share/jupyter/labextensions/graph-inspector
 VIEWER_SOURCES := $(shell find extension/src extension/schema -type f) scripts/bundle.mjs
 NEWEST := build/newest
-NEWEST_TESTS ?= not slow
 WITHOUT_BROWSER := --numprocesses=2 --ignore=tests/browser --ignore=tests/packaging
 ROOT_FLAG := $(if $(filter 0,$(shell id -u)),--allow-root)
 
@@ -37,7 +36,7 @@ test-slow: setup browser
 	"$(BIN)/pytest" tests/browser -m slow
 
 test-newest: setup $(NEWEST)/.installed
-	$(NEWEST)/venv/bin/python -m pytest $(WITHOUT_BROWSER) -m "($(NEWEST_TESTS)) and not download"
+	$(NEWEST)/venv/bin/python -m pytest $(WITHOUT_BROWSER)
 
 test-packaging: $(PYTHON_READY) browser
 	"$(BIN)/pytest" -m packaging tests/packaging
