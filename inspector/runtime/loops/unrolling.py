@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from inspector.runtime.loops import merging
+from inspector.runtime.loops.blocks import Facts, Loop
+from inspector.runtime.loops.writer import UnfoldableError
 from inspector.runtime.planning.tables import Repeat, Row, Step
 
 LONGEST_PART = 1500
@@ -44,3 +46,20 @@ def unrolled_weight(repeat: Repeat) -> float:
 
 def can_unroll(repeat: Repeat) -> bool:
     return repeat.is_uniform and unrolled_weight(repeat) <= LONGEST_PART
+
+
+def fold(
+    facts: Facts, repeat: Repeat, may_unroll: Callable[[Repeat], bool], unfolded: Iterable[int] = ()
+) -> Loop:
+    """Inner loops that stand in the way are unrolled. `unfolded` has the ids of known ones."""
+    unrolled = set(unfolded)
+    while True:
+        body = list(inlined(repeat.body, lambda r: r.loop.id in unrolled and may_unroll(r)))
+        repeat = Repeat(repeat.loop, body, repeat.counts)
+        try:
+            return Loop(facts, repeat)
+        except UnfoldableError as error:
+            inner = error.loop or repeat
+            if inner is repeat or inner.loop.id in unrolled or not may_unroll(inner):
+                raise
+            unrolled.add(inner.loop.id)

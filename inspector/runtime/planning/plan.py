@@ -18,7 +18,7 @@ from inspector.runtime.loops.lowering import LoopLoweringError
 from inspector.runtime.loops.unrolling import (
     LONGEST_PART,
     can_unroll,
-    inlined,
+    fold,
     is_short,
     unrolled_weight,
     weight_of,
@@ -184,26 +184,10 @@ class Planner:
         )
         for table in early:
             facts.born[table] = -1
-        unrolled = set(self._lessons.unfolded)
-        if repeat.loop.id in unrolled:
+        if repeat.loop.id in self._lessons.unfolded:
             raise UnfoldableError("the types of its variables change")
-        while True:
-            repeat = Repeat(
-                repeat.loop,
-                list(inlined(repeat.body, lambda r: r.loop.id in unrolled and can_unroll(r))),
-                repeat.counts,
-            )
-            try:
-                loop = Loop(facts, repeat)
-            except UnfoldableError as error:
-                inner = error.loop
-                if inner is None or inner is repeat or inner.loop.id in unrolled:
-                    raise
-                if not can_unroll(inner):
-                    raise
-                unrolled.add(inner.loop.id)
-                continue
-            weights = [s for s in loop.stacked_in if s.item.holder == "jax"]
-            if weights and can_unroll(repeat):
-                raise UnfoldableError("stacking its arrays would copy them in every run")
-            return loop
+        loop = fold(facts, repeat, can_unroll, self._lessons.unfolded)
+        weights = [s for s in loop.stacked_in if s.item.holder == "jax"]
+        if weights and can_unroll(loop.repeat):
+            raise UnfoldableError("stacking its arrays would copy them in every run")
+        return loop

@@ -19,7 +19,7 @@ from inspector.runtime.loops import merging, windows
 from inspector.runtime.loops.blocks import NONE, Facts, Loop, Pick, Put, birth_clocks
 from inspector.runtime.loops.lowering import dtype_of
 from inspector.runtime.loops.series import Series
-from inspector.runtime.loops.unrolling import inlined, is_short
+from inspector.runtime.loops.unrolling import fold, is_short
 from inspector.runtime.loops.writer import UnfoldableError
 from inspector.runtime.planning.selection import Selection
 from inspector.runtime.planning.tables import Repeat, Row, Step, rows_of
@@ -122,26 +122,11 @@ class Translation:
         self._write(last)
 
     def _fold(self, repeat: Repeat) -> Loop:
-        """Inner loops that stand in the way are unrolled."""
-        unrolled: set[int] = set()
-        while True:
-            repeat = Repeat(
-                repeat.loop,
-                list(inlined(repeat.body, lambda r: r.loop.id in unrolled and _can_unroll(r))),
-                repeat.counts,
-            )
-            try:
-                loop = Loop(self._facts, repeat)
-            except UnfoldableError as error:
-                inner = error.loop or repeat
-                if inner is repeat or inner.loop.id in unrolled or not _can_unroll(inner):
-                    raise
-                unrolled.add(inner.loop.id)
-                continue
-            for stack in (*loop.stacked_in, *loop.stacked_out):
-                if not (stack.item.is_array or python_type(stack.item)):
-                    raise UnfoldableError(f"it gathers values of type {stack.item}")
-            return loop
+        loop = fold(self._facts, repeat, _can_unroll)
+        for stack in (*loop.stacked_in, *loop.stacked_out):
+            if not (stack.item.is_array or python_type(stack.item)):
+                raise UnfoldableError(f"it gathers values of type {stack.item}")
+        return loop
 
     def _outermost(self, loop: Loop) -> None:
         code, values = self._code, self._values
